@@ -1,0 +1,1 @@
+"""The models, in PyTorch alone: no Ray, no store, no printing."""

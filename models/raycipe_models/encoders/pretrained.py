@@ -1,0 +1,65 @@
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from raycipe_models.corpus import EncoderInfo
+from raycipe_models.encoders.base import SentenceEncoder
+from raycipe_models.errors import UserError
+
+MAX_TOKENS = 512
+_TOKENS_PER_BATCH = 2048
+
+
+class PretrainedEncoder(SentenceEncoder):
+    """A `transformers` text model: the mean of its token outputs, scaled to length 1."""
+
+    def __init__(self, name: str, revision: str | None = None, device: str = "cpu") -> None:
+        import transformers
+
+        transformers.utils.logging.set_verbosity_error()
+        transformers.utils.logging.disable_progress_bar()
+        folder = Path(name).expanduser()
+        if folder.is_dir():
+            name, revision = str(folder.resolve()), None
+        try:
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
+            model = transformers.AutoModel.from_pretrained(name, revision=revision, dtype=torch.float32)
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"cannot load or download the encoder {name!r}: {str(error).splitlines()[0]} "
+                "Check the name and the connection, give a folder that holds the model, or use `hashing`"
+            ) from None
+        self.model = model.eval().to(device)
+        self.width = model.config.hidden_size
+        self.max_tokens = min(MAX_TOKENS, self.tokenizer.model_max_length)
+        self.info = EncoderInfo(
+            name=name,
+            revision=_weights_digest(model) if folder.is_dir() else model.config._commit_hash,
+            preprocessing={"pooling": "mean", "normalize": True, "max_tokens": self.max_tokens},
+        )
+
+    @torch.inference_mode()
+    def _encode(self, sentences: list[str]) -> np.ndarray:
+        ids = self.tokenizer(sentences, truncation=True, max_length=self.max_tokens)["input_ids"]
+        # Longest first, so that a batch holds next to no padding.
+        order = sorted(range(len(ids)), key=lambda index: -len(ids[index]))
+        vectors = np.empty((len(ids), self.width), np.float32)
+        first = 0
+        while first < len(order):
+            chosen = order[first : first + max(1, _TOKENS_PER_BATCH // len(ids[order[first]]))]
+            batch = self.tokenizer.pad({"input_ids": [ids[index] for index in chosen]}, return_tensors="pt")
+            batch = batch.to(self.model.device)
+            outputs = self.model(**batch).last_hidden_state * batch["attention_mask"][..., None]
+            vectors[chosen] = torch.nn.functional.normalize(outputs.sum(1), dim=-1).cpu().numpy()
+            first += len(chosen)
+        return vectors
+
+
+def _weights_digest(model: torch.nn.Module) -> str:
+    """A folder has no revision, so its weights stand for one."""
+    digest = hashlib.sha256()
+    for parameter in model.parameters():
+        digest.update(parameter.detach().cpu().numpy().tobytes())
+    return digest.hexdigest()[:40]

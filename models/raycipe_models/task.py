@@ -1,0 +1,150 @@
+"""The one interface between a model and the platform."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+
+import pyarrow as pa
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from raycipe_models.corpus import Corpus, StreamInfo
+from raycipe_models.schedules import Clock, OptimConfig, Schedule
+from raycipe_models.settings import Settings
+
+
+class ModelConfig(Settings):
+    streams: tuple[str, ...]
+    """The feature streams that the model reads."""
+
+
+class Assets(BaseModel):
+    """What a model takes from its training data besides weights. Saved as JSON; subclasses add vocabularies."""
+
+    streams: dict[str, StreamInfo]
+
+
+@dataclass
+class Batch:
+    """Subclasses add tensors."""
+
+    def to(self, device: torch.device) -> Self:
+        moved: dict[str, Any] = {
+            name: value.to(device, non_blocking=True)
+            for name, value in vars(self).items()
+            if isinstance(value, Tensor | Batch)
+        }
+        return dataclasses.replace(self, **moved)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What the other parts of a global batch must know about this part, before any of them runs."""
+
+    denominators: dict[str, float]
+    """A loss is its sum over all parts divided by the sum of these. A loss not named here is a plain sum."""
+    shared: Any = None
+
+
+@dataclass(frozen=True)
+class Decoding:
+    samples: int = 0
+    """Candidates to draw besides the single prediction, for tasks with `can_sample`."""
+    beam: int = 1
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Generated:
+    """One step's output, as tokens joined by spaces."""
+
+    sentence: str
+    samples: list[str] = field(default_factory=list)
+
+
+ConfigT = TypeVar("ConfigT", bound=ModelConfig)
+AssetsT = TypeVar("AssetsT", bound=Assets)
+BatchT = TypeVar("BatchT", bound=Batch)
+
+
+class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
+    """A model with all that is needed to train and run it.
+
+    An update goes `collate`, `summarize`, `begin_update`, `losses`. The global batch is cut into parts, one
+    for each worker and accumulation step, and the gradients of the parts must add up to that of the whole.
+    A part is never empty. `losses` may run under bfloat16 autocast and draws its noise from torch's generator.
+    """
+
+    name: ClassVar[str]
+    config_type: ClassVar[type[ModelConfig]]
+    assets_type: ClassVar[type[Assets]]
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]]
+    """`paper`, `small` and `tiny`, each a partial run config with `model`, `optim`, `train`, `validation`."""
+    predicts: ClassVar[Literal["next_step", "caption"]]
+    can_sample: ClassVar[bool] = False
+    can_beam_search: ClassVar[bool] = False
+    loss_settings: ClassVar[tuple[str, ...]] = ()
+    """Config keys that change what the training losses measure, so that losses cannot compare runs."""
+
+    def __init__(self, config: ConfigT, assets: AssetsT) -> None:
+        super().__init__()
+        self.config = config
+        self.assets = assets
+
+    @classmethod
+    @abstractmethod
+    def create(cls, config: ConfigT, corpus: Corpus) -> Self:
+        """A new, untrained model with vocabularies built from `corpus`."""
+
+    @classmethod
+    def schedules(cls, config: ConfigT) -> dict[str, tuple[float, Schedule]]:
+        """Each annealed value's final value and schedule."""
+        return {}
+
+    def annealed(self, clock: Clock) -> dict[str, float]:
+        return {name: how.value(final, clock) for name, (final, how) in self.schedules(self.config).items()}
+
+    @abstractmethod
+    def collate(self, records: pa.Table, *, training: bool = False, seed: int = 0) -> BatchT:
+        """Records to CPU tensors. Any randomness depends only on `seed` and a record's id."""
+
+    def summarize(self, batch: BatchT) -> Summary:
+        return Summary({})
+
+    def begin_update(self, shared: Sequence[Any]) -> Any:
+        """Called once an update on every worker, with every part's `Summary.shared`. `losses` gets the result."""
+        return None
+
+    @abstractmethod
+    def losses(self, batch: BatchT, clock: Clock, context: Any = None) -> dict[str, Tensor]:
+        """Named, unweighted float32 sums over this part."""
+
+    def loss_weights(self, clock: Clock) -> dict[str, float]:
+        """The weight of each loss; 1 for those not named."""
+        return {}
+
+    def validation_losses(self, batch: BatchT) -> dict[str, tuple[float, float]]:
+        """`(sum, count)` of measures that are fair between checkpoints. Lower is better; names end in `_nll`."""
+        return {}
+
+    @abstractmethod
+    def generate(self, batch: BatchT, decoding: Decoding) -> list[list[Generated]]:
+        """Output for every step of every record, whatever else is in the batch. Needs `eval()`."""
+
+    def as_known(self, tokens: Sequence[str]) -> list[str]:
+        """A reference sentence as this model's vocabulary would write it."""
+        return list(tokens)
+
+    def make_optimizer(self, optim: OptimConfig) -> torch.optim.Optimizer:
+        """The loop sets each group's `lr` before every update."""
+        return torch.optim.AdamW(self.parameters(), lr=optim.lr, weight_decay=optim.weight_decay, fused=True)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+AnyTask = Task[Any, Any, Any]

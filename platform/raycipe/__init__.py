@@ -1,0 +1,1 @@
+"""Train, tune and run cooking-video models on Ray."""

@@ -1,0 +1,3 @@
+from raycipe.cli.main import run
+
+run()

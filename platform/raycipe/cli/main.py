@@ -1,0 +1,112 @@
+"""The `raycipe` command.
+
+Each command is a module of `raycipe.cli.commands` with `add_arguments(parser)` and `run(args) -> Output`.
+They import torch and Ray inside `run`, so that help is immediate.
+"""
+
+import argparse
+import contextlib
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from raycipe.errors import UserError
+
+COMMANDS = {
+    "prepare": "turn recipes or annotated videos into a dataset",
+    "pretrain": "train GEPSAN to propose the next step",
+    "train-svpc": "train SVPC or a baseline to caption videos",
+    "sweep": "search hyperparameters with Ray Tune and Optuna",
+    "evaluate": "generate with a model and score it, beside simple floors",
+    "score": "score a predictions file against annotations",
+    "predict": "propose next steps",
+    "models": "list, show, alias, export, import and delete registered models",
+    "runs": "list and show training runs",
+    "clean": "remove files that nothing needs",
+}
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="raycipe", description="Cooking-video models on Ray.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if argv and argv[0] == name:
+            module = import_module(f"raycipe.cli.commands.{name.replace('-', '_')}")
+            add_common_arguments(command)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    rest, overrides = _take_overrides(argv)
+    args = parser.parse_args(rest, argparse.Namespace(store=None, json=False))
+    if overrides and "overrides" not in args:
+        parser.error(f"unrecognized arguments: --{next(iter(overrides))}")
+    args.overrides = overrides
+    return args
+
+
+def add_common_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--store",
+        metavar="URI",
+        default=argparse.SUPPRESS,
+        help="a folder or s3://bucket/prefix (default: $RAYCIPE_STORE, else ./raycipe-store)",
+    )
+    parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON object")
+
+
+def _take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Take out `--section.key VALUE` and `--section.key=VALUE`, which argparse cannot declare."""
+    rest, overrides = [], {}
+    words = iter(argv)
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not (key.startswith("--") and "." in key and " " not in key):
+            rest.append(word)
+            continue
+        value = value if equals else next(words, "--")
+        if value.startswith("--"):
+            raise UserError(f"{key} needs a value")
+        overrides[key[2:]] = value
+    return rest, overrides
+
+
+@contextlib.contextmanager
+def _logs_on_stderr() -> Iterator[None]:
+    """Keep stdout for the result: libraries print there too."""
+    logger = logging.getLogger("raycipe")
+    handler = logging.StreamHandler(sys.stderr)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        logger.removeHandler(handler)
+
+
+def main(argv: Sequence[str]) -> int:
+    try:
+        args = _parse(argv)
+        with _logs_on_stderr():
+            output = args.run(args)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    print(json.dumps(output.data, allow_nan=False) if args.json else output.text, flush=True)
+    return 0
+
+
+def run(command: str | None = None) -> NoReturn:
+    """The entry point of `raycipe`, and of each script in `jobs/` with its command."""
+    try:
+        sys.exit(main([command, *sys.argv[1:]] if command else sys.argv[1:]))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)

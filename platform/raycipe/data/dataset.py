@@ -1,0 +1,99 @@
+"""Reading a prepared dataset."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raycipe.data.manifest import MANIFEST, CountsDocument, Manifest, Shard
+from raycipe.errors import UserError
+from raycipe.runtime.location import Location, locate
+from raycipe.runtime.store import Store, is_name
+from raycipe_models.corpus import Counts
+from raycipe_models.records import columns_with
+from raycipe_models.seeds import derive_seed
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some rows of one shard; all of them if `rows` is None. Small and picklable."""
+
+    file: Location
+    shard: Shard
+    rows: tuple[int, ...] | None = None
+
+    def __len__(self) -> int:
+        return self.shard.procedures if self.rows is None else len(self.rows)
+
+    def read(self, streams: Sequence[str] = ()) -> pa.Table:
+        data = self.file.read_bytes()
+        if hashlib.sha256(data).hexdigest() != self.shard.sha256:
+            raise UserError(f"{self.file} is damaged (wrong checksum): prepare the dataset again")
+        table = pq.ParquetFile(pa.BufferReader(data)).read(columns_with(streams), use_threads=False)
+        return table if self.rows is None else table.take(list(self.rows))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Location
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, root: Location) -> Self:
+        return cls(root, Manifest.read(root / MANIFEST))
+
+    @classmethod
+    def find(cls, name_or_uri: str, store: Store) -> Self | None:
+        """The prepared dataset of that name or at that place, if there is one."""
+        roots = [store.folder("dataset", name_or_uri)] if is_name(name_or_uri) else []
+        for root in [*roots, locate(name_or_uri)]:
+            if (root / MANIFEST).is_file() and b'"format_version"' in (root / MANIFEST).read_bytes()[:64]:
+                return cls.open(root)
+        return None
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+    def counts(self) -> Counts:
+        return CountsDocument.read(self.root / self.manifest.counts_path)
+
+    def size(self, split: str) -> int:
+        return sum(shard.procedures for shard in self.manifest.shards if shard.split == split)
+
+    def pieces(self, split: str, limit: int | None = None, seed: int = 0) -> list[Piece]:
+        """A split in stored order, or a seeded subset of `limit` of its records."""
+        shards = [shard for shard in self.manifest.shards if shard.split == split]
+        size = self.size(split)
+        if limit is None or limit >= size:
+            return [Piece(self.root / shard.path, shard) for shard in shards]
+        chosen = np.sort(np.random.default_rng(derive_seed(seed, split)).permutation(size)[:limit])
+        pieces, first = [], 0
+        for shard in shards:
+            rows = chosen[(chosen >= first) & (chosen < first + shard.procedures)] - first
+            if len(rows):
+                pieces.append(Piece(self.root / shard.path, shard, tuple(rows.tolist())))
+            first += shard.procedures
+        return pieces
+
+
+def rebatch(tables: Iterable[pa.Table], sizes: Iterable[int]) -> Iterator[pa.Table | None]:
+    """Cut a stream of tables into batches of exactly these sizes; None stands for a size of 0."""
+    source = iter(tables)
+    held: list[pa.Table] = []
+    for size in sizes:
+        while sum(map(len, held)) < size:
+            table = next(source, None)
+            if table is None:
+                raise RuntimeError("the data ended before the plan did")
+            held.append(table)
+        if size == 0:
+            yield None
+            continue
+        joined = pa.concat_tables(held)
+        held = [joined.slice(size)] if len(joined) > size else []
+        yield joined.slice(0, size)

@@ -1,0 +1,59 @@
+"""The description of a prepared dataset. It is written last, so a dataset without one does not exist."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from raycipe.runtime.documents import Document
+from raycipe_models.corpus import Counts, StreamInfo
+
+MANIFEST = "manifest.json"
+EXAMPLES_KEPT = 5
+
+
+class Shard(BaseModel):
+    path: str
+    split: str
+    procedures: int
+    steps: int
+    sha256: str
+
+
+class Tally(BaseModel):
+    """How often each thing happened, with the first few cases."""
+
+    counts: dict[str, int] = {}
+    examples: dict[str, list[str]] = {}
+
+    def add(self, reason: str, example: str) -> None:
+        self.merge(Tally(counts={reason: 1}, examples={reason: [example]}))
+
+    def merge(self, other: "Tally") -> None:
+        for reason, count in other.counts.items():
+            self.counts[reason] = self.counts.get(reason, 0) + count
+            self.examples[reason] = (self.examples.get(reason, []) + other.examples[reason])[:EXAMPLES_KEPT]
+
+
+class CountsDocument(Counts, Document):
+    """Apart from the manifest because it is large."""
+
+
+class Manifest(Document):
+    name: str
+    created: str
+    fingerprint: str
+    """Of the shards' contents: equal fingerprints mean equal data."""
+    request: str
+    """Of the sources and options, to recognise a preparation that was already done."""
+    sources: list[str]
+    options: dict[str, Any]
+    synthetic: bool
+    shards: list[Shard]
+    streams: dict[str, StreamInfo]
+    counts_path: str
+    verbs: list[str]
+    """The action vocabulary that came with the data, if any."""
+    dropped: Tally
+    """Records left out, by reason."""
+    adjusted: Tally
+    """Steps left out, clipped or without a stream, and other changes to records that were kept."""

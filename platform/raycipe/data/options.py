@@ -1,0 +1,39 @@
+"""What to prepare, and how."""
+
+from pydantic import Field
+
+from raycipe_models.settings import Settings
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class ReadOptions(Settings):
+    split_sentences: bool | None = None
+    """Make a step of each sentence of a direction. None: yes for written recipes, except Recipe1M+."""
+    min_steps: int = Field(default=2, ge=1)
+    """Written recipes with fewer steps are dropped and counted."""
+    val_share: float = Field(default=0.05, ge=0, lt=1)
+    test_share: float = Field(default=0.05, ge=0, lt=1)
+    """Shares of the records that come without a split."""
+    columns: dict[str, str] = {}
+    """Raycipe's name for a column -> the file's own, where that is not recognised."""
+
+
+class PrepareConfig(ReadOptions):
+    sources: tuple[str, ...] = ()
+    """Files, folders or S3 prefixes, or `sample` or `sample:COUNT`. Empty: the synthetic sample."""
+    name: str | None = None
+    encoder: str | None = None
+    """A Hugging Face name or folder, or `hashing`. None: `DEFAULT_ENCODER`, but `hashing` for the sample."""
+    features: str | None = None
+    speech: str | None = None
+    durations: str | None = None
+    """A file of `video,duration,frames`, which gives the time between the rows of YouCook2's features."""
+    feature_fps: float | None = Field(default=None, gt=0)
+    """Rows a second in per-frame feature files."""
+    limit: int | None = Field(default=None, ge=1)
+    """Keep the first so many usable records."""
+    join_names: bool | None = None
+    """Write ingredient names as one token (`olive_oil`). None: only for Recipe1M+."""
+    shard_size: int | None = Field(default=None, ge=1)
+    workers: int | None = Field(default=None, ge=1)

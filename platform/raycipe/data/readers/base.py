@@ -1,0 +1,36 @@
+"""What every reader gives."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from raycipe_models.records import Procedure
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A record that is left out. `reason` is a fixed snake_case word; `where` lets the user find the record."""
+
+    reason: str
+    where: str
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    """A change to a record that is kept, such as a clipped segment or a skipped step."""
+
+    reason: str
+    where: str
+
+
+Reading = Iterator[Procedure | Unusable | Adjusted]
+
+
+@dataclass
+class Source:
+    """Opened sources. `records` is lazy, and gives the same records in the same order every time."""
+
+    records: Reading
+    verbs: list[str] = field(default_factory=list)
+    """The action vocabulary that came with the data."""
+    joins_names: bool = False
+    """Whether this format's convention is to join ingredient names in the text (`olive_oil`)."""

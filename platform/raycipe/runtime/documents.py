@@ -1,0 +1,45 @@
+"""JSON documents in the store. Each carries the version of its format."""
+
+import json
+from datetime import UTC, datetime
+from typing import ClassVar, Self
+
+from pydantic import BaseModel, ValidationError
+
+from raycipe.errors import UserError
+from raycipe.runtime.location import Location
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class Document(BaseModel):
+    FORMAT: ClassVar[int] = 1
+
+    def to_bytes(self) -> bytes:
+        return json.dumps({"format_version": self.FORMAT, **self.model_dump(mode="json")}, indent=1).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes, source: object) -> Self:
+        try:
+            fields = json.loads(data)
+            version = int(fields.pop("format_version"))
+            if version > cls.FORMAT:
+                raise UserError(
+                    f"{source} has format version {version}, and this Raycipe reads up to {cls.FORMAT}: "
+                    "upgrade Raycipe"
+                )
+            return cls.model_validate(fields)
+        except (ValidationError, ValueError, KeyError, AttributeError, TypeError) as error:
+            raise UserError(f"{source} is damaged or not Raycipe's: {error}") from None
+
+    @classmethod
+    def read(cls, location: Location) -> Self:
+        return cls.from_bytes(location.read_bytes(), location)
+
+    def write(self, location: Location) -> None:
+        location.write_bytes(self.to_bytes())
+
+    def create(self, location: Location) -> bool:
+        return location.create(self.to_bytes())

@@ -1,0 +1,111 @@
+"""A file or folder, on disk or in S3. Nothing else in the project branches on the scheme."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any
+
+from raycipe.errors import UserError
+
+
+class NotFound(UserError):
+    """No file is there."""
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    location: "Location"
+    size: int
+    modified: float
+
+
+@dataclass(frozen=True)
+class Location(ABC):
+    """Picklable and hashable. Every failure is a `UserError` that names the place and the cause."""
+
+    uri: str
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, relative: str) -> "Location":
+        if ".." in relative.split("/") or relative.startswith("/"):
+            raise UserError(f"{relative!r} would reach outside {self}")
+        return type(self)(f"{self.uri.rstrip('/')}/{relative}")
+
+    @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return type(self)(self.uri.rpartition("/")[0] or "/")
+
+    def relative_to(self, folder: "Location") -> str:
+        return self.uri.removeprefix(folder.uri).lstrip("/")
+
+    @abstractmethod
+    def is_file(self) -> bool: ...
+
+    @abstractmethod
+    def files(self) -> Iterator[FileInfo]:
+        """This file, or every file below this folder, sorted by path. Nothing if there is neither."""
+
+    @abstractmethod
+    def children(self) -> list[str]:
+        """The sorted names of the files and folders directly inside."""
+
+    @abstractmethod
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        """Stream the file from its start. Use `local_file` to seek."""
+
+    @abstractmethod
+    def local_file(self) -> AbstractContextManager[Path]:
+        """The file itself, or a temporary copy."""
+
+    @abstractmethod
+    def write_bytes(self, data: bytes) -> None:
+        """Readers see the old file or the new, never a part."""
+
+    @abstractmethod
+    def create(self, data: bytes) -> bool:
+        """Write only if no file is there. Of several rivals, exactly one gets True."""
+
+    @abstractmethod
+    def delete(self) -> None:
+        """Remove this file or folder, if it is there."""
+
+    def exists(self) -> bool:
+        return self.is_file() or bool(self.children())
+
+    def read_bytes(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    def read_json(self) -> Any:
+        try:
+            return json.loads(self.read_bytes())
+        except ValueError as error:
+            raise UserError(f"{self} is not valid JSON: {error}") from None
+
+    def write_json(self, value: Any) -> None:
+        self.write_bytes(json.dumps(value, indent=1, allow_nan=False).encode())
+
+
+def locate(uri: "str | PathLike[str] | Location") -> Location:
+    if isinstance(uri, Location):
+        return uri
+    text = str(uri).removeprefix("file://")
+    if text.startswith("s3://"):
+        from raycipe.runtime.s3 import S3Location
+
+        return S3Location(text.rstrip("/"))
+    if "://" in text:
+        raise UserError(f"cannot open {text}: use a local path or s3://bucket/prefix")
+    from raycipe.runtime.disk import DiskLocation
+
+    return DiskLocation(str(Path(text).expanduser().resolve()))

@@ -1,0 +1,55 @@
+"""The store: all of Raycipe's state, under one folder or S3 prefix."""
+
+import os
+import re
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from os import PathLike
+
+from raycipe.errors import UserError
+from raycipe.runtime.location import Location, locate
+
+DEFAULT_STORE = "raycipe-store"
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+
+
+def is_name(text: str) -> bool:
+    return _NAME.fullmatch(text) is not None
+
+
+def checked_name(name: str, kind: str) -> str:
+    if not is_name(name):
+        raise UserError(
+            f"{name!r} cannot name a {kind}: use up to 128 letters, digits, '.', '_' and '-', "
+            "starting with a letter or digit"
+        )
+    return name
+
+
+def fresh_name(prefix: str) -> str:
+    return f"{prefix}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Location
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    def folder(self, kind: str, name: str) -> Location:
+        """Where a `dataset`, `run`, `sweep`, `model` or `evaluation` of that name lies."""
+        return self.root / f"{kind}s" / checked_name(name, kind)
+
+    def names(self, kind: str) -> list[str]:
+        return [name for name in (self.root / f"{kind}s").children() if is_name(name)]
+
+
+StoreLike = Store | Location | str | PathLike[str] | None
+
+
+def open_store(store: StoreLike = None) -> Store:
+    if isinstance(store, Store):
+        return store
+    return Store(locate(store or os.environ.get("RAYCIPE_STORE") or DEFAULT_STORE))

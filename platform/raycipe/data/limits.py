@@ -1,0 +1,27 @@
+"""Sizes beyond which a record is taken for a mistake. All lie well above the public data sets."""
+
+from raycipe.errors import UserError
+from raycipe_models.records import Procedure
+
+MAX_RECORD_BYTES = 4 * 2**20
+MAX_STEPS = 1000
+MAX_STEP_WORDS = 2000
+MAX_STEP_CHARACTERS = 20_000
+MAX_INGREDIENTS = 500
+
+
+def check_limits(procedure: Procedure) -> None:
+    check_size(procedure.id, len(procedure.steps), "steps", MAX_STEPS)
+    check_size(procedure.id, len(procedure.ingredients), "ingredients", MAX_INGREDIENTS)
+    for number, step in enumerate(procedure.steps, 1):
+        # A shorter text cannot hold too many words, and counting them is slow.
+        if len(step.sentence) > MAX_STEP_WORDS:
+            check_size(procedure.id, len(step.sentence.split()), f"words in step {number}", MAX_STEP_WORDS)
+            check_size(procedure.id, len(step.sentence), f"characters in step {number}", MAX_STEP_CHARACTERS)
+
+
+def check_size(record: str, count: int, unit: str, limit: int) -> None:
+    if count > limit:
+        raise UserError(
+            f"record {record} has {count:,} {unit}, and the limit is {limit:,}. Split it or remove it"
+        )

@@ -1,0 +1,59 @@
+"""How a family of synthetic dishes is described."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Move:
+    """One thing that a cook does."""
+
+    name: str
+    wordings: str
+    """Sentences, separated by `|`. `{fat}` is the ingredient in that role, and `{fat.state}` its state."""
+    after: str = ""
+    """The moves that must come first, where they happen at all. Any other order is valid."""
+    makes: str = ""
+    """`state role role...`: the new state of those ingredients."""
+    chance: float = 1.0
+    seconds: int = 20
+
+    @cached_property
+    def action(self) -> str:
+        """The name without its qualifier: `chop.herb` and `chop.onion` look alike on video."""
+        return self.name.partition(".")[0]
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        return self.wordings.split("|")
+
+    @cached_property
+    def prerequisites(self) -> frozenset[str]:
+        return frozenset(self.after.split())
+
+    @cached_property
+    def new_states(self) -> dict[str, str]:
+        words = self.makes.split()
+        return {role: words[0] for role in words[1:]}
+
+    @cached_property
+    def named_roles(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(re.findall(r"{(\w+)", self.wordings)))
+
+    @cached_property
+    def roles(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.named_roles, *self.new_states]))
+
+
+@dataclass(frozen=True)
+class Dish:
+    name: str
+    roles: dict[str, str]
+    """Role -> the ingredients that can fill it, separated by `|`. An empty choice leaves the role out, and
+    with it every move that names the role."""
+    moves: tuple[Move, ...]
+
+    @cached_property
+    def choices(self) -> dict[str, list[str]]:
+        return {role: names.split("|") for role, names in self.roles.items()}

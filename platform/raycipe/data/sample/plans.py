@@ -35,7 +35,7 @@ class Move:
     @cached_property
     def new_states(self) -> dict[str, str]:
         words = self.makes.split()
-        return {role: words[0] for role in words[1:]}
+        return dict.fromkeys(words[1:], words[0])
 
     @cached_property
     def named_roles(self) -> tuple[str, ...]:

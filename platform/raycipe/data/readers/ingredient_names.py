@@ -1,0 +1,104 @@
+"""Ingredient lines as recipes write them, to bare names."""
+
+import re
+from functools import lru_cache
+from itertools import pairwise
+
+from raycipe.data.readers.cleaning import clean_text, has_word
+from raycipe.data.readers.ingredient_words import (
+    AMOUNTS,
+    DESCRIPTIONS,
+    KEPT_PAIRS,
+    PORTIONS,
+    REMARK_STARTS,
+    SHARED_NOUN_MODIFIERS,
+    UNITS,
+)
+
+_LONGEST_START = 300
+"""The name is within this many characters of a line's start."""
+
+_SYMBOLS = str.maketrans({"’": "'", "®": "", "™": "", "©": "", "&": " and ", "+": " plus "})
+_ASIDE = re.compile(r"\([^()]*+\)|\[[^\[\]]*+\]")
+_CLAUSE_END = re.compile(r"(?<!\d),|,(?!\d)|[;(—]| [–-]++ |--")
+_WORD = re.compile(r"""[^\s.,:!?*"“”•·#/⁄()\[\]–]+""")
+_EQUIPMENT = re.compile(r"(?:special )?equipment\b")
+_MEASURE_PART = re.compile(r"[^\W\d_¼-¾⅐-⅞]+")
+_MEASURE_WORDS = AMOUNTS | UNITS | {"in", "by", "thick", "long", "wide", "diameter", "percent", "size"}
+_CONNECTIVES = {"and", "or", "of"}
+
+
+def ingredient_names(line: str) -> list[str]:
+    """The lower-cased name in a line: none in a heading, two in `salt and pepper`. A name gives itself."""
+    return list(_names(clean_text(line)[:_LONGEST_START]))
+
+
+@lru_cache(maxsize=1 << 16)
+def _names(line: str) -> tuple[str, ...]:
+    text = _ASIDE.sub(" ", _ASIDE.sub(" ", line.lower().translate(_SYMBOLS))).strip()
+    if text.endswith(":") or _EQUIPMENT.match(text):
+        return ()
+    label, _, labelled = text.partition(": ")
+    if labelled and not any(map(str.isdigit, label)):
+        text = labelled
+    # The first clause may be all description: `skinless, boneless chicken`.
+    for clause in _CLAUSE_END.split(text):
+        if words := _name_words(_WORD.findall(clause)):
+            names = [" ".join(part) for part in _seasonings(words)]
+            if names == [line]:
+                return (line,)
+            # Removing words makes new neighbours, so go on until nothing changes.
+            return tuple(settled for name in names for settled in _names(name))
+    return ()
+
+
+def _name_words(words: list[str]) -> list[str]:
+    kept = {i + side for i, pair in enumerate(pairwise(words)) if pair in KEPT_PAIRS for side in (0, 1)}
+    name: list[str] = []
+    portion = ""
+    for index, word in enumerate(words):
+        if index in kept or (word == "half" and name[-1:] == ["and"]):
+            name.append(word)
+        elif name:
+            if word == "or":
+                return _first_choice(_trimmed(name), _name_words(words[index + 1 :]))
+            if word in REMARK_STARTS or not word[0].isalpha():
+                break
+            if word not in DESCRIPTIONS:
+                name.append(word)
+        elif word in PORTIONS:
+            portion = word
+        elif word not in DESCRIPTIONS and word not in _CONNECTIVES and not _is_measure(word):
+            if word in REMARK_STARTS:
+                break
+            name.append(word.lstrip("-'"))
+    return _trimmed(name) or ([portion] if portion in ("clove", "cloves") else [])
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_measure(word: str) -> bool:
+    """`2`, `cups`, `½`, `200g` or `8-ounce`, but not `7-up` or `five-spice`."""
+    return all(part in _MEASURE_WORDS for part in _MEASURE_PART.findall(word)) and word != "half-and-half"
+
+
+def _trimmed(name: list[str]) -> list[str]:
+    while name and (
+        name[-1] in _CONNECTIVES or (name[-1] in PORTIONS and tuple(name[-2:]) not in KEPT_PAIRS)
+    ):
+        name = name[:-1]
+    return name if has_word(" ".join(name)) else []
+
+
+def _first_choice(first: list[str], second: list[str]) -> list[str]:
+    if len(first) == 1 and first[0] in SHARED_NOUN_MODIFIERS and len(second) > 1 and second[-1] != first[0]:
+        return [*first, second[-1]]
+    return first
+
+
+def _seasonings(words: list[str]) -> list[list[str]]:
+    """Only salt is parted from its companion, because `macaroni and cheese` is one thing."""
+    if words.count("and") == 1:
+        first, second = words[: words.index("and")], words[words.index("and") + 1 :]
+        if first and {first[-1], second[-1]} in ({"salt", "pepper"}, {"salt", "peppercorns"}):
+            return [first, second]
+    return [words]

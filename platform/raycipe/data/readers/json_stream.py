@@ -1,0 +1,118 @@
+"""The records of a JSON file of any size, one at a time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import IO, Any
+
+import ijson
+
+from raycipe.data.limits import MAX_RECORD_BYTES
+from raycipe.data.readers.files import empty_file, open_text, oversized_record
+from raycipe.errors import UserError
+from raycipe.runtime.location import Location
+
+Keys = tuple[str | None, ...]
+"""The way to a value: an object's key, or None for an array's item."""
+
+_CHUNK = 2**16
+_PROBED_EVENTS = 20_000
+_DEEPEST_RECORD = 3
+_NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+
+
+class _Feed:
+    """Bytes for the parser, which it stops getting when one record outgrows the limit."""
+
+    def __init__(self, text: IO[str], location: Location) -> None:
+        self._text, self._location = text, location
+        self._records = self._unfinished = 0
+        self.blank = True
+
+    @property
+    def where(self) -> str:
+        return f"{self._location} record {self._records + 1}"
+
+    def read(self, size: int) -> bytes:
+        if self._unfinished > MAX_RECORD_BYTES + _CHUNK:
+            raise oversized_record(self.where)
+        data = self._text.read(size).encode()
+        self._unfinished += len(data)
+        self.blank = self.blank and not data.strip()
+        return data
+
+    def finish_record(self) -> None:
+        self._records += 1
+        self._unfinished = 0
+
+
+@contextmanager
+def _feed(location: Location) -> Iterator[_Feed]:
+    with open_text(location) as text:
+        feed = _Feed(text, location)
+        try:
+            yield feed
+        except ijson.JSONError as error:
+            if feed.blank:
+                raise empty_file(location) from None
+            cause = str(error).strip().partition("\n")[0]
+            if "premature EOF" in cause or "Incomplete JSON" in cause:
+                raise UserError(f"{feed.where} is truncated: its JSON ends early") from None
+            raise UserError(f"{feed.where} is not valid JSON ({cause})") from None
+
+
+def _events(feed: _Feed) -> Iterator[tuple[str, Any]]:
+    return ijson.basic_parse(feed, buf_size=_CHUNK, multiple_values=True)
+
+
+def json_records(location: Location, marks_record: Callable[[str], bool]) -> Iterator[tuple[Keys, Any]]:
+    """Every value that lies as deep as the outermost object with a key that `marks_record`.
+
+    That covers an array, one object, objects in a row, an object keyed by id, and `{"recipes": [...]}`.
+    """
+    is_array, depth = _probe(location, marks_record)
+    with _feed(location) as feed:
+        if is_array and depth == 1:  # built in C, which is several times faster
+            items = ijson.items(feed, "item", buf_size=_CHUNK, multiple_values=True)
+            records: Iterator[tuple[Keys, Any]] = (((None,), item) for item in items)
+        else:
+            records = _values_at(_events(feed), depth)
+        for record in records:
+            feed.finish_record()
+            yield record
+
+
+def _probe(location: Location, marks_record: Callable[[str], bool]) -> tuple[bool, int]:
+    """Whether the file is an array, and how many containers lie around a record."""
+    is_array, nesting, depths = False, 0, set()
+    # A fault is left for the real pass, which can name the record.
+    with suppress(UserError), _feed(location) as feed:
+        for event, value in islice(_events(feed), _PROBED_EVENTS):
+            is_array = is_array or (nesting == 0 and event == "start_array")
+            nesting += _NESTING.get(event, 0)
+            if event == "map_key" and nesting <= _DEEPEST_RECORD + 1 and marks_record(value):
+                depths.add(nesting - 1)
+    return is_array, min(depths, default=int(is_array))
+
+
+def _values_at(events: Iterator[tuple[str, Any]], depth: int) -> Iterator[tuple[Keys, Any]]:
+    keys: list[str | None] = []
+    for event, value in events:
+        if event == "map_key":
+            keys[-1] = value
+        elif _NESTING.get(event) == -1:
+            keys.pop()
+        elif len(keys) == depth:
+            yield tuple(keys), _built(event, value, events)
+        elif event in _NESTING:
+            keys.append(None)
+
+
+def _built(event: str, value: Any, events: Iterator[tuple[str, Any]]) -> Any:
+    builder, nesting = ijson.ObjectBuilder(), 0
+    while True:
+        builder.event(event, value)
+        nesting += _NESTING.get(event, 0)
+        if not nesting:
+            return builder.value
+        event, value = next(events)

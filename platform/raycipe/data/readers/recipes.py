@@ -1,0 +1,68 @@
+"""Written recipes: Recipe1M+, RecipeNLG, and any JSON, JSON Lines or CSV with the usual fields."""
+
+import logging
+from collections.abc import Sequence
+from itertools import chain
+
+from raycipe.data.options import ReadOptions
+from raycipe.data.readers.base import Reading, Source
+from raycipe.data.readers.files import empty_file, suffix
+from raycipe.data.readers.recipe1m import read_recipe1m
+from raycipe.data.readers.recipe_files import RECIPE_SUFFIXES, recipe_records
+from raycipe.data.readers.recipe_records import read_recipe
+from raycipe.errors import UserError
+from raycipe.runtime.location import FileInfo, Location
+
+logger = logging.getLogger(__name__)
+
+_LAYER = "layer1.json"
+_DETECTIONS = "det_ingrs.json"
+_IMAGE_LISTS = ("layer2.json", "layer2+.json")
+
+
+def open_recipes(files: Sequence[FileInfo], options: ReadOptions) -> Source:
+    if options.val_share + options.test_share >= 1:
+        raise UserError(
+            f"val_share {options.val_share} and test_share {options.test_share} leave nothing to train on"
+        )
+    recipes, detections = [], []
+    for file in files:
+        location = file.location
+        if _name(location) in _IMAGE_LISTS:
+            logger.info("Skipping %s, which lists Recipe1M+'s images", location)
+        elif suffix(location) not in RECIPE_SUFFIXES:
+            raise UserError(f"cannot read {location}: recipe files end in {', '.join(RECIPE_SUFFIXES)}")
+        elif not file.size:
+            raise empty_file(location)
+        else:
+            (detections if _name(location) == _DETECTIONS else recipes).append(location)
+
+    layers = _paired([location for location in recipes if _name(location) == _LAYER], detections)
+    if files and not recipes:
+        raise UserError(f"{files[0].location} lists images, not recipes. Add {_LAYER} to the sources")
+    readings = (
+        read_recipe1m(location, layers[location], options) if location in layers else _read(location, options)
+        for location in recipes
+    )
+    return Source(chain.from_iterable(readings), joins_names=bool(layers))
+
+
+def _name(location: Location) -> str:
+    return location.name.lower().removesuffix(".gz")
+
+
+def _paired(layers: list[Location], detections: list[Location]) -> dict[Location, Location | None]:
+    """The two files are separate downloads, so a single pair may lie in different folders."""
+    if len(layers) == len(detections) == 1:
+        return {layers[0]: detections[0]}
+    beside = {location.parent: location for location in detections}
+    pairs = {layer: beside.get(layer.parent) for layer in layers}
+    for location in detections:
+        if location not in pairs.values():
+            raise UserError(f"{location} holds only ingredient names, and needs its own {_LAYER} beside it")
+    return pairs
+
+
+def _read(location: Location, options: ReadOptions) -> Reading:
+    for record in recipe_records(location, options.columns):
+        yield from read_recipe(record, options, split_by_default=True)

@@ -1,5 +1,7 @@
 """What to prepare, and how."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from raycipe_models.settings import Settings
@@ -31,9 +33,17 @@ class PrepareConfig(ReadOptions):
     """A file of `video,duration,frames`, which gives the time between the rows of YouCook2's features."""
     feature_fps: float | None = Field(default=None, gt=0)
     """Rows a second in per-frame feature files."""
+    feature_rows: Literal["step", "frame"] | None = None
+    """What one row of a feature file describes. None: a step, if every video has as many rows as steps."""
+    skip_missing_features: bool = False
+    """Drop and count the videos that have no feature file, instead of stopping."""
     limit: int | None = Field(default=None, ge=1)
     """Keep the first so many usable records."""
     join_names: bool | None = None
     """Write ingredient names as one token (`olive_oil`). None: only for Recipe1M+."""
+    shuffle_features: bool = False
+    """Make a control: deal video features and speech out to the wrong steps."""
     shard_size: int | None = Field(default=None, ge=1)
-    workers: int | None = Field(default=None, ge=1)
+    """Records a shard (default 512)."""
+    workers: int | None = Field(default=None, ge=0)
+    """Encoding actors (default: one a GPU, else one a core). 0 encodes in this process, without Ray."""

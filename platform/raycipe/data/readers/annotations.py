@@ -1,0 +1,103 @@
+"""What the readers of annotated videos share."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+from math import isfinite
+from typing import Any
+
+from raycipe.data.readers.recipe_splits import given_split
+from raycipe.errors import UserError
+from raycipe.runtime.location import Location
+from raycipe_models.records import Procedure
+
+VIDEO_STREAM = "video"
+VIDEO_HEADERS = ("video", "video_id", "video_name", "vid_id", "vid", "recording_id", "file", "filename", "id")
+
+_VIDEO_EXTENSION = re.compile(r"\.(mp4|m4v|mov|mkv|webm|avi)$", re.IGNORECASE)
+_CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+
+class Rank(IntEnum):
+    """Where sources describe the same video, the lowest rank gives the split, the wording and the labels."""
+
+    INGREDIENT_ANNOTATIONS = 0
+    OTHER = 1
+    OFFICIAL_YOUCOOK2 = 2
+
+
+@dataclass
+class Annotations:
+    """The videos of one file, as they stand in it."""
+
+    origin: str
+    videos: list[Procedure]
+    rank: Rank = Rank.OTHER
+
+
+def seconds(value: Any, where: str) -> float:
+    """A time given as a number of seconds or as `[h:]mm:ss`, with a decimal point or comma."""
+    text = str(value).strip()
+    if clock := _CLOCK.fullmatch(text):
+        hours, minutes, rest = clock.groups("0")
+        return int(hours) * 3600 + int(minutes) * 60 + float(rest.replace(",", "."))
+    if _THOUSANDS_OR_DECIMALS.fullmatch(text):
+        raise UserError(
+            f"{where}: {text!r} could mean {text.replace(',', '')} or {text.replace(',', '.')} seconds. "
+            "Write it with a decimal point and no thousands separator"
+        )
+    try:
+        if isfinite(number := float(text.replace(",", "."))):
+            return number
+    except ValueError:
+        pass
+    raise UserError(f"{where}: {value!r} is not a time. Write seconds (83.5) or [h:]mm:ss (1:23.5)")
+
+
+def segment(value: Any, where: str) -> tuple[float, float]:
+    if not isinstance(value, list) or len(value) != 2:
+        raise UserError(f"{where}: a segment must be [start, end], not {value!r}")
+    return seconds(value[0], where), seconds(value[1], where)
+
+
+def video_duration(value: Any, where: str) -> float | None:
+    """None where it is blank, or is zero or less, as tools write for a length they could not measure."""
+    if value is None or not str(value).strip():
+        return None
+    duration = seconds(value, f"{where}, duration")
+    return duration if duration > 0 else None
+
+
+def stated_split(value: Any, where: str) -> str | None:
+    label = "" if value is None else str(value).strip()
+    return given_split(label, where) if label else None
+
+
+def list_of(kind: type, record: Any, key: str, where: str, length: int | None = None) -> list[Any]:
+    """`record[key]`, checked to be a list of `kind`, with one entry a step if `length` is given."""
+    value = record.get(key) if isinstance(record, dict) else None
+    if not isinstance(value, list) or not all(isinstance(item, kind) for item in value):
+        names = {str: "strings", list: "lists", dict: "objects"}
+        raise UserError(f"{where}: {key!r} must be a list of {names.get(kind, 'values')}")
+    if length is not None and len(value) != length:
+        raise UserError(f"{where}: {key!r} has {len(value)} entries for {length} steps")
+    return value
+
+
+def step_place(video: Procedure, index: int) -> str:
+    return f"{video.id} step {index}"
+
+
+def id_spellings(id_: str) -> list[str]:
+    """What another file may call this video: without its extension, or with or without ActivityNet's `v_`."""
+    bare = _VIDEO_EXTENSION.sub("", id_)
+    return list(dict.fromkeys([id_, bare, bare.removeprefix("v_"), f"v_{bare}"]))
+
+
+def visible_files(source: Location, flag: str) -> list[Location]:
+    """The files at or below `source`, without hidden ones such as macOS's `._*`."""
+    files = [file.location for file in source.files()]
+    if not files:
+        raise UserError(f"{flag} {source}: no file is there")
+    return [file for file in files if "/." not in f"/{file.relative_to(source)}"]

@@ -1,0 +1,135 @@
+"""Finding a video's array among feature files."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from raycipe.data.readers.annotations import id_spellings
+from raycipe.data.readers.arrays import ARCHIVE_SUFFIXES, Archive, BadArray, as_rows, open_archive, read_npy
+from raycipe.data.readers.feature_faults import BadFeatures, MissingFeatures
+from raycipe.errors import UserError
+from raycipe.runtime.location import Location
+
+_PAIR = ("_resnet", "_bn")
+_USUAL_NAMES = ("features", "feature", "feats", "feat")
+_LAYOUTS = "<id>_resnet.npy with <id>_bn.npy, <id>.npy, <id>.npz, or an .npz or HDF5 file keyed by video id"
+
+
+@dataclass(frozen=True)
+class Features:
+    rows: np.ndarray
+    place: str
+    widths: tuple[int, ...]
+    """Of the files that were joined side by side: two for a YouCook2 pair, else one."""
+
+    @property
+    def is_pair(self) -> bool:
+        return len(self.widths) == len(_PAIR)
+
+
+class FeatureFiles:
+    """Archives that are keyed by video id stay open on `stack`, so that one in S3 is not fetched for each video."""
+
+    def __init__(self, source: Location, files: Sequence[Location], stack: ExitStack) -> None:
+        arrays = [file for file in files if file.name.lower().endswith((".npy", *ARCHIVE_SUFFIXES))]
+        if not arrays:
+            raise UserError(f"--features {source} has no feature files. It takes {_LAYOUTS}")
+        self._stack = stack
+        self._named: dict[str, list[Location]] = defaultdict(list)
+        for file in arrays:
+            for stem in {file.name.rpartition(".")[0], file.relative_to(source).rpartition(".")[0]}:
+                self._named[stem].append(file)
+        self._unlisted = [file for file in arrays if not _is_npy(file)]
+        self._keyed: dict[str, list[tuple[Location, str]]] = defaultdict(list)
+        self._open: dict[Location, Archive] = {}
+        self.unreadable: list[str] = []
+        """Faults of archives that were searched for a video."""
+
+    def read(self, id_: str) -> Features | None:
+        names = id_spellings(id_)
+        for name in names:
+            if any(name + part in self._named for part in _PAIR):
+                return self._pair(name)
+            if name in self._named:
+                return _from_file(self._only(name), names)
+        self._list_archives(names)
+        for name in names:
+            if name in self._keyed:
+                return self._from_archive(self._keyed[name])
+        return None
+
+    def _only(self, stem: str) -> Location:
+        file, *others = self._named[stem]
+        if others:
+            raise BadFeatures(f"{file} and {others[0]} are for the same video: keep one")
+        return file
+
+    def _pair(self, name: str) -> Features:
+        for part, other in (_PAIR, _PAIR[::-1]):
+            if name + part not in self._named:
+                raise MissingFeatures(f"{name}{part}.npy is missing beside {self._only(name + other)}")
+        first, second = (_from_file(self._only(name + part), ()) for part in _PAIR)
+        if len(first.rows) != len(second.rows):
+            raise BadFeatures(
+                f"{first.place} has {len(first.rows)} rows, but {second.place} has {len(second.rows)}"
+            )
+        rows = np.concatenate([first.rows, second.rows], axis=1)
+        return Features(rows, f"{first.place} with {name}{_PAIR[1]}.npy", first.widths + second.widths)
+
+    def _list_archives(self, wanted: Sequence[str]) -> None:
+        while self._unlisted:
+            file = self._unlisted.pop()
+            try:
+                with ExitStack() as opened:
+                    archive = opened.enter_context(open_archive(file))
+                    for name in archive.names:
+                        for key in {name, *PurePosixPath(name).parts}:
+                            self._keyed[key].append((file, name))
+                            if key in wanted and file not in self._open:
+                                self._open[file] = archive
+                                self._stack.enter_context(opened.pop_all())
+            except BadArray as error:
+                self.unreadable.append(f"{file} {error}")
+
+    def _from_archive(self, entries: Sequence[tuple[Location, str]]) -> Features:
+        usual = [(file, name) for file, name in entries if PurePosixPath(name).name in _USUAL_NAMES]
+        (file, name), *others = usual or entries
+        place = f"{file}[{name}]"
+        if others:
+            raise BadFeatures(f"{place} and {others[0][0]}[{others[0][1]}] are for the same video: keep one")
+        with _placed(place):
+            if file not in self._open:
+                self._open[file] = self._stack.enter_context(open_archive(file))
+            return _checked(self._open[file].read(name), place)
+
+
+def _is_npy(file: Location) -> bool:
+    return file.name.lower().endswith(".npy")
+
+
+def _from_file(file: Location, ids: Sequence[str]) -> Features:
+    with _placed(str(file)):
+        if _is_npy(file):
+            return _checked(read_npy(file), str(file))
+        with open_archive(file) as archive:
+            names = [name for name in archive.names if name in (*_USUAL_NAMES, *ids)] or list(archive.names)
+            if len(names) != 1:
+                raise BadArray(f"holds the arrays {names}: save one, or call the right one `features`")
+            return _checked(archive.read(names[0]), str(file))
+
+
+def _checked(array: np.ndarray, place: str) -> Features:
+    rows = as_rows(array)
+    return Features(rows, place, (rows.shape[1],))
+
+
+@contextmanager
+def _placed(place: str) -> Iterator[None]:
+    try:
+        yield
+    except BadArray as error:
+        raise BadFeatures(f"{place} {error}") from None

@@ -1,0 +1,128 @@
+"""A plain table of steps, for a user's own videos: CSV, TSV or JSON Lines with one row a step."""
+
+import ast
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from raycipe.data.readers.annotations import VIDEO_HEADERS, Annotations, seconds, stated_split, video_duration
+from raycipe.data.readers.files import match_keys
+from raycipe.data.readers.row_files import records
+from raycipe.data.readers.segments import span
+from raycipe.errors import UserError
+from raycipe.runtime.location import Location
+from raycipe_models.records import Procedure, Step
+
+_UNITS = ("", "_time", "_s", "_sec", "_seconds", " (s)", " (sec)", " (seconds)")
+_COLUMNS = {
+    "video": VIDEO_HEADERS,
+    "start": (*(f"start{unit}" for unit in _UNITS), "begin", "from"),
+    "end": (*(f"end{unit}" for unit in _UNITS), "stop", "to"),
+    "sentence": ("sentence", "caption", "description", "instruction", "text"),
+    "split": ("split", "subset", "partition"),
+    "dish": ("dish", "recipe", "title"),
+    "ingredients": ("ingredients",),
+    "duration": ("video_duration", "duration"),
+}
+_REQUIRED = ("video", "start", "end", "sentence")
+
+
+@dataclass
+class _Row:
+    where: str
+    step: Step
+    split: str | None
+    dish: str
+    ingredients: list[str]
+    duration: float | None
+
+
+def is_step_header(headers: Iterable[str], renamed: Mapping[str, str]) -> bool:
+    """A near miss counts, so that the reader can name the column that is missing."""
+    found = match_keys(dict.fromkeys(headers), _COLUMNS, renamed).keys()
+    return {"start", "end"} <= found or len(found & set(_REQUIRED)) >= 3
+
+
+def read_step_table(location: Location, renamed: Mapping[str, str]) -> Annotations:
+    videos: dict[str, list[_Row]] = defaultdict(list)
+    for where, cells in records(location, _COLUMNS, _REQUIRED, renamed):
+        if not (id_ := _text(cells["video"])):
+            raise UserError(f"{where} names no video. Give every row its video")
+        videos[id_].append(_row(cells, where))
+    if not videos:
+        raise UserError(f"{location} has a header and no steps")
+    rows = [row for found in videos.values() for row in found]
+    if all(_is_step_length(row) for row in rows):
+        for row in rows:
+            row.duration = None
+    return Annotations(str(location), [_video(id_, videos[id_]) for id_ in sorted(videos)])
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else str(value).strip()
+
+
+def _row(cells: dict[str, Any], where: str) -> _Row:
+    sentence = cells["sentence"] or ""
+    if not isinstance(sentence, str):
+        raise UserError(f"{where}: the sentence must be a string, not {sentence!r}")
+    return _Row(
+        where,
+        Step(sentence, start=seconds(cells["start"], where), end=seconds(cells["end"], where)),
+        stated_split(cells.get("split"), where),
+        _text(cells.get("dish")),
+        _ingredients(cells.get("ingredients"), where),
+        video_duration(cells.get("duration"), where),
+    )
+
+
+def _is_step_length(row: _Row) -> bool:
+    """A column headed `duration` may hold the length of each step and not that of its video."""
+    start, end = span(row.step)
+    return row.duration is None or abs(row.duration - (end - start)) <= 1
+
+
+def _ingredients(value: Any, where: str) -> list[str]:
+    if not isinstance(value, list):
+        text = _text(value)
+        if not text.startswith("["):
+            separator = next((mark for mark in "\n;|" if mark in text), ",")
+            return [name.strip() for name in text.split(separator) if name.strip()]
+        value = _bracketed(text)
+    if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
+        raise UserError(f'{where}: write the ingredients as `egg; olive oil` or ["egg", "olive oil"]')
+    return value
+
+
+def _bracketed(text: str) -> Any:
+    """A list in JSON, or as pandas writes one."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return parse(text)
+    return None
+
+
+def _video(id_: str, rows: Sequence[_Row]) -> Procedure:
+    rows = sorted(rows, key=lambda row: (*span(row.step), row.step.sentence))
+    return Procedure(
+        id_,
+        [row.step for row in rows],
+        _agreed(id_, rows, "ingredients") or [],
+        dish=_agreed(id_, rows, "dish") or "",
+        split=_agreed(id_, rows, "split"),
+        duration=_agreed(id_, rows, "duration"),
+    )
+
+
+def _agreed(id_: str, rows: Sequence[_Row], column: str) -> Any:
+    stated = [(row.where, value) for row in rows if (value := getattr(row, column))]
+    for where, value in stated:
+        if value != stated[0][1]:
+            raise UserError(
+                f"{where} gives {id_} the {column} {value!r}, but {stated[0][0]} gives {stated[0][1]!r}. "
+                "This column describes the whole video: fill it on one of its rows, or alike on all"
+            )
+    return stated[0][1] if stated else None

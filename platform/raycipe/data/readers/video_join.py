@@ -1,0 +1,126 @@
+"""One record for each video, from all the files that describe it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
+from math import isclose
+from typing import NamedTuple
+
+from raycipe.data.options import ReadOptions
+from raycipe.data.readers.annotations import Annotations, Rank, step_place
+from raycipe.data.readers.base import Adjusted, Reading, Unusable
+from raycipe.data.readers.recipe_splits import hashed_split
+from raycipe.data.readers.segments import fit_segment, span
+from raycipe_models.records import Procedure, Step
+
+_TIME_TOLERANCE = 0.01
+
+
+class _Account(NamedTuple):
+    """What one file says of one video."""
+
+    video: Procedure
+    file: Annotations
+
+
+def join_videos(files: Sequence[Annotations], options: ReadOptions) -> Reading:
+    """The order of `files` changes neither the records nor their order."""
+    accounts: dict[str, list[_Account]] = defaultdict(list)
+    for file in sorted(files, key=lambda file: (file.rank, file.origin)):
+        for video in file.videos:
+            accounts[video.id].append(_Account(video, file))
+    split_anew = any(
+        found[0].file.rank is Rank.INGREDIENT_ANNOTATIONS
+        and found[0].video.split
+        and found[-1].file.rank is Rank.OFFICIAL_YOUCOOK2
+        for found in accounts.values()
+    )
+    for id_, found in accounts.items():
+        first = found[0]
+        where = f"{id_} in {first.file.origin}"
+        if conflict := _conflict(found):
+            yield conflict
+            continue
+        video = _merged([account.video for account in found])
+        if not video.steps:
+            yield Unusable("no_steps", where)
+            continue
+        if not any(step.sentence.strip() for step in video.steps):
+            yield Unusable("no_sentences", where)
+            continue
+        video.split = video.split or hashed_split([id_], options)
+        if split_anew and first.file.rank is Rank.OFFICIAL_YOUCOOK2:
+            # In val or test it would change SVPC's scores; in train it would be a held-out video trained on.
+            if video.split != "train":
+                yield Unusable("held_out_without_ingredients", where)
+                continue
+            yield Adjusted("train_without_ingredients", where)
+        yield from _fit_steps(video)
+        yield video
+
+
+def _conflict(found: Sequence[_Account]) -> Unusable | None:
+    for one, other in combinations(found, 2):
+        both = f"{one.video.id} in {one.file.origin} and {other.file.origin}"
+        if difference := _step_difference(one.video.steps, other.video.steps):
+            return Unusable("conflicting_steps", f"{both}: {difference}")
+        if one.file.rank is other.file.rank:
+            splits = one.video.split, other.video.split
+            if all(splits) and splits[0] != splits[1]:
+                return Unusable("conflicting_splits", f"{both}: {splits[0]} and {splits[1]}")
+            lists = _ingredients(one.video), _ingredients(other.video)
+            if all(lists) and lists[0] != lists[1]:
+                return Unusable("conflicting_ingredients", both)
+    return None
+
+
+def _step_difference(ones: Sequence[Step], others: Sequence[Step]) -> str | None:
+    """Letter case and spacing are no difference, and neither is a sentence that one side leaves blank."""
+    if len(ones) != len(others):
+        return f"{len(ones)} steps and {len(others)}"
+    for index, (one, other) in enumerate(zip(ones, others, strict=True)):
+        times = zip(span(one), span(other), strict=True)
+        if not all(isclose(a, b, abs_tol=_TIME_TOLERANCE) for a, b in times):
+            return f"step {index} has other times"
+        words = one.sentence.lower().split(), other.sentence.lower().split()
+        if all(words) and words[0] != words[1]:
+            return f"step {index} has another sentence"
+    return None
+
+
+def _ingredients(video: Procedure) -> list[str]:
+    return [name.lower() for name in video.ingredients]
+
+
+def _merged(videos: Sequence[Procedure]) -> Procedure:
+    """Each field from the first video that has it."""
+    # Material labels are positions in an ingredient list, so both must come from the same file.
+    listing = next((video for video in videos if video.ingredients), videos[0])
+    steps = [
+        replace(
+            versions[0],
+            sentence=next((step.sentence for step in versions if step.sentence.strip()), ""),
+            materials=listed.materials,
+            actions=next((step.actions for step in versions if step.actions is not None), None),
+            streams={name: rows for step in reversed(versions) for name, rows in step.streams.items()},
+        )
+        for listed, *versions in zip(listing.steps, *(video.steps for video in videos), strict=True)
+    ]
+    return Procedure(
+        listing.id,
+        steps,
+        _ingredients(listing),
+        dish=next((video.dish for video in videos if video.dish), ""),
+        split=next((video.split for video in videos if video.split), None),
+        duration=next((video.duration for video in videos if video.duration), None),
+    )
+
+
+def _fit_steps(video: Procedure) -> Iterator[Adjusted]:
+    """No step is removed, as transcripts and per-step features go by position."""
+    for index, step in enumerate(video.steps):
+        if not step.sentence:
+            yield Adjusted("blank_sentence", step_place(video, index))
+        if reason := fit_segment(step, video.duration):
+            yield Adjusted(reason, step_place(video, index))

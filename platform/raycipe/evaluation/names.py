@@ -1,0 +1,33 @@
+"""The names of the metrics, and which way each is better."""
+
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from raycipe_models.task import AnyTask
+
+ProtocolName = Literal["step", "paragraph"]
+
+ORACLE = "oracle_"
+SENTENCE = "sentence_"
+DISTINCT = "distinct_candidates"
+BLEU = tuple(f"bleu{n}" for n in range(1, 5))
+VARIETY = tuple(f"{kind}{n}" for kind in ("repetition", "diversity") for n in range(1, 5))
+MENTIONS: dict[ProtocolName, tuple[str, ...]] = {
+    "step": ("ing", "verb"),
+    "paragraph": ("ingredient_recall", "ingredient_precision", "ingredient_f1"),
+}
+
+
+def protocol_of(task_type: "type[AnyTask]") -> ProtocolName:
+    return "step" if task_type.predicts == "next_step" else "paragraph"
+
+
+def higher_is_better(metric: str) -> bool:
+    return not (metric.endswith("_nll") or metric.removeprefix(ORACLE).startswith("repetition"))
+
+
+def text_metrics(task_type: "type[AnyTask]") -> list[str]:
+    """Every name that scoring can give for this task."""
+    averaged = [SENTENCE + name for name in (*BLEU, "meteor")]
+    names = [*BLEU, "meteor", "cider", "rouge_l", *MENTIONS[protocol_of(task_type)], *VARIETY, *averaged]
+    return [*names, *(ORACLE + name for name in names), DISTINCT] if task_type.can_sample else names

@@ -1,0 +1,186 @@
+"""One pass over a corpus that scores any number of systems, a few hundred sentences at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from raycipe.evaluation.candidates import curve_points, distinct_candidates, oracle_choices
+from raycipe.evaluation.examples import Prediction, Reference
+from raycipe.evaluation.meteor import Meteor
+from raycipe.evaluation.metrics import Statistics, bleu, metrics_of, rouge_l, variety
+from raycipe.evaluation.names import BLEU, DISTINCT, ORACLE, SENTENCE
+from raycipe.evaluation.ngrams import DocumentFrequencies, Ngrams, overlap
+from raycipe.evaluation.protocols import Protocol, Text
+from raycipe.evaluation.spool import Spool
+
+MAX_ROWS = 4096
+"""A corpus keeps one row of statistics a video. Beyond this many, videos share rows."""
+SINGLE = 0
+_CHUNK_SENTENCES = 1000
+
+Tallies = dict[int, Statistics]
+"""One system's statistics: at `SINGLE` of its one prediction, and at k of the best of k candidates."""
+
+
+@dataclass(frozen=True)
+class System:
+    """A model or a floor."""
+
+    predict: Callable[[Reference], Prediction]
+    samples: int = 0
+    curve: bool = False
+
+    @classmethod
+    def of(cls, predictions: Spool[Prediction], curve: bool = False) -> Self:
+        """A video without a prediction scores as empty."""
+        samples = max((len(step) for prediction in predictions for step in prediction.samples), default=0)
+        return cls(lambda video: predictions.get(video.id) or Prediction(video.id, []), samples, curve)
+
+    @property
+    def points(self) -> list[int]:
+        return [] if not self.samples else curve_points(self.samples) if self.curve else [self.samples]
+
+
+@dataclass
+class _Chunk:
+    """Some videos' examples, and each distinct hypothesis for one, so that none is measured twice."""
+
+    protocol: Protocol
+    truths: list[tuple[Text, Reference]] = field(default_factory=list)
+    hypotheses: dict[tuple[int, tuple[str, ...]], int] = field(default_factory=dict)
+    first_example: dict[str, int] = field(default_factory=dict)
+
+    def add_video(self, video: Reference) -> None:
+        self.first_example[video.id] = len(self.truths)
+        examples = self.protocol.examples(video.sentences, video)
+        self.truths += [(self.protocol.text(example, video), video) for example in examples]
+
+    def add_output(self, sentences: Sequence[str], video: Reference) -> list[int]:
+        """The places of a video's hypotheses."""
+        examples = enumerate(self.protocol.examples(sentences, video), self.first_example[video.id])
+        return [self.hypotheses.setdefault(example, len(self.hypotheses)) for example in examples]
+
+    def truth_ngrams(self) -> Ngrams:
+        return Ngrams([truth.words for truth, _ in self.truths])
+
+
+class Scorer:
+    """Every reference must have at least one sentence that is not blank."""
+
+    def __init__(
+        self,
+        references: Spool[Reference],
+        protocol: Protocol,
+        meteor: Meteor | None = None,
+        sentence_average: bool = False,
+    ) -> None:
+        self.references, self.protocol = references, protocol
+        self._meteor, self._sentence_average = meteor, sentence_average
+        self._frequencies = DocumentFrequencies(chunk.truth_ngrams() for _, chunk in self._chunks())
+        self.examples = self._frequencies.documents
+
+    def tally(self, systems: Mapping[str, System]) -> dict[str, Tallies]:
+        tallies: dict[str, Tallies] = {name: {} for name in systems}
+        rows, done = min(len(self.references), MAX_ROWS), 0
+        for videos, chunk in self._chunks():
+            outputs = {
+                (name, k): output
+                for name, system in systems.items()
+                for k, output in self._outputs(system, videos, chunk).items()
+            }
+            measured = self._measure(chunk)
+            video_rows = np.arange(done, done + len(videos)) % rows
+            starts = list(chunk.first_example.values())
+            for (name, k), (places, per_video) in outputs.items():
+                per_video |= {key: np.add.reduceat(block[places], starts) for key, block in measured.items()}
+                sums = tallies[name].setdefault(k, {})
+                for key, block in per_video.items():
+                    if key not in sums:
+                        sums[key] = np.zeros((rows, block.shape[1]))
+                    np.add.at(sums[key], video_rows, block)
+            done += len(videos)
+        return tallies
+
+    def metrics(self, tallies: Tallies, k: int | None = None) -> dict[str, float]:
+        """Of the whole corpus: the single prediction's and the best of all candidates', or those of one k."""
+        whole = np.ones((1, len(tallies[SINGLE]["videos"])))
+        return {name: float(values[0]) for name, values in self.weighted(tallies, whole, k).items()}
+
+    def weighted(self, tallies: Tallies, weights: np.ndarray, k: int | None = None) -> dict[str, np.ndarray]:
+        """The metrics of as many corpora as `weights` has rows, each of which says how often a video counts."""
+        metrics = {}
+        for point in sorted({SINGLE, max(tallies)}) if k is None else [k]:
+            sums = {key: weights @ block for key, block in tallies[point].items()}
+            prefix = "" if point == SINGLE else ORACLE
+            for name, values in metrics_of(sums, self.protocol, self._meteor).items():
+                metrics[prefix + name] = values
+        return metrics
+
+    def _chunks(self) -> Iterator[tuple[list[Reference], _Chunk]]:
+        for videos in _batches(self.references):
+            chunk = _Chunk(self.protocol)
+            for video in videos:
+                chunk.add_video(video)
+            yield videos, chunk
+
+    def _outputs(
+        self, system: System, videos: Sequence[Reference], chunk: _Chunk
+    ) -> dict[int, tuple[list[int], Statistics]]:
+        """For each k, the places of its hypotheses in the chunk, and the statistics that belong to a video."""
+        predictions = [system.predict(video) for video in videos]
+        chosen = [
+            {SINGLE: prediction.sentences, **oracle_choices(prediction, video, self.protocol, system.points)}
+            for prediction, video in zip(predictions, videos, strict=True)
+        ]
+        outputs = {}
+        for k in (SINGLE, *system.points):
+            places = [
+                place
+                for sentences, video in zip(chosen, videos, strict=True)
+                for place in chunk.add_output(sentences[k], video)
+            ]
+            varieties = np.array([variety(sentences[k]) for sentences in chosen])
+            outputs[k] = (places, {"videos": np.ones((len(videos), 1)), "variety": varieties})
+        if system.samples:
+            outputs[SINGLE][1][DISTINCT] = np.array([distinct_candidates(each) for each in predictions])
+        return outputs
+
+    def _measure(self, chunk: _Chunk) -> Statistics:
+        """One row a hypothesis."""
+        pairs, mentions = [], []
+        for example, sentences in chunk.hypotheses:
+            truth, video = chunk.truths[example]
+            hypothesis = self.protocol.text(sentences, video)
+            pairs.append((hypothesis.words, truth.words))
+            mentions.append(self.protocol.mentions(hypothesis, truth, video))
+        partners = np.array([example for example, _ in chunk.hypotheses])
+        hypotheses = Ngrams([words for words, _ in pairs])
+        counts, cider = overlap(hypotheses, chunk.truth_ngrams(), partners, self._frequencies)
+        measured = {
+            "examples": np.ones(len(pairs)),
+            "bleu": counts,
+            "cider": cider,
+            "rouge_l": np.array([rouge_l(*pair) for pair in pairs]),
+            "mentions": np.array(mentions),
+        }
+        if self._meteor:
+            measured["meteor"] = self._meteor.statistics(pairs)
+        if self._sentence_average:
+            measured |= {SENTENCE + name: values for name, values in zip(BLEU, bleu(counts).T, strict=True)}
+            if self._meteor:
+                measured[SENTENCE + "meteor"] = self._meteor.scores(measured["meteor"])
+        return {key: block.reshape(len(pairs), -1) for key, block in measured.items()}
+
+
+def _batches(videos: Iterable[Reference]) -> Iterator[list[Reference]]:
+    batch, sentences = [], 0
+    for video in videos:
+        batch.append(video)
+        sentences += len(video.sentences)
+        if sentences >= _CHUNK_SENTENCES:
+            yield batch
+            batch, sentences = [], 0
+    if batch:
+        yield batch

@@ -47,8 +47,8 @@ def open_archive(location: Location) -> Iterator[Archive]:
             else:
                 hdf5 = stack.enter_context(h5py.File(path, "r"))
                 paths: list[str] = []
-                hdf5.visit_links(paths.append)
-                names = [name for name in paths if isinstance(hdf5.get(name), h5py.Dataset)]
+                hdf5.visit(paths.append)
+                names = [name for name in paths if isinstance(hdf5[name], h5py.Dataset)]
                 archive = Archive(names, lambda name: hdf5[name][()])
         yield archive
 

@@ -29,7 +29,7 @@ class Duration:
 
     @property
     def row_seconds(self) -> float | None:
-        """YouCook2's features have a row for the first frame that is at least half a second after the last."""
+        """YouCook2's rows are half a second apart, rounded up to whole frames."""
         if self.frames is None:
             return None
         fps = self.frames / self.seconds

@@ -32,7 +32,7 @@ class Features:
 
 
 class FeatureFiles:
-    """Archives that are keyed by video id stay open on `stack`, so that one in S3 is not fetched for each video."""
+    """Archives keyed by video id stay open on `stack`, so that S3 is not asked again for each video."""
 
     def __init__(self, source: Location, files: Sequence[Location], stack: ExitStack) -> None:
         arrays = [file for file in files if file.name.lower().endswith((".npy", *ARCHIVE_SUFFIXES))]

@@ -67,6 +67,10 @@ def _attach(
                     yield from changes
                     yield record
     findings.raise_faults(source, arrays.unreadable)
+    if findings.per_frame:
+        logger.info("Took the rows in %s for frames, spread evenly over each video", source)
+    elif findings.per_step:
+        logger.info("Took the rows in %s for steps, as each video has one a step", source)
 
 
 def _durations(config: PrepareConfig, feature_files: Sequence[Location]) -> dict[str, Duration]:
@@ -125,8 +129,8 @@ def _is_per_step(video: Procedure, features: Features, config: PrepareConfig, fi
         raise BadFeatures(f"{counts}. If its rows are frames, give --feature-fps or --feature-rows frame")
     if rows > steps and video.duration is None:
         raise BadFeatures(
-            f"{counts}. If its rows are frames, give their rate with --feature-fps, or the video's length with "
-            "--durations"
+            f"{counts}. If its rows are frames, give their rate with --feature-fps, "
+            "or the video's length with --durations"
         )
     (findings.per_step if rows == steps else findings.per_frame).append(counts)
     return rows == steps
@@ -146,7 +150,8 @@ def _row_seconds(
         row_seconds = duration.row_seconds
     elif video.duration is None:
         raise BadFeatures(
-            f"{features.place} has no known rate. Give it with --feature-fps, or the video's length with --durations"
+            f"{features.place} has no known rate. Give it with --feature-fps, "
+            "or the video's length with --durations"
         )
     else:
         return video.duration / len(features.rows)
@@ -155,7 +160,10 @@ def _row_seconds(
         length, video.duration, rel_tol=_LENGTH_TOLERANCE, abs_tol=3 * row_seconds
     ):
         logger.warning(
-            "%s spans %.0f seconds at %.3g rows a second, but the video lasts %.0f: check the file and the rate",
-            *(features.place, length, 1 / row_seconds, video.duration),
+            "%s spans %.0f seconds at %.3g rows a second, but the video lasts %.0f. Check the rate",
+            features.place,
+            length,
+            1 / row_seconds,
+            video.duration,
         )
     return row_seconds

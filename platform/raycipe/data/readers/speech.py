@@ -50,8 +50,8 @@ def _attach(reading: Reading, transcripts: Transcripts, source: Location) -> Rea
             matched = matched or bool(said)
             if not from_zero and len(record.steps) in said:
                 raise UserError(
-                    f"{source} seems to count steps from 1: it has no step 0, and has step {len(record.steps)} "
-                    f"of {record.id}, whose last is {len(record.steps) - 1}. Count steps from 0"
+                    f"{source} seems to count steps from 1: it has no step 0, and has one step past the "
+                    f"last of {record.id}. Count steps from 0"
                 )
             for index, step in enumerate(record.steps):
                 step.transcript = said.get(index) or None
@@ -63,8 +63,8 @@ def _attach(reading: Reading, transcripts: Transcripts, source: Location) -> Rea
         yield record
     if example is not None and not matched:
         raise UserError(
-            f"{source} has no transcript for any video: it has ids such as {next(iter(transcripts))!r}, and the "
-            f"annotations have ids such as {example!r}. Give --speech the transcripts of these videos"
+            f"{source} has no transcript for any video: it has ids such as {next(iter(transcripts))!r}, "
+            f"and the annotations have ids such as {example!r}. Give --speech the transcripts of these videos"
         )
 
 

@@ -10,7 +10,7 @@ from raycipe.runtime.location import Location
 
 
 def read_word_list(location: Location) -> list[str]:
-    """One word a line, a JSON list, or a JSON object of word -> id. Lower-cased, in id order, each word once."""
+    """One word a line, a JSON list, or a JSON object of word -> id. Lower-cased, in id order, no repeats."""
     with open_text(location) as file:
         text = file.read()
     is_json = suffix(location) == ".json" or text.lstrip().startswith(("[", "{"))
@@ -37,7 +37,7 @@ def _json_words(location: Location) -> list[str]:
 
 
 def read_word_vectors(location: Location, words: Sequence[str], width: int) -> np.ndarray:
-    """float32 `[words, width]` from GloVe or word2vec text, with a row of NaN for a word that the file lacks."""
+    """float32 `[words, width]` from GloVe or word2vec text, with a row of NaN for a word it lacks."""
     wanted = set(words)
     found: dict[str, np.ndarray] = {}
     checked = False
@@ -52,7 +52,7 @@ def read_word_vectors(location: Location, words: Sequence[str], width: int) -> n
                 _check_width(int(values[0]), width, where)  # word2vec's header: word count and width
                 continue
             if len(values) > width and not _is_number(values[-width - 1]):
-                continue  # A phrase that begins with this word: GloVe 840B has a few, such as `at name@x.com`.
+                continue  # A phrase that begins with this word: GloVe 840B has a few, such as `. . .`.
             _check_width(len(values), width, where)
             checked = True
             found[word] = _vector(values, where)

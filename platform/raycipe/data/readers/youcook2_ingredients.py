@@ -41,7 +41,7 @@ def _video(id_: str, entry: Any, split: str | None, where: str) -> Procedure:
         for step, row in zip(steps, list_of(list, entry, "alignment", where, len(steps)), strict=True):
             if len(row) != len(ingredients) or any(used not in (0, 1) for used in row):
                 raise UserError(
-                    f"{where}: each row of 'alignment' needs a 0 or 1 for each of {len(ingredients)} ingredients"
+                    f"{where}: each row of 'alignment' needs {len(ingredients)} entries of 0 or 1"
                 )
             step.materials = [position for position, used in enumerate(row) if used]
     if entry.get("action") is not None:

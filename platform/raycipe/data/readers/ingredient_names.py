@@ -21,8 +21,14 @@ _LONGEST_START = 300
 _SYMBOLS = str.maketrans({"’": "'", "®": "", "™": "", "©": "", "&": " and ", "+": " plus "})
 _ASIDE = re.compile(r"\([^()]*+\)|\[[^\[\]]*+\]")
 _CLAUSE_END = re.compile(r"(?<!\d),|,(?!\d)|[;(—]| [–-]++ |--")
-_WORD = re.compile(r"""[^\s.,:!?*"“”•·#/⁄()\[\]–]+""")
-_EQUIPMENT = re.compile(r"(?:special )?equipment\b")
+_LETTER = r"""[^\s.,:!?*"“”•·#/⁄()\[\]–'-]"""
+_WORD = re.compile(rf"{_LETTER}++(?:['-]{_LETTER}++)*+(?:(?<=s)')?")
+_NOT_FOOD = re.compile(r"(?:special )?equipment\b|\*+[a-z]|available\b|for\b[^:]*$")
+_REWORDINGS = (
+    (re.compile(r"\b(reduced|low|less|fat|store|all) (fat|sodium|free|bought|purpose)\b"), r"\1-\2"),
+    (re.compile(r"(?<=[a-z])/(?=[a-z])"), " or "),
+    (re.compile(r"\b(juice|zest) (?:of|from) [^,]*?\b(lemon|lime|orange)s?\b"), r"\2 \1"),
+)
 _MEASURE_PART = re.compile(r"[^\W\d_¼-¾⅐-⅞]+")
 _MEASURE_WORDS = AMOUNTS | UNITS | {"in", "by", "thick", "long", "wide", "diameter", "percent", "size"}
 _CONNECTIVES = {"and", "or", "of"}
@@ -36,9 +42,11 @@ def ingredient_names(line: str) -> list[str]:
 @lru_cache(maxsize=1 << 16)
 def _names(line: str) -> tuple[str, ...]:
     text = _ASIDE.sub(" ", _ASIDE.sub(" ", line.lower().translate(_SYMBOLS))).strip()
-    if text.endswith(":") or _EQUIPMENT.match(text):
+    if text.endswith(":") or _NOT_FOOD.match(text):
         return ()
-    label, _, labelled = text.partition(": ")
+    for pattern, wording in _REWORDINGS:
+        text = pattern.sub(wording, text)
+    label, _, labelled = text.partition(":")
     if labelled and not any(map(str.isdigit, label)):
         text = labelled
     # The first clause may be all description: `skinless, boneless chicken`.
@@ -69,9 +77,11 @@ def _name_words(words: list[str]) -> list[str]:
         elif word in PORTIONS:
             portion = word
         elif word not in DESCRIPTIONS and word not in _CONNECTIVES and not _is_measure(word):
+            if word == "from":  # leaves from 2 sprigs thyme
+                continue
             if word in REMARK_STARTS:
                 break
-            name.append(word.lstrip("-'"))
+            name.append(word)
     return _trimmed(name) or ([portion] if portion in ("clove", "cloves") else [])
 
 

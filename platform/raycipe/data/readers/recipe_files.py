@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from raycipe.data.readers.cleaning import clean_text
@@ -48,7 +49,7 @@ def recipe_records(location: Location, renamed: Mapping[str, str]) -> Iterator[R
         _check_fields(location, keys, names)
 
 
-def _values(location: Location, renamed: Mapping[str, str]) -> Iterator[tuple[str, Any, dict[str, str]]]:
+def _values(location: Location, renamed: Mapping[str, str]) -> Iterator[tuple[str, Any, dict[str, Any]]]:
     """Each value's place in the file, the value, and the fields that its place implies."""
     if suffix(location) in _TABLES:
         for line, row in table_rows(location, COLUMNS, ["directions"], renamed):
@@ -57,12 +58,14 @@ def _values(location: Location, renamed: Mapping[str, str]) -> Iterator[tuple[st
         for line, value in json_lines(location):
             yield f"line {line}", value, {}
     else:
-        records = json_records(
-            location, lambda key: "directions" in match_keys({key: None}, COLUMNS, renamed)
-        )
+        records = json_records(location, partial(_marks_recipe, renamed=renamed))
         for number, (keys, value) in enumerate(records, 1):
-            implied = {"split": key for key in keys if key in SPLIT_LABELS}
-            yield f"record {number}", value, implied | ({"id": keys[-1]} if keys and keys[-1] else {})
+            split = next((key for key in keys[:-1] if key in SPLIT_LABELS), None)
+            yield f"record {number}", value, {"split": split, "id": keys[-1] if keys else None}
+
+
+def _marks_recipe(key: str, renamed: Mapping[str, str]) -> bool:
+    return not match_keys({key: None}, COLUMNS, renamed).keys().isdisjoint(("directions", "ingredients"))
 
 
 def _check_fields(location: Location, keys: dict[str, None], renamed: Mapping[str, str]) -> None:

@@ -13,8 +13,8 @@ def _words(text: str) -> frozenset[str]:
 
 # A name often follows these, so a capital letter after them proves nothing.
 _ABBREVIATIONS = _words(
-    """tsp tsps tbsp tbsps tbs tbl tbls tblsp teasp oz ozs fl lb lbs pt pts qt qts gal ml kg gr pkg pkgs pkt
-    env doz sq lg lge med sm approx appx ca no st mr mrs dr mt jr vs e.g i.e u.s a.k.a"""
+    """tsp tsps tb tbsp tbsps tbs tbl tbls tblsp teasp oz ozs fl lb lbs pt pts qt qts gal ml kg gr pkg pkgs
+    pkt env doz sq lg lge med sm approx appx ca no st mr mrs dr mt jr vs e.g i.e u.s a.k.a"""
 )
 # These end a phrase, so a capital letter after them starts a sentence.
 _FINAL_ABBREVIATIONS = _words("min mins hr hrs sec secs deg temp etc in cm mm diam opt a.m p.m")
@@ -35,7 +35,7 @@ _ASIDE_OR_STOP = re.compile(
     )""",
     re.VERBOSE,
 )
-_LAST_WORD = re.compile(r"[A-Za-z][A-Za-z.]*$")
+_LAST_WORD = re.compile(r"[^\W\d](?:[^\W\d]|\.)*$")
 _NEXT_WORD = re.compile(r"""[("'“‘*]*+(\w*+)""")
 _TEMPERATURE = re.compile(r"(?:[°º˚]|deg\w*\.?|\d{3}) ?[FC]$")
 _NUMBERING = re.compile(
@@ -77,7 +77,7 @@ def _next_word(text: str, position: int) -> str:
 
 
 def without_numbering(step: str) -> str:
-    """Without a leading `1.`, `2)`, `Step 3:` or bullet. A bare number goes only before a usual first word."""
+    """Without a leading `1.`, `2)`, `Step 3:` or bullet. A bare number goes only before a usual opener."""
     if numbering := _NUMBERING.match(step):
         return step[numbering.end() :]
     number, _, rest = step.partition(" ")

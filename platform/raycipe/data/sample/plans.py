@@ -34,8 +34,8 @@ class Move:
 
     @cached_property
     def new_states(self) -> dict[str, str]:
-        words = self.makes.split()
-        return dict.fromkeys(words[1:], words[0])
+        state, _, roles = self.makes.partition(" ")
+        return dict.fromkeys(roles.split(), state)
 
     @cached_property
     def named_roles(self) -> tuple[str, ...]:

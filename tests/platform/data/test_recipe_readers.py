@@ -1,0 +1,250 @@
+import csv
+import gzip
+import io
+import json
+import logging
+import subprocess
+import sys
+from collections import Counter
+from itertools import islice
+
+import pytest
+
+from raycipe.data import limits
+from raycipe.data.options import ReadOptions
+from raycipe.data.readers.base import Adjusted, Unusable
+from raycipe.data.readers.recipes import open_recipes
+from raycipe.errors import UserError
+from raycipe.runtime.location import locate
+from raycipe_models.records import Procedure, Step
+from tests.support.real_data import real
+
+LINES = ["2 large eggs", "1 tbsp. butter, softened"]
+DIRECTIONS = ["1. Beat the eggs. Melt the butter.", "2. Fry gently."]
+STEPS = ["Beat the eggs.", "Melt the butter.", "Fry gently."]
+RECIPE = {"id": "a", "title": "Eggs", "ingredients": LINES, "directions": DIRECTIONS, "split": "Validation"}
+EXPECTED = Procedure("a", [Step(text) for text in STEPS], ["eggs", "butter"], "Eggs", "val")
+UNNAMED = {key: value for key, value in RECIPE.items() if key != "id"}
+
+
+def opened(path, **options):
+    return open_recipes(list(locate(path).files()), ReadOptions(**options))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(files, **options):
+        for name, content in files.items():
+            data = (content if isinstance(content, str) else json.dumps(content)).encode()
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_bytes(gzip.compress(data) if name.lower().endswith(".gz") else data)
+        return list(opened(tmp_path, **options).records)
+
+    return read
+
+
+def table(write_list, delimiter=","):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(
+        [
+            ["ID", "Name", "Ingredients", "Method", "Partition"],
+            ["a", "Eggs", *map(write_list, [LINES, DIRECTIONS]), "dev"],
+        ]
+    )
+    return text.getvalue()
+
+
+SHAPES = {
+    "array.json": [RECIPE],
+    "bom.JSON.GZ": "\ufeff" + json.dumps([RECIPE]),
+    "one.json": {"meta": {"method": "fry"}} | RECIPE,
+    "keyed.json": {"a": UNNAMED},
+    "wrapped.json": {"version": 1, "recipes": [RECIPE]},
+    "by_split.json": {"val": [{key: value for key, value in RECIPE.items() if key != "split"}]},
+    "lines.ndjson": RECIPE,
+    "objects.jsonl.gz": RECIPE | {"directions": [{"step": 1, "text": text} for text in DIRECTIONS]},
+    "sections.jsonl": RECIPE
+    | {"directions": [{"name": "All", "itemListElement": [{"text": t} for t in STEPS]}]},
+    "paragraph.jsonl": RECIPE | {"directions": " ".join(DIRECTIONS), "ingredients": ", ".join(LINES)},
+    "html.jsonl": RECIPE | {"ingredients": "<ul><li>2 eggs</li><li>butter</li></ul>"},
+    "json_cells.csv": table(json.dumps),
+    "python_cells.csv": table(repr, ";"),
+    "numpy_cells.csv": table(lambda texts: f"[{' '.join(map(repr, texts))}]"),
+    "r_cells.csv": table(lambda texts: f"c({json.dumps(texts)[1:-1]})"),
+    "line_cells.tsv": table("\r\n".join, "\t"),
+}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_every_shape_gives_the_same_recipe(read, name):
+    assert read({name: SHAPES[name]}) == [EXPECTED]
+
+
+def test_records_without_ids_are_numbered(read):
+    results = read({"r.json": "\n".join([json.dumps(UNNAMED)] * 2)})
+    assert [result.id for result in results] == ["r.json:1", "r.json:2"]
+
+
+def test_paragraphs_can_stay_whole(read):
+    [recipe] = read({"r.json": RECIPE}, split_sentences=False)
+    assert [step.sentence for step in recipe.steps] == ["Beat the eggs. Melt the butter.", "Fry gently."]
+
+
+def test_given_names_win_over_lines(read):
+    [recipe] = read({"r.json": RECIPE | {"NER": ["Fresh Eggs", "fresh eggs"]}})
+    assert recipe.ingredients == ["fresh eggs"]
+
+
+def test_unusable_and_adjusted_records_say_why_and_where(read, tmp_path):
+    changes = [
+        {"directions": None},
+        {"directions": ["Eat."]},
+        {"directions": [1, 2]},
+        {"ingredients": '["2 eggs", "but'},
+        {"title": ["Eggs"]},
+        {"directions": [*DIRECTIONS, "***"], "ingredients": None},
+    ]
+    *notes, recipe = read({"r.json": ["text", *(RECIPE | change for change in changes)]})
+    reasons = ["not_an_object", "no_steps", "too_few_steps", "wrong_type_of_directions"]
+    reasons += ["broken_list_of_ingredients", "wrong_type_of_title"]
+    where = f"{locate(tmp_path)}/r.json record"
+    assert notes[:-1] == [Unusable(reason, f"{where} {n}") for n, reason in enumerate(reasons, 1)]
+    assert notes[-1] == Adjusted("step_without_words", f"{where} 7")
+    assert (recipe.steps, recipe.ingredients) == (EXPECTED.steps, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("r.jsonl", {"Schritte": STEPS}), ("r.csv", f"Schritte\n{' '.join(STEPS)}\n")]
+)
+def test_unknown_columns_can_be_named(read, caplog, name, content):
+    with pytest.raises(UserError, match=r"no column for directions.*'Schritte'.*--column"):
+        read({name: content})
+    assert read({}, columns={"directions": "schritte"})[0].steps == EXPECTED.steps
+    assert "no column of ingredients" in caplog.text
+
+
+def test_hashed_splits_follow_the_shares_and_keep_copies_together(read):
+    recipes = [{"steps": [f"Bake for {n} minutes.", "Serve."]} for n in range(1000)]
+    copies = [{"title": "Copy", "steps": f"BAKE for {n}  minutes! Serve"} for n in range(1000)]
+    splits = [r.split for r in read({"a.json": recipes, "b.json": copies}, val_share=0.1, test_share=0.3)]
+    assert splits[:1000] == splits[1000:]
+    assert Counter(splits[:1000]) == pytest.approx({"train": 600, "val": 100, "test": 300}, abs=40)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"r.json": ""}, "r.json is empty"),
+        ({"r.json.gz": " \n"}, "r.json.gz is empty"),
+        ({"r.json": []}, "holds no recipes"),
+        ({"r.csv": "title,steps\n"}, "holds no recipes"),
+        ({"r.json": json.dumps([RECIPE] * 2)[:-30]}, "record 2 is truncated"),
+        ({"r.json": json.dumps({"a": RECIPE})[:-30]}, "record 1 is truncated"),
+        ({"r.json": "[{'steps': []}]"}, "record 1 is not valid JSON"),
+        ({"r.json": {"recipes": [{"ingredients": [], "how": []}]}}, "Found: 'ingredients', 'how'"),
+        ({"r.json": RECIPE | {"split": "holdout"}}, "record 1 has the unknown split 'holdout'"),
+        ({"r.json": RECIPE | {"ingredients": ["salt"] * 501}}, "501 ingredients, and the limit is 500"),
+        ({"r.txt": "Eggs"}, "recipe files end in"),
+        ({"det_ingrs.json": [{}]}, "needs its own layer1.json"),
+        ({"layer2.json": [{}]}, "lists images"),
+        ({"layer1.json": [RECIPE], "det_ingrs.json": [{"id": "a"}]}, "det_ingrs.json record 1 is not as"),
+    ],
+)
+def test_bad_files_name_the_cause(read, files, message):
+    with pytest.raises(UserError, match=message):
+        read(files)
+
+
+def test_shares_must_leave_training_data(read):
+    with pytest.raises(UserError, match="nothing to train on"):
+        read({"r.json": RECIPE}, val_share=0.5, test_share=0.5)
+
+
+def test_the_size_limit_is_on_a_record_and_not_on_a_file(read):
+    half = RECIPE | {"photo": "x" * (limits.MAX_RECORD_BYTES // 2)}
+    assert read({"r.json": [half] * 3}) == [EXPECTED] * 3
+    with pytest.raises(UserError, match="record 2 is longer than the limit"):
+        read({"r.json": [RECIPE, RECIPE | {"photo": half["photo"] * 3}]})
+
+
+def test_json_is_streamed(tmp_path):
+    (tmp_path / "r.json").write_text(json.dumps([RECIPE] * 2000)[:-30])
+    assert next(opened(tmp_path).records) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("procedure", "message"),
+    [
+        (Procedure("x", [Step("a")] * 1001), "x has 1,001 steps, and the limit is 1,000"),
+        (Procedure("x", [Step(), Step("a " * 2001)]), "x has 2,001 words in step 2"),
+        (Procedure("x", [Step("a" * 20_001)]), "x has 20,001 characters in step 1"),
+        (Procedure("x", [], ["a"] * 501), "x has 501 ingredients"),
+    ],
+)
+def test_limits(procedure, message):
+    limits.check_limits(Procedure("x", [Step("a " * 2000)] * 1000, ["a"] * 500))
+    with pytest.raises(UserError, match=message):
+        limits.check_limits(procedure)
+
+
+def layer(ids):
+    texts = {"ingredients": [{"text": t} for t in LINES], "instructions": [{"text": t} for t in DIRECTIONS]}
+    return [{"id": name, "title": name, "partition": "test"} | texts for name in ids]
+
+
+def detections(ids):
+    return [
+        {
+            "id": name,
+            "valid": [True, False],
+            "ingredients": [{"text": f"Cook 's {name} - mix"}, {"text": "raw"}],
+        }
+        for name in ids
+    ]
+
+
+@pytest.mark.parametrize("order", ["abcd", "dcba", "bxadc"])
+def test_recipe1m_joins_on_id_in_any_order(read, tmp_path, caplog, order):
+    caplog.set_level(logging.INFO)
+    files = {
+        "layers/layer1.json": layer("abcd"),
+        "layers/layer2+.json": [{}],
+        "det_ingrs.json.gz": detections(order),
+    }
+    results = [(r.id, r.ingredients, r.split, len(r.steps)) for r in read(files)]
+    assert results == [(name, [f"cook's {name}-mix"], "test", 2) for name in "abcd"]
+    assert opened(tmp_path).joins_names
+    assert "layer2+.json" in caplog.text
+
+
+def test_recipe1m_falls_back_to_raw_lines_and_says_so(read, caplog):
+    assert read({"layer1.json": layer("a")})[0].ingredients == ["eggs", "butter"]
+    assert "no det_ingrs.json" in caplog.text
+    note, first, second = read({"layer1.json": layer("ab"), "det_ingrs.json": detections("b")})
+    assert note.reason == "not_in_det_ingrs"
+    assert (first.ingredients, second.ingredients) == (["eggs", "butter"], ["cook's b-mix"])
+
+
+def test_real_recipe1m():
+    [recipe] = opened(real("recipe1m_sample")).records
+    assert (recipe.id, recipe.split, len(recipe.steps)) == ("000018c8a5", "train", 23)
+    assert len(recipe.ingredients) == 10 and "all-purpose flour" in recipe.ingredients
+
+
+def test_real_recipenlg():
+    source = opened(real("recipenlg_sample/RecipeNLG_dataset.csv"))
+    recipes = [result for result in source.records if isinstance(result, Procedure)]
+    assert len(recipes) >= 47 and not source.joins_names
+    assert recipes[0].ingredients[:3] == ["brown sugar", "milk", "vanilla"]
+
+
+def test_real_recipes_are_nearly_all_usable():
+    results = islice(opened(real("recipes/recipes-00.jsonl.gz")).records, 1000)
+    recipes = [result for result in results if isinstance(result, Procedure)]
+    assert len(recipes) > 950
+    assert recipes[0].ingredients[0] == "pound cake"
+
+
+def test_reading_imports_nothing_heavy():
+    code = "import sys, raycipe.data.readers.recipes; print({'torch', 'ray', 'nltk'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

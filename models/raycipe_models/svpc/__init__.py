@@ -1,0 +1,1 @@
+"""State-aware video procedural captioning (Nishimura et al., 2021)."""

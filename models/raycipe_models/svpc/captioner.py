@@ -1,0 +1,139 @@
+"""What SVPC and its baselines share as tasks: vocabulary, collation, the output head and the optimiser."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Self, TypeVar
+
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from raycipe_models.corpus import Corpus
+from raycipe_models.errors import UserError
+from raycipe_models.schedules import OptimConfig
+from raycipe_models.svpc.batch import CaptionBatch
+from raycipe_models.svpc.blocks import WordEmbedding
+from raycipe_models.svpc.collate import (
+    Steps,
+    collate_clips,
+    collate_labels,
+    collate_materials,
+    collate_sentences,
+    ingredient_orders,
+)
+from raycipe_models.svpc.config import CaptionAssets, CaptionerConfig
+from raycipe_models.svpc.encoders import MaterialEncoder
+from raycipe_models.svpc.layout import Layout
+from raycipe_models.svpc.optimizer import UncorrectedAdam, decay_groups
+from raycipe_models.svpc.output import Distribution, OutputHead
+from raycipe_models.svpc.presets import PRESETS
+from raycipe_models.svpc.simulator import Simulator
+from raycipe_models.svpc.speech import Listener, TranscriptReader
+from raycipe_models.svpc.words import EOS, PAD, caption_words, fill_tables, without_repeats
+from raycipe_models.task import Decoding, Generated, Task
+from raycipe_models.text.vocabulary import Vocabulary
+
+ConfigT = TypeVar("ConfigT", bound=CaptionerConfig)
+BatchT = TypeVar("BatchT", bound=CaptionBatch)
+
+SENTENCE_LOSS_SETTINGS = ("label_smoothing", "min_word_count", "max_words", "max_training_steps")
+
+
+class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
+    assets_type = CaptionAssets
+    presets = PRESETS
+    predicts = "caption"
+    can_beam_search = True
+
+    def __init__(self, config: ConfigT, assets: CaptionAssets, *, reads_ingredients: bool) -> None:
+        super().__init__(config, assets)
+        self.vocabulary = Vocabulary(assets.words)
+        self.verbs = Vocabulary(assets.verbs)
+        self.stream_widths = {name: assets.streams[name].width for name in config.streams}
+        words = len(self.vocabulary)
+        self.materials = MaterialEncoder(words, config) if reads_ingredients else None
+        self.head = OutputHead(words, config, copies=reads_ingredients)
+        self.transcripts = TranscriptReader(assets.words) if config.reads_transcripts else None
+        self.listener = Listener(words, config, materials=reads_ingredients) if self.transcripts else None
+
+    @classmethod
+    def create(cls, config: ConfigT, corpus: Corpus) -> Self:
+        assets = CaptionAssets(
+            streams={name: corpus.stream(name) for name in config.streams},
+            words=caption_words(corpus.counts, config.min_word_count),
+            verbs=cls.choose_verbs(config, corpus),
+        )
+        task = cls(config, assets)  # type: ignore[call-arg]
+        fill_tables([m.table for m in task.modules() if isinstance(m, WordEmbedding)], assets.words, corpus)
+        if assets.verbs:
+            fill_tables([m.actions for m in task.modules() if isinstance(m, Simulator)], assets.verbs, corpus)
+        return task
+
+    @classmethod
+    def choose_verbs(cls, config: ConfigT, corpus: Corpus) -> list[str]:
+        return []
+
+    @abstractmethod
+    def teacher_forced(self, batch: BatchT) -> Distribution:
+        """The next word's distribution after every input token."""
+
+    @abstractmethod
+    def write(self, batch: BatchT, beam: int) -> Tensor:
+        """`[steps, tokens]` ids."""
+
+    def _collate(self, records: pa.Table, training: bool, seed: int, *, feed_end: bool) -> CaptionBatch:
+        config = self.config
+        steps = Steps(records, config.max_training_steps if training else None)
+        names = materials = speech = labels = None
+        if self.materials is not None:
+            orders = ingredient_orders(records, config.shuffle_ingredients, seed)
+            lists = records["ingredients"].to_pylist()
+            names = [[own[index] for index in order] for own, order in zip(lists, orders, strict=True)]
+            materials = collate_materials(names, orders, self.vocabulary)
+            labels = collate_labels(steps, materials, self.verbs) if self.verbs else None
+        if self.transcripts is not None:
+            transcripts = steps.column("transcript").fill_null("").to_pylist()
+            speech = self.transcripts.collate(transcripts, steps.counts, names)
+        return CaptionBatch(
+            steps=Layout.of_lengths(steps.counts),
+            clips=collate_clips(steps, self.stream_widths, config.max_frames),
+            sentences=collate_sentences(
+                steps, self.vocabulary, materials, config.max_words, feed_end=feed_end
+            ),
+            materials=materials,
+            speech=speech,
+            labels=labels,
+        )
+
+    def _listen(self, batch: CaptionBatch) -> tuple[Tensor | None, Tensor | None]:
+        if self.listener is None:
+            return None, None
+        return self.listener(batch.speech, self.head.words.weight.dtype)
+
+    @torch.no_grad()
+    def validation_losses(self, batch: BatchT) -> dict[str, tuple[float, float]]:
+        targets = batch.sentences.targets
+        logs = self.teacher_forced(batch).logs.gather(1, targets[:, None])[targets != PAD]
+        return {"caption_nll": (-logs.sum().item(), float(len(logs)))}
+
+    @torch.no_grad()
+    def generate(self, batch: BatchT, decoding: Decoding) -> list[list[Generated]]:
+        if decoding.beam < 1:
+            raise UserError(f"the beam width must be at least 1, not {decoding.beam}")
+        captions: list[list[Generated]] = [[] for _ in range(len(batch.steps.mask))]
+        written = self.write(batch, decoding.beam).tolist() if batch.steps.size else []
+        known = self.vocabulary.words
+        for video, ids in zip(batch.steps.row.tolist(), written, strict=True):
+            extra = batch.materials.extra_words[video] if batch.materials else []
+            words = [
+                known[i] if i < len(known) else extra[i - len(known)] for i in ids if i not in (PAD, EOS)
+            ]
+            words = without_repeats(words) if self.config.collapse_repeats else words
+            captions[video].append(Generated(" ".join(words)))
+        return captions
+
+    def as_known(self, tokens: Sequence[str]) -> list[str]:
+        return [token.lower() for token in tokens]
+
+    def make_optimizer(self, optim: OptimConfig) -> torch.optim.Optimizer:
+        return UncorrectedAdam(decay_groups(self, optim.weight_decay), optim.lr)

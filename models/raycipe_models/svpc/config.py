@@ -1,0 +1,81 @@
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from raycipe_models.schedules import Schedule
+from raycipe_models.task import Assets, ModelConfig
+
+
+class CaptionerConfig(ModelConfig):
+    """What SVPC and its baselines have in common. The defaults are the paper's."""
+
+    streams: tuple[str, ...] = Field(default=("video",), min_length=1)
+    width: int = Field(default=768, ge=2)
+    heads: int = Field(default=12, ge=1)
+    layers: int = Field(default=2, ge=1)
+    word_width: int = Field(default=300, ge=2)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    label_smoothing: float = Field(default=0.1, ge=0, lt=1)
+    min_word_count: int = Field(default=4, ge=1)
+    max_words: int = Field(default=20, ge=1)
+    max_frames: int = Field(default=98, ge=1)
+    """Rows of one stream in one step. Longer clips are sampled evenly."""
+    max_training_steps: int = Field(default=12, ge=1)
+    """Training reads this many steps of a video. Generation reads them all."""
+    shuffle_ingredients: bool = False
+    collapse_repeats: bool = True
+    speech_mentions: bool = False
+    """Tell the model which ingredients and words each transcript has. Needs the `speech` stream."""
+
+    @field_validator("streams")
+    @classmethod
+    def _check_streams(cls, streams: tuple[str, ...]) -> tuple[str, ...]:
+        if "text" in streams:
+            raise ValueError(
+                "a captioner cannot read the 'text' stream, which encodes the very sentence to be written; "
+                "use 'video' or 'speech'"
+            )
+        if len(set(streams)) < len(streams):
+            raise ValueError("a stream is listed twice; name each once")
+        return streams
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        return self
+
+    @property
+    def reads_transcripts(self) -> bool:
+        return self.speech_mentions and "speech" in self.streams
+
+
+class SvpcConfig(CaptionerConfig):
+    variant: Literal["v", "vi", "viv", "vivt"] = "vivt"
+    action_dropout: float = Field(default=0.4, ge=0, lt=1)
+    """In the action selector. Off, like all dropout, when `dropout` is 0."""
+    lambda_: float = Field(default=0.5, ge=0, alias="lambda")
+    """The weight of the re-simulator's losses."""
+    lambda_schedule: Schedule = Schedule()
+    temperature: float = Field(default=0.5, gt=0)
+    """Of the Gumbel softmax that samples the re-simulator's words."""
+    temperature_schedule: Schedule = Schedule()
+
+    @model_validator(mode="after")
+    def _check_temperature(self) -> Self:
+        if self.temperature_schedule.shape != "constant" and self.temperature_schedule.initial == 0:
+            raise ValueError(
+                "the Gumbel softmax divides by the temperature, so its schedule cannot start at 0; "
+                "set temperature_schedule.initial, to 1 for example"
+            )
+        return self
+
+    @property
+    def simulates(self) -> bool:
+        return self.variant in ("viv", "vivt")
+
+
+class CaptionAssets(Assets):
+    words: list[str]
+    verbs: list[str] = Field(default_factory=list)
+    """The simulator's actions; empty for a model without one."""

@@ -1,0 +1,93 @@
+"""Materials, clips and the sequence of steps, as vectors."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from raycipe_models.svpc.batch import Clips, Materials
+from raycipe_models.svpc.blocks import (
+    Attention,
+    Projection,
+    Residual,
+    WordEmbedding,
+    position_table,
+    with_positions,
+)
+from raycipe_models.svpc.config import CaptionerConfig
+from raycipe_models.svpc.layout import Layout
+from raycipe_models.svpc.words import VID
+
+
+class MaterialEncoder(WordEmbedding):
+    def encode(self, materials: Materials) -> Tensor:
+        """Raw states, `[videos, materials, width]`, zero on padding."""
+        means = materials.words.mean(self(materials.word_ids))
+        return materials.layout.pad(with_positions(means, materials.layout))
+
+
+class FeatureProjection(nn.ModuleList):
+    """One projection a stream."""
+
+    def __init__(self, widths: Sequence[int], config: CaptionerConfig) -> None:
+        super().__init__(Projection(width, config) for width in widths)
+
+    def forward(self, clips: Clips) -> Tensor:
+        projected = [project(rows) for project, rows in zip(self, clips.features, strict=True)]
+        return torch.cat(projected).index_select(0, clips.order)
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, config: CaptionerConfig) -> None:
+        super().__init__()
+        self.attention = Attention(config)
+        self.attended = Residual(config)
+        self.hidden = nn.Linear(config.width, config.width)
+        self.output = Residual(config)
+
+    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+        return self._finish(x, self.attention(x, layout, self.attention.keys(x, layout)))
+
+    def first_column(self, x: Tensor, layout: Layout) -> Tensor:
+        """The output at the start of each row, without computing the rest."""
+        padded = layout.pad(x)
+        first = padded[:, 0]
+        return self._finish(first, self.attention.pool(first, padded, layout.mask))
+
+    def _finish(self, x: Tensor, attended: Tensor) -> Tensor:
+        x = self.attended(x, attended)
+        return self.output(x, functional.gelu(self.hidden(x)))
+
+
+class ClipEncoder(nn.Module):
+    """One vector a step, from its own frames."""
+
+    def __init__(self, widths: Sequence[int], config: CaptionerConfig) -> None:
+        super().__init__()
+        self.positions = config.max_frames + 2
+        self.features = FeatureProjection(widths, config)
+        self.kinds = nn.Embedding(VID + len(widths), config.width)
+        self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.layers - 1))
+        self.last = EncoderLayer(config)
+
+    def forward(self, clips: Clips) -> Tensor:
+        x = self.features(clips) + self.kinds(clips.kinds)
+        x = x + position_table(self.positions, x.shape[1], x.device)[clips.positions]
+        for layer in self.layers:
+            x = layer(x, clips.layout)
+        return self.last.first_column(x, clips.layout)
+
+
+class StepEncoder(nn.Module):
+    """Lets every step of a video see the others, earlier and later."""
+
+    def __init__(self, config: CaptionerConfig) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.layers))
+
+    def forward(self, clips: Tensor, steps: Layout) -> Tensor:
+        x = with_positions(clips, steps)
+        for layer in self.layers:
+            x = layer(x, steps)
+        return x

@@ -45,13 +45,7 @@ class Counts(BaseModel):
 
 
 _NOT_VERBS = frozenset(
-    "a about after again all also alternatively an and any are as at be before both but by do during each "
-    "either finally first for from have here how however i if immediately in into is it its just last "
-    "lastly later meanwhile more my next no not note now of off on once one only optional or other "
-    "otherwise over per second since so some that the then there these they this those to together two "
-    "under until up very we what when where which while will with within without you your "
-    "carefully evenly generously gently gradually lightly liberally loosely quickly slowly thinly "
-    "thoroughly finely coarsely using working starting".split()  # noqa: SIM905
+    ["a", "about", "after", "again", "all", "also", "alternatively", "an", "and", "any", "are", "as", "at", "be", "before", "both", "but", "by", "do", "during", "each", "either", "finally", "first", "for", "from", "have", "here", "how", "however", "i", "if", "immediately", "in", "into", "is", "it", "its", "just", "last", "lastly", "later", "meanwhile", "more", "my", "next", "no", "not", "note", "now", "of", "off", "on", "once", "one", "only", "optional", "or", "other", "otherwise", "over", "per", "second", "since", "so", "some", "that", "the", "then", "there", "these", "they", "this", "those", "to", "together", "two", "under", "until", "up", "very", "we", "what", "when", "where", "which", "while", "will", "with", "within", "without", "you", "your", "carefully", "evenly", "generously", "gently", "gradually", "lightly", "liberally", "loosely", "quickly", "slowly", "thinly", "thoroughly", "finely", "coarsely", "using", "working", "starting"]
 )
 
 

@@ -135,5 +135,17 @@ def stream_rows(records: pa.Table, stream: str) -> tuple[np.ndarray, np.ndarray]
     return rows.reshape(-1, width), sizes // (4 * width)
 
 
+def step_means(records: pa.Table, stream: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each step's mean row as `[steps, width]`, and which steps have one. The caller must mask the others."""
+    rows, counts = stream_rows(records, stream)
+    present = counts > 0
+    means = np.zeros((len(counts), rows.shape[1]), np.float32)
+    if len(rows) == present.sum():
+        means[present] = rows
+    else:
+        means[present] = np.add.reduceat(rows, (counts.cumsum() - counts)[present]) / counts[present, None]
+    return means, present
+
+
 def _width(records: pa.Table, stream: str) -> int:
     return int(records.schema.field(STREAM_PREFIX + stream).metadata[b"width"])

@@ -32,6 +32,8 @@ class Schedule(Settings):
 
     shape: Literal["constant", "linear", "cosine", "cyclical"] = "constant"
     initial: float = Field(default=0.0, ge=0)
+    floor: float = Field(default=0.0, ge=0)
+    """The value never falls below this, unless the final value does."""
     start: float = Field(default=0.0, ge=0)
     start_unit: Unit = "epochs"
     length: float = Field(default=1.0, gt=0)
@@ -45,7 +47,7 @@ class Schedule(Settings):
         progress = min(1.0, 2 * (progress % 1) if self.shape == "cyclical" else progress)
         if self.shape == "cosine":
             progress = (1 - math.cos(math.pi * progress)) / 2
-        return self.initial + (final - self.initial) * progress
+        return max(min(self.floor, final), self.initial + (final - self.initial) * progress)
 
     def settles_at(self, clock: Clock) -> int:
         """The first step at which the final value is reached."""

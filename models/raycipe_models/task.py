@@ -33,7 +33,7 @@ class Batch:
 
     def to(self, device: torch.device) -> Self:
         moved: dict[str, Any] = {
-            name: value.to(device, non_blocking=True)
+            name: value.to(device, non_blocking=True) if isinstance(value, Tensor) else value.to(device)
             for name, value in vars(self).items()
             if isinstance(value, Tensor | Batch)
         }
@@ -55,6 +55,8 @@ class Decoding:
     """Candidates to draw besides the single prediction, for tasks with `can_sample`."""
     beam: int = 1
     seed: int = 0
+    allow_unknown: bool = True
+    """Whether a task whose paper lets it write its unknown-word token may do so."""
 
 
 @dataclass(frozen=True)
@@ -82,10 +84,12 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     config_type: ClassVar[type[ModelConfig]]
     assets_type: ClassVar[type[Assets]]
     presets: ClassVar[Mapping[str, Mapping[str, Any]]]
-    """`paper`, `small` and `tiny`, each a partial run config with `model`, `optim`, `train`, `validation`."""
+    """`paper`, `small`, `tiny` and, if `small` does not suit the sample, `demo`: partial run configs."""
     predicts: ClassVar[Literal["next_step", "caption"]]
     can_sample: ClassVar[bool] = False
     can_beam_search: ClassVar[bool] = False
+    validation_loss_names: ClassVar[tuple[str, ...]] = ()
+    """The keys of `validation_losses`."""
     loss_settings: ClassVar[tuple[str, ...]] = ()
     """Config keys that change what the training losses measure, so that losses cannot compare runs."""
 
@@ -137,6 +141,10 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     def as_known(self, tokens: Sequence[str]) -> list[str]:
         """A reference sentence as this model's vocabulary would write it."""
         return list(tokens)
+
+    def unknown_ingredients(self, names: Sequence[str]) -> list[str]:
+        """Those that the model would ignore."""
+        return []
 
     def make_optimizer(self, optim: OptimConfig) -> torch.optim.Optimizer:
         """The loop sets each group's `lr` before every update."""

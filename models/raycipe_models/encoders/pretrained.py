@@ -17,6 +17,7 @@ class PretrainedEncoder(SentenceEncoder):
 
     def __init__(self, name: str, revision: str | None = None, device: str = "cpu") -> None:
         import transformers
+        from huggingface_hub import hf_hub_download
 
         transformers.utils.logging.set_verbosity_error()
         transformers.utils.logging.disable_progress_bar()
@@ -24,6 +25,9 @@ class PretrainedEncoder(SentenceEncoder):
         if folder.is_dir():
             name, revision = str(folder.resolve()), None
         try:
+            if not folder.is_dir():
+                # The cache keeps a file under its commit, which pins a moving name such as `main`.
+                revision = Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
             model = transformers.AutoModel.from_pretrained(name, revision=revision, dtype=torch.float32)
         except (OSError, ValueError) as error:
@@ -36,7 +40,7 @@ class PretrainedEncoder(SentenceEncoder):
         self.max_tokens = min(MAX_TOKENS, self.tokenizer.model_max_length)
         self.info = EncoderInfo(
             name=name,
-            revision=_weights_digest(model) if folder.is_dir() else model.config._commit_hash,
+            revision=revision or _weights_digest(model),
             preprocessing={"pooling": "mean", "normalize": True, "max_tokens": self.max_tokens},
         )
 

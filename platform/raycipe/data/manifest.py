@@ -33,6 +33,11 @@ class Tally(BaseModel):
             self.counts[reason] = self.counts.get(reason, 0) + count
             self.examples[reason] = (self.examples.get(reason, []) + other.examples[reason])[:EXAMPLES_KEPT]
 
+    def describe(self) -> str:
+        return "; ".join(
+            f"{count} {reason} (such as {self.examples[reason][0]})" for reason, count in self.counts.items()
+        )
+
 
 class CountsDocument(Counts, Document):
     """Apart from the manifest because it is large."""

@@ -1,8 +1,9 @@
 """JSON documents in the store. Each carries the version of its format."""
 
+import hashlib
 import json
 from datetime import UTC, datetime
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,6 +13,11 @@ from raycipe.runtime.location import Location
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def digest(value: Any) -> str:
+    """A fingerprint of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 class Document(BaseModel):

@@ -96,7 +96,10 @@ class S3Location(Location):
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with self._s3("read") as s3, closing(s3.get_object(Bucket=self._bucket, Key=self._key)["Body"]) as body:
+        with (
+            self._s3("read") as s3,
+            closing(s3.get_object(Bucket=self._bucket, Key=self._key)["Body"]) as body,
+        ):
             yield body
 
     @contextmanager

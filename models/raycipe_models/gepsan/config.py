@@ -1,0 +1,107 @@
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from raycipe_models.schedules import Schedule
+from raycipe_models.task import ModelConfig
+
+
+class GepsanConfig(ModelConfig):
+    """The defaults are the paper's pretraining settings."""
+
+    streams: tuple[str, ...] = Field(default=("text",), min_length=1, max_length=1)
+
+    width: int = Field(default=512, ge=1)
+    heads: int = Field(default=8, ge=1)
+    layers: int = Field(default=6, ge=1)
+    feedforward: int = Field(default=1024, ge=1)
+    latent: int = Field(default=1024, ge=1)
+    mlp_layers: int = Field(default=5, ge=2)
+    word_width: int = Field(default=256, ge=1)
+    decoder_width: int = Field(default=512, ge=1)
+    decoder_layers: int = Field(default=3, ge=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    norm_momentum: float = Field(default=0.01, gt=0, le=1)
+
+    alpha: float = Field(default=3.0, ge=0)
+    beta: float = Field(default=0.2, ge=0)
+    gamma: float = Field(default=1.0, ge=0)
+    pred_weight: float = Field(default=1.0, ge=0)
+    beta_schedule: Schedule = Schedule()
+
+    min_word_count: int = Field(default=10, ge=1)
+    max_words: int = Field(default=30_167, ge=1)
+    min_ingredient_count: int = Field(default=10, ge=1)
+    max_ingredients: int = Field(default=3_769, ge=1)
+    max_target_tokens: int = Field(default=100, ge=2)
+    max_generated_words: int = Field(default=34, ge=1)
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width {self.width} must be a multiple of heads {self.heads}")
+        return self
+
+
+def _ramp(start_epochs: float, length: float, unit: str) -> dict[str, Any]:
+    return {"shape": "linear", "floor": 1e-5, "start": start_epochs, "length": length, "length_unit": unit}
+
+
+_TINY = {
+    "width": 32,
+    "heads": 2,
+    "layers": 1,
+    "feedforward": 64,
+    "latent": 8,
+    "mlp_layers": 2,
+    "word_width": 32,
+    "decoder_width": 64,
+    "decoder_layers": 1,
+    "norm_momentum": 0.2,
+    "min_word_count": 1,
+    "min_ingredient_count": 1,
+    "beta_schedule": _ramp(0, 1, "epochs"),
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {
+        "model": {"beta_schedule": _ramp(1, 100_000, "steps")},
+        "optim": {"lr": 1e-4},
+        "train": {"batch_size": 50, "epochs": 50},
+        "validation": {"metric": "prior_nll"},
+    },
+    "small": {
+        "model": {
+            "width": 192,
+            "heads": 4,
+            "layers": 2,
+            "feedforward": 384,
+            "latent": 64,
+            "mlp_layers": 3,
+            "word_width": 128,
+            "decoder_width": 256,
+            "decoder_layers": 1,
+            "norm_momentum": 0.1,
+            "min_ingredient_count": 5,
+            "beta": 0.1,
+            "beta_schedule": _ramp(0.5, 0.4, "run"),
+        },
+        "optim": {"lr": 2e-3, "warmup": 0.03, "warmup_unit": "run", "decay": "linear", "clip_norm": 1.0},
+        "train": {"batch_size": 32, "epochs": 6},
+        "validation": {"metric": "prior_nll"},
+    },
+    "demo": {
+        "model": _TINY
+        | {"width": 64, "layers": 2, "feedforward": 128, "latent": 16, "mlp_layers": 3, "decoder_width": 96}
+        | {"dropout": 0.0, "beta": 0.1, "beta_schedule": _ramp(0, 0.5, "run")},
+        "optim": {"lr": 6e-3, "warmup": 1, "decay": "linear", "clip_norm": 1.0},
+        "train": {"batch_size": 16, "epochs": 24},
+        "validation": {"metric": "prior_nll", "every_steps": 120},
+    },
+    "tiny": {
+        "model": _TINY,
+        "optim": {"lr": 1e-2, "warmup": 3, "warmup_unit": "steps", "clip_norm": 1.0},
+        "train": {"batch_size": 16, "epochs": 3},
+        "validation": {"metric": "prior_nll"},
+    },
+}

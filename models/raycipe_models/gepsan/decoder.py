@@ -1,0 +1,59 @@
+"""The LSTM that writes a sentence from one vector."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from raycipe_models.cross_entropy import summed_cross_entropy
+from raycipe_models.gepsan.batch import END, PAD, SEGMENT, START, UNKNOWN, Sentences
+
+
+class SentenceDecoder(nn.Module):
+    def __init__(self, vector_width: int, words: int, word_width: int, width: int, layers: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(words, word_width)
+        self.condition = nn.Linear(vector_width, word_width)
+        self.lstm = nn.LSTM(word_width, width, layers)
+        self.output = nn.Linear(width, words)
+
+    def cross_entropies(self, vectors: Sequence[Tensor], sentences: Sentences) -> list[Tensor]:
+        """The summed loss of the same sentences under each `[sentences, width]` conditioning, in one pass.
+
+        Dense segments take the fused LSTM kernel, which a packed sequence does not on a CPU.
+        """
+        ways = len(vectors)
+        first = self.condition(torch.stack(list(vectors), dim=1))[None]
+        outputs, state = [], None
+        for index, rows in enumerate(sentences.alive):
+            start = index * SEGMENT
+            words = self.embedding(sentences.inputs[max(0, start - 1) : start + SEGMENT - 1, :rows])
+            inputs = words[:, :, None].expand(-1, -1, ways, -1)
+            if state is None:
+                inputs = torch.cat([first.to(inputs.dtype), inputs])
+            else:
+                state = tuple(part[:, : rows * ways].contiguous() for part in state)
+            output, state = self.lstm(inputs.flatten(1, 2), state)
+            outputs.append(output.reshape(-1, ways, output.shape[-1]))
+        hidden = torch.cat(outputs).index_select(0, sentences.real)
+        return [summed_cross_entropy(way, self.output, sentences.targets) for way in hidden.unbind(1)]
+
+    def greedy(self, vectors: Tensor, max_words: int, allow_unknown: bool = True) -> list[list[int]]:
+        """Word ids for each vector. A row leaves the batch when it ends."""
+        written = torch.full((len(vectors), max_words), PAD, device=vectors.device)
+        rows = torch.arange(len(vectors), device=vectors.device)
+        _, state = self.lstm(self.condition(vectors)[None])
+        # A trained decoder always opens with <start>, so that position is not scored.
+        last = torch.full_like(rows, START)
+        for position in range(max_words):
+            output, state = self.lstm(self.embedding(last)[None], state)
+            logits = self.output(output[0])
+            if not allow_unknown:
+                logits[:, UNKNOWN] = -torch.inf
+            last = logits.argmax(-1)
+            going = (last != END).nonzero()[:, 0]
+            if len(going) == 0:
+                break
+            rows, last, state = rows[going], last[going], tuple(part[:, going] for part in state)
+            written[rows, position] = last
+        return [[word for word in row if word not in (PAD, START)] for row in written.tolist()]

@@ -1,0 +1,85 @@
+"""Removing what nothing needs. Versions, finished datasets, and all that lets a run go on are never touched."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from raycipe.data.manifest import MANIFEST, Manifest
+from raycipe.errors import UserError
+from raycipe.registry.registry import Registry
+from raycipe.runtime.location import Location
+from raycipe.runtime.store import Store, StoreLike, open_store
+from raycipe.training.checkpoints import Checkpoints
+from raycipe.training.run import Run
+
+MIN_PAYLOAD_AGE_HOURS = 1
+"""Files without a version may belong to a registration that is still going on."""
+
+
+@dataclass(frozen=True)
+class Leftover:
+    path: str
+    reason: str
+    bytes: int
+
+
+def clean(store: StoreLike = None, *, dry_run: bool = False, older_than_hours: float = 24) -> list[Leftover]:
+    if not older_than_hours >= 0:
+        raise UserError(f"--older-than must be 0 or more hours, not {older_than_hours}")
+    store = open_store(store)
+    searches = (
+        (_unclaimed_payloads(store), max(older_than_hours, MIN_PAYLOAD_AGE_HOURS)),
+        (_spare_checkpoints(store), older_than_hours),
+        (_unfinished_preparations(store), older_than_hours),
+    )
+    leftovers = []
+    for places, hours in searches:
+        for place, reason in places:
+            files = list(place.files())
+            if files and time.time() - max(file.modified for file in files) >= 3600 * hours:
+                leftovers.append(
+                    Leftover(place.relative_to(store.root), reason, sum(file.size for file in files))
+                )
+                if not dry_run:
+                    place.delete()
+    return leftovers
+
+
+def _unclaimed_payloads(store: Store) -> Iterator[tuple[Location, str]]:
+    for name in store.names("model"):
+        folder = store.folder("model", name) / "files"
+        payloads = folder.children()
+        needed = {version.payload for version in Registry(store).versions(name)}
+        yield from (
+            (folder / payload, "belongs to no version") for payload in payloads if payload not in needed
+        )
+
+
+def _spare_checkpoints(store: Store) -> Iterator[tuple[Location, str]]:
+    for run in Run.all(store):
+        checkpoints, status = Checkpoints(run), run.status()
+        latest = checkpoints.latest()
+        if latest is None or status is None or status.state == "running":
+            continue
+        best = latest.ranked(run.record().config["validation"]["metric"])[:1]
+        needed = {latest.name, *(validation.checkpoint for validation in best)}
+        for name in checkpoints.names():
+            if name not in needed:
+                yield run.root / "checkpoints" / name, "neither the last nor the best checkpoint"
+        yield run.root / "ray", "Ray Train's scratch files"
+
+
+def _unfinished_preparations(store: Store) -> Iterator[tuple[Location, str]]:
+    for name in store.names("dataset"):
+        root = store.folder("dataset", name)
+        finished = (
+            Manifest.read(root / MANIFEST).counts_path.partition("/")[0]
+            if (root / MANIFEST).is_file()
+            else None
+        )
+        for work in root.children():
+            if work.startswith("shards-"):
+                yield (
+                    root / work / "staging" if work == finished else root / work,
+                    "an unfinished preparation",
+                )

@@ -1,0 +1,105 @@
+import argparse
+
+from raycipe.cli.output import Output
+from raycipe.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, switch = parser.add_argument, argparse.BooleanOptionalAction
+    add(
+        "--source",
+        dest="sources",
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="SRC",
+        help="files, folders or S3 prefixes; or sample, or sample:COUNT, for synthetic recipes",
+    )
+    add("--name", help="default: from the source and its fingerprint")
+    add(
+        "--encoder",
+        metavar="NAME",
+        help="a Hugging Face name, a folder or hashing (default: all-MiniLM-L6-v2)",
+    )
+    add("--limit", metavar="N", help="keep the first N usable records")
+    add(
+        "--column",
+        action="append",
+        default=[],
+        metavar="NAME=HEADER",
+        help="name a column that is not recognised",
+    )
+    add("--val-share", metavar="F", help="of records that come without a split (default 0.05)")
+    add("--test-share", metavar="F", help="likewise (default 0.05)")
+    add("--shard-size", metavar="N", help="records a shard (default 512)")
+    add("--workers", metavar="N", help="encoding actors (default: one a GPU, else one a core); 0 uses no Ray")
+
+    add = parser.add_argument_group("written recipes").add_argument
+    add(
+        "--split-sentences",
+        action=switch,
+        help="make a step of each sentence (default: yes, except for Recipe1M+)",
+    )
+    add("--join-names", action=switch, help="write olive oil as olive_oil (default: only for Recipe1M+)")
+    add("--min-steps", metavar="N", help="drop and count shorter recipes (default 2)")
+
+    add = parser.add_argument_group("videos").add_argument
+    add("--speech", metavar="SRC", help="transcripts, which become the speech stream")
+    add("--features", metavar="SRC", help="feature files, which become the video stream")
+    add("--feature-rows", choices=["step", "frame"], help="what one row of a feature file describes")
+    add("--feature-fps", metavar="F", help="rows a second in per-frame features")
+    add("--durations", metavar="FILE", help="YouCook2's table of video, duration and frames")
+    add(
+        "--skip-missing-features",
+        action="store_true",
+        default=None,
+        help="drop and count such videos instead of stopping",
+    )
+    add(
+        "--shuffle-features",
+        action="store_true",
+        default=None,
+        help="make a control: give features and speech to the wrong steps",
+    )
+
+
+def run(args: argparse.Namespace) -> Output:
+    from raycipe.data.options import PrepareConfig
+    from raycipe.data.prepare import prepare
+    from raycipe.runtime.configs import validated
+    from raycipe_models.records import SPLITS
+
+    if not all("=" in pair for pair in args.column):
+        raise UserError("--column takes NAME=HEADER, such as --column directions=Method")
+    values = {
+        key: value
+        for key, value in vars(args).items()
+        if key in PrepareConfig.model_fields and value is not None
+    }
+    values["columns"] = dict(pair.split("=", 1) for pair in args.column)
+    dataset = prepare(validated(PrepareConfig, values), args.store)
+    manifest = dataset.manifest
+    splits = {split: dataset.size(split) for split in SPLITS}
+    widths = {name: stream.width for name, stream in manifest.streams.items()}
+    data = {
+        "dataset": dataset.name,
+        "uri": str(dataset.root),
+        "procedures": sum(splits.values()),
+        "steps": sum(shard.steps for shard in manifest.shards),
+        "splits": splits,
+        "streams": widths,
+        "dropped": manifest.dropped.counts,
+        "dropped_examples": manifest.dropped.examples,
+        "adjusted": manifest.adjusted.counts,
+        "adjusted_examples": manifest.adjusted.examples,
+        "fingerprint": manifest.fingerprint,
+        "synthetic": manifest.synthetic,
+    }
+    lines = [
+        f"Dataset {dataset.name}{' (synthetic)' * manifest.synthetic}: {data['procedures']:,} records, {data['steps']:,} steps",
+        "Splits: " + ", ".join(f"{split} {size:,}" for split, size in splits.items()),
+        "Streams: " + ", ".join(f"{name} ({width} wide)" for name, width in widths.items()),
+        f"Dropped: {manifest.dropped.describe() or 'nothing'}",
+        f"Adjusted: {manifest.adjusted.describe() or 'nothing'}",
+    ]
+    return Output(data, "\n".join(lines))

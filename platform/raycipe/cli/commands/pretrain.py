@@ -1,0 +1,37 @@
+import argparse
+
+from raycipe.cli.output import Output
+from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_training_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> Output:
+    from raycipe.data.sample.generator import SAMPLE_PROMPT
+    from raycipe.registry.model import load
+    from raycipe.training.config import RunConfig
+    from raycipe.training.train import pretrain
+
+    config = RunConfig.load(args.config, overrides_of(args))
+    result = pretrain(config, args.store)
+    if config.model.streams != ("text",):
+        return report(
+            result,
+            [
+                "Next:",
+                "  " + next_command(args, "evaluate", "--model", result.model, "--data", result.dataset),
+            ],
+        )
+    ingredients, steps = SAMPLE_PROMPT.ingredients, SAMPLE_PROMPT.steps
+    closing = []
+    if result.synthetic and not args.json:
+        candidates = dict.fromkeys(load(result.model, args.store).predict(ingredients, steps))
+        closing += [
+            f'With {", ".join(ingredients)}, after "{" ".join(steps)}", this model of synthetic recipes proposes:'
+        ]
+        closing += [*(f"  {candidate}" for candidate in candidates), ""]
+    flags = ["--model", result.model, "--ingredients", ", ".join(ingredients)]
+    flags += [word for step in steps for word in ("--step", step)]
+    return report(result, [*closing, "Try next:", "  " + next_command(args, "predict", *flags, "-k", "5")])

@@ -1,0 +1,98 @@
+"""The flags and the report that all training commands share."""
+
+import argparse
+import dataclasses
+import shlex
+from typing import TYPE_CHECKING, Any
+
+from raycipe.cli.output import Output
+
+if TYPE_CHECKING:
+    from raycipe.training.outcome import RunResult
+
+# Flag: the config key that it sets, its value's name, and its help.
+_FLAGS = {
+    "--data": (
+        "data.source",
+        "DATA",
+        "a prepared dataset's name or URI, or raw files (default: the synthetic sample)",
+    ),
+    "--limit": (
+        "data.limit",
+        "N",
+        "use the first N records of raw files, or N training records of a dataset",
+    ),
+    "--encoder": (
+        "data.encoder",
+        "NAME",
+        "the sentence encoder for raw files: a Hugging Face name, a folder or hashing",
+    ),
+    "--verbs": (
+        "data.verbs",
+        "FILE",
+        "a verb list (default: the data's own, else the words that open steps)",
+    ),
+    "--name": ("name", "NAME", "the same name resumes (default: a fresh one)"),
+    "--register": ("register", "NAME", "the name to register the best checkpoint under"),
+    "--preset": ("preset", "PRESET", "tiny, small or paper (default: small)"),
+    "--workers": (
+        "cluster.workers",
+        "N",
+        "training workers (default 1); 0 trains in this process, without Ray",
+    ),
+    "--gpus-per-worker": (
+        "cluster.gpus_per_worker",
+        "F",
+        "0 to 1 (default: 1 if the cluster has or can get GPUs)",
+    ),
+    "--max-steps": ("train.max_steps", "N", "stop early; no schedule changes"),
+    "--val-limit": ("validation.limit", "N", "validate on at most N records (default 10,000)"),
+    "--seed": ("seed", "N", "default 0"),
+    "--mlflow": ("mlflow", "URI", "mirror settings and metrics to this MLflow tracking URI"),
+}
+_NO_VALUE = ("null", "none")
+
+
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="a YAML file, which flags override")
+    for flag, (key, value, purpose) in _FLAGS.items():
+        parser.add_argument(flag, dest=key, metavar=value, help=purpose)
+    parser.set_defaults(overrides={})
+    parser.epilog = (
+        "Any config key can be set by its dotted name, such as --model.alpha 1 or --train.epochs 3."
+    )
+
+
+def overrides_of(args: argparse.Namespace) -> dict[str, Any]:
+    """Values stay text: the config knows each key's type."""
+    flags = {key: value for key, _, _ in _FLAGS.values() if (value := getattr(args, key)) is not None}
+    return flags | {
+        key: None if value.lower() in _NO_VALUE else value for key, value in args.overrides.items()
+    }
+
+
+def next_command(args: argparse.Namespace, *words: str) -> str:
+    return shlex.join(["raycipe", *words, *(["--store", args.store] if args.store else [])])
+
+
+def report(result: "RunResult", closing: list[str]) -> Output:
+    from tabulate import tabulate
+
+    ending = {"paused": "paused", "stopped_early": "stopped early"}.get(result.state, "finished")
+    lines = [
+        f"Run {result.run} {ending} at step {result.step}. Its best checkpoint, of step {result.best_step}, is {result.model}."
+    ]
+    if result.metrics:
+        names = [n for n in result.metrics if n.endswith("_nll") or n.removeprefix("oracle_") in _SHOWN]
+        rows = {result.model: result.metrics} | {
+            f"floor: {name}": floor for name, floor in result.floors.items()
+        }
+        table = [[label, *(metrics.get(name) for name in names)] for label, metrics in rows.items()]
+        title = f"Validation on {result.dataset}" + " (synthetic data)" * result.synthetic
+        lines += ["", f"{title}:", tabulate(table, ["", *names], floatfmt=".2f")]
+        if any(name.startswith("oracle_") for name in names):
+            lines.append("An oracle_ score picks the best candidate by reading the answer.")
+    return Output(dataclasses.asdict(result), "\n".join([*lines, "", *closing]))
+
+
+_SHOWN = ("bleu1", "bleu4", "meteor", "cider", "rouge_l", "ing", "verb", "ingredient_f1")

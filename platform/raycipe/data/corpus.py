@@ -1,0 +1,40 @@
+"""What a new model is told about a dataset."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+import numpy as np
+
+from raycipe.data.dataset import Dataset
+from raycipe.data.readers.word_files import read_word_vectors
+from raycipe.runtime.location import locate
+from raycipe_models.corpus import Corpus
+from raycipe_models.encoders.loading import reload_encoder
+
+GLOVE_SPREAD = 0.4
+
+
+def corpus_of(dataset: Dataset, verbs: Sequence[str] = (), word_vectors: str | None = None) -> Corpus:
+    """Word vectors come from a GloVe text file if one is given, else from the dataset's sentence encoder."""
+    manifest = dataset.manifest
+    info = manifest.streams["text"].encoder
+    assert info is not None
+    encoder = cache(partial(reload_encoder, info))
+
+    def from_encoder(words: Sequence[str], width: int) -> np.ndarray:
+        vectors = encoder().encode(words)
+        if len(vectors) < 2:
+            return np.full((len(words), width), np.nan, np.float32)
+        # Sentence vectors of single words share one large component, and are shorter than GloVe's.
+        vectors -= vectors.mean(0)
+        vectors = vectors @ _rotation(vectors.shape[1], width)
+        return (vectors * GLOVE_SPREAD / (vectors.std() or 1)).astype(np.float32)
+
+    vectors = partial(read_word_vectors, locate(word_vectors)) if word_vectors else from_encoder
+    return Corpus(dataset.counts(), manifest.streams, verbs or manifest.verbs, vectors)
+
+
+def _rotation(rows: int, columns: int) -> np.ndarray:
+    """A fixed orthogonal map to another width, which keeps angles about as they were."""
+    size = max(rows, columns)
+    return np.linalg.qr(np.random.default_rng(0).standard_normal((size, size)))[0][:rows, :columns]

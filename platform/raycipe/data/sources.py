@@ -1,0 +1,129 @@
+"""From the places a user names to one stream of records."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from raycipe.data.limits import check_limits
+from raycipe.data.options import PrepareConfig
+from raycipe.data.readers.base import Adjusted, Reading, Source
+from raycipe.data.readers.features import attach_features
+from raycipe.data.readers.files import suffix
+from raycipe.data.readers.recipes import open_recipes
+from raycipe.data.readers.speech import attach_speech
+from raycipe.data.readers.videos import open_videos
+from raycipe.data.sample.generator import DEFAULT_SAMPLE_SIZE, SAMPLE_VERSION, sample_procedures
+from raycipe.errors import UserError
+from raycipe.runtime.location import FileInfo, Location, locate
+from raycipe_models.records import Procedure
+from raycipe_models.seeds import derive_seed
+
+log = logging.getLogger(__name__)
+
+RECORD_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+_SAMPLE = re.compile(r"sample(?::([1-9]\d*))?")
+
+
+def visible_files(uri: str, outside: Location | None = None) -> list[FileInfo]:
+    """The file, or what lies below the folder, hidden files aside."""
+    place = locate(uri)
+    files = [
+        info
+        for info in place.files()
+        if not any(
+            part.startswith(".") or part == "__MACOSX" for part in info.location.relative_to(place).split("/")
+        )
+        and not (
+            outside and outside.uri.startswith(f"{place}/") and info.location.uri.startswith(f"{outside}/")
+        )
+    ]
+    if not files:
+        raise UserError(f"{place} is empty" if place.exists() else f"{place} does not exist")
+    return files
+
+
+@dataclass(frozen=True)
+class Sources:
+    config: PrepareConfig
+    files: Sequence[FileInfo] = ()
+    sample_size: int | None = None
+
+    @classmethod
+    def find(cls, config: PrepareConfig, store_root: Location) -> Self:
+        """List the files, and refuse at once what is not there."""
+        first, *others = config.sources or ["sample"]
+        sample = _SAMPLE.fullmatch(first)
+        if sample and not others and not (config.sources and Path(first).exists()):
+            return cls(config, sample_size=int(sample[1] or config.limit or DEFAULT_SAMPLE_SIZE))
+        files = {}
+        for uri in config.sources:
+            found = visible_files(uri, outside=store_root)
+            if not any(suffix(info.location) in RECORD_SUFFIXES for info in found):
+                raise UserError(
+                    f"{locate(uri)} holds no recipes or annotations: expected files ending in "
+                    f"{', '.join(RECORD_SUFFIXES)}, gzipped or not"
+                )
+            files |= {info.location: info for info in found}
+        return cls(config, list(files.values()))
+
+    def identity(self) -> Any:
+        """Changes whenever the records would. Feature files are too large to hash, so their times stand in."""
+        config = self.config
+        texts = [info for info in self.files if suffix(info.location) in (*RECORD_SUFFIXES, ".npz")]
+        texts += [info for uri in (config.speech, config.durations) if uri for info in visible_files(uri)]
+        features = visible_files(config.features) if config.features else []
+        return {
+            "sample": self.sample_size and [self.sample_size, SAMPLE_VERSION],
+            "texts": [[info.location.name, _sha256(info.location)] for info in texts],
+            "features": [[info.location.name, info.size, info.modified] for info in features],
+        }
+
+    def open(self) -> Source:
+        source = self._annotations()
+        records = _checked(source.records, self.config.limit)
+        if self.config.speech:
+            records = attach_speech(records, locate(self.config.speech))
+        if self.config.features:
+            records = attach_features(records, self.config)
+        return Source(records, source.verbs, source.joins_names)
+
+    def _annotations(self) -> Source:
+        if self.sample_size:
+            return Source(sample_procedures(self.sample_size))
+        videos, rest = open_videos(self.files, self.config)
+        recipe_files = [info for info in rest if suffix(info.location) in RECORD_SUFFIXES]
+        if videos is None:
+            return open_recipes(recipe_files, self.config)
+        if not recipe_files:
+            return videos
+        recipes = open_recipes(recipe_files, self.config)
+        records = (record for source in (videos, recipes) for record in source.records)
+        return Source(records, videos.verbs, recipes.joins_names)
+
+
+def _sha256(file: Location) -> str:
+    digest = hashlib.sha256()
+    with file.open() as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _checked(records: Reading, limit: int | None) -> Reading:
+    """The first `limit` procedures, each within the limits and under an id of its own."""
+    seen: set[int] = set()
+    for record in records:
+        if isinstance(record, Procedure):
+            check_limits(record)
+            given = record.id
+            if derive_seed(given) in seen:
+                record.id = f"{given}#{len(seen) + 1}"
+                yield Adjusted("repeated_id_renamed", f"{given} -> {record.id}")
+            seen.add(derive_seed(record.id))
+        yield record
+        if len(seen) == limit:
+            return

@@ -1,0 +1,68 @@
+"""What the registry records."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from raycipe.runtime.documents import Document
+from raycipe_models.corpus import EncoderInfo
+
+
+class Score(BaseModel):
+    metric: str
+    value: float
+    higher_is_better: bool
+    basis: str
+    """A fingerprint of the validation records and of whatever else changes the metric's meaning."""
+
+    def is_comparable(self, other: "Score") -> bool:
+        return (self.metric, self.basis) == (other.metric, other.basis)
+
+    @property
+    def merit(self) -> float:
+        return self.value if self.higher_is_better else -self.value
+
+
+class Lineage(BaseModel):
+    run: str
+    step: int
+    config: dict[str, Any]
+    dataset: str
+    data_fingerprint: str
+    encoders: dict[str, EncoderInfo | None]
+    parent: str | None
+    sweep: str | None
+    trial: int | None
+    versions: dict[str, str]
+
+
+class Version(Document):
+    name: str
+    number: int
+    created: str
+    origin: str
+    """The run and step that made it, so that one checkpoint is registered once."""
+    task: str
+    synthetic: bool
+    payload: str
+    files: dict[str, str]
+    """File name to SHA-256."""
+    metrics: dict[str, float]
+    score: Score | None
+    lineage: Lineage
+    imported_from: str | None = None
+
+    @property
+    def ref(self) -> str:
+        return f"{self.name}:{self.number}"
+
+
+class AliasMove(Document):
+    number: int | None
+    """None where the alias was removed."""
+    moved: str
+    reason: str
+
+
+class Deletion(Document):
+    deleted: str

@@ -1,0 +1,116 @@
+"""Joining a Ray cluster, or starting a private one."""
+
+import logging
+import os
+import secrets
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from raycipe.errors import UserError
+
+log = logging.getLogger(__name__)
+
+SPARE_CPUS = 3
+"""Logical CPUs beyond the real ones. Ray Data's readers need some of their own, or training would hang."""
+_CORES_VARIABLE = "RAYCIPE_PRIVATE_CLUSTER_CORES"
+_QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
+
+
+def private_cores() -> int | None:
+    """The real cores of a cluster that Raycipe started; None on any other."""
+    cores = os.environ.get(_CORES_VARIABLE)
+    return int(cores) if cores else None
+
+
+@contextmanager
+def connect() -> Iterator[None]:
+    """Be connected to Ray: the caller's own connection, else a running cluster, else a private one."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield
+        return
+    address = _running_cluster()
+    with _joined(address) if address else private_cluster():
+        yield
+
+
+def _running_cluster() -> str | None:
+    """`$RAY_ADDRESS`, which `ray job submit` sets, or what `ray start` left on this machine if it answers."""
+    if address := os.environ.get("RAY_ADDRESS"):
+        return None if address == "local" else address
+    temporary = (
+        os.environ.get("RAY_TMPDIR") or (sys.platform == "linux" and os.environ.get("TMPDIR")) or "/tmp"
+    )
+    with suppress(OSError, ValueError):
+        address = Path(temporary, "ray", "ray_current_cluster").read_text().strip()
+        host, _, port = address.rpartition(":")
+        socket.create_connection((host.strip("[]"), int(port)), timeout=2).close()
+        return address
+    return None
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        ray.init(address=address, **_QUIET)
+    except ConnectionError as error:
+        raise UserError(f"cannot join the Ray cluster at {address}: {error}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def private_cluster(**options: Any) -> Iterator[Any]:
+    """Start Ray on loopback, with no usage statistics and no request to a cloud's metadata service."""
+    settings = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this makes loopback the node's address
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        "RAY_worker_niceness": "0",
+        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
+    }
+    # The token stays: Ray remembers it for the life of the process, so a second cluster must use the same.
+    os.environ["RAY_AUTH_TOKEN"] = settings["RAY_AUTH_TOKEN"]
+    with _environment(settings), tempfile.TemporaryDirectory(prefix="raycipe-") as home:
+        import ray
+        from ray._private import ray_constants
+        from ray._private.utils import get_num_cpus
+
+        ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before the variable was set
+        cores = get_num_cpus()
+        # Ray asks the metadata services which cloud this is, statistics on or off, unless its home has this file.
+        Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        workers_home = {"env_vars": {"HOME": str(Path.home())}}
+        log.info("Starting Ray on this machine")
+        with _environment({_CORES_VARIABLE: str(cores)}):
+            try:
+                with _environment({"HOME": home}):
+                    defaults = {"num_cpus": cores + SPARE_CPUS, "include_dashboard": False, **_QUIET}
+                    context = ray.init(address="local", runtime_env=workers_home, **(defaults | options))
+                yield context
+            finally:
+                ray.shutdown()
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

@@ -1,0 +1,65 @@
+"""What a cluster has or can get, against what a job asks for."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from raycipe.errors import UserError
+
+_UNLIMITED = 1_000_000
+
+
+@dataclass(frozen=True)
+class NodeGroup:
+    cpus: float
+    gpus: float
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Capacity:
+    groups: Sequence[NodeGroup]
+
+    @classmethod
+    def of_cluster(cls) -> Self:
+        """The autoscaler's limits if there is one, else the live nodes."""
+        import ray
+        from ray._private.state import state
+
+        scaling = state.get_cluster_config()
+        if scaling and scaling.node_group_configs:
+            nodes = [(group.resources, group.max_count) for group in scaling.node_group_configs]
+        else:
+            nodes = [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
+        return cls(
+            [NodeGroup(r.get("CPU", 0), r.get("GPU", 0), _UNLIMITED if n < 0 else n) for r, n in nodes]
+        )
+
+    @property
+    def cpus(self) -> float:
+        return sum(group.cpus * group.count for group in self.groups)
+
+    @property
+    def gpus(self) -> float:
+        return sum(group.gpus * group.count for group in self.groups)
+
+    def workers_that_fit(self, cpus: float, gpus: float, spare_cpus: float = 0) -> int:
+        def on_one_node(group: NodeGroup) -> int:
+            by_gpus = (
+                group.gpus * math.floor(1 / gpus) if 0 < gpus < 1 else group.gpus / gpus if gpus else math.inf
+            )
+            return math.floor(min(group.cpus / cpus, by_gpus))
+
+        placed = sum(on_one_node(group) * group.count for group in self.groups)
+        return max(0, min(placed, math.floor((self.cpus - spare_cpus) / cpus)))
+
+    def require(self, workers: int, cpus: float, gpus: float, spare_cpus: float = 0) -> None:
+        fitting = self.workers_that_fit(cpus, gpus, spare_cpus)
+        if workers > fitting:
+            spare = f", and {spare_cpus:g} CPU to read data" if spare_cpus else ""
+            raise UserError(
+                f"the job needs {workers} worker(s) with {cpus:g} CPU and {gpus:g} GPU each{spare}, but the "
+                f"cluster has at most {self.cpus:g} CPU and {self.gpus:g} GPU, where {fitting} such workers fit. "
+                "Lower --workers or --gpus-per-worker, or use a larger cluster"
+            )

@@ -1,0 +1,34 @@
+"""Which code and libraries are running."""
+
+import hashlib
+import platform
+import subprocess
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import raycipe
+import raycipe_models
+
+_LIBRARIES = ("raycipe", "torch", "ray", "transformers", "pyarrow", "numpy", "nltk", "optuna")
+
+
+@cache
+def code_versions() -> dict[str, str]:
+    """`source_sha256` tells code apart even where git cannot: in a wheel, an upload or an edited checkout."""
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[library] = version(library)
+    roots = [Path(package.__path__[0]) for package in (raycipe, raycipe_models)]
+    source = b"".join(file.read_bytes() for root in roots for file in sorted(root.rglob("*.py")))
+    versions["source_sha256"] = hashlib.sha256(source).hexdigest()
+    checkout = roots[0].parents[1]
+    if (checkout / ".git").exists():
+        with suppress(OSError, subprocess.CalledProcessError):
+            describe = ["git", "describe", "--always", "--dirty", "--abbrev=40"]
+            versions["git"] = subprocess.run(
+                describe, cwd=checkout, capture_output=True, text=True, check=True
+            ).stdout.strip()
+    return versions

@@ -1,0 +1,94 @@
+"""Checkpoints in the store. The files go first and the marker last, so an unmarked folder is not a checkpoint."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from raycipe.data.plan import Position
+from raycipe.evaluation.names import higher_is_better
+from raycipe.runtime.checksums import read_verified, write_files
+from raycipe.runtime.documents import Document
+from raycipe.training.run import Run, Validation
+
+MARKER = "checkpoint.json"
+RESUME_FILE = "resume/state.pt"
+_FOLDER = re.compile(r"attempt-(\d+)-step-(\d+)")
+
+
+class Checkpoint(Document):
+    name: str = ""
+    attempt: int = 0
+    step: int = 0
+    position: Position = Position()
+    validations: list[Validation] = []
+    files: dict[str, str] = {}
+    """Path to SHA-256."""
+
+    def ranked(self, metric: str) -> list[Validation]:
+        return ranked(self.validations, metric)
+
+    def validations_without_gain(self, metric: str) -> int:
+        scheduled = [validation for validation in self.validations if validation.scheduled]
+        best = ranked(scheduled, metric)
+        return sum(validation.step > best[0].step for validation in scheduled) if best else 0
+
+
+def ranked(validations: list[Validation], metric: str) -> list[Validation]:
+    """Best first; of equals, the earlier."""
+    scored = (validation for validation in validations if metric in validation.metrics)
+    return sorted(scored, key=lambda validation: validation.metrics[metric], reverse=higher_is_better(metric))
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    run: Run
+
+    def name_at(self, step: int) -> str:
+        return f"attempt-{self.run.attempt:04}-step-{step:09}"
+
+    def names(self) -> list[str]:
+        """Oldest first, finished or not."""
+        return [name for name in (self.run.root / "checkpoints").children() if _FOLDER.fullmatch(name)]
+
+    def get(self, name: str) -> Checkpoint:
+        return Checkpoint.read(self.run.root / "checkpoints" / name / MARKER)
+
+    def latest(self) -> Checkpoint | None:
+        marked = (n for n in reversed(self.names()) if (self.run.root / "checkpoints" / n / MARKER).is_file())
+        name = next(marked, None)
+        return self.get(name) if name else None
+
+    def read(self, checkpoint: Checkpoint, folder: str) -> dict[str, bytes]:
+        """The files of `model` or of `resume`, checked."""
+        prefix = f"{folder}/"
+        digests = {
+            path.removeprefix(prefix): sha
+            for path, sha in checkpoint.files.items()
+            if path.startswith(prefix)
+        }
+        return read_verified(self.run.root / "checkpoints" / checkpoint.name / folder, digests)
+
+    def save(self, state: Checkpoint, model: Mapping[str, bytes], resume: bytes | None) -> Checkpoint:
+        name = self.name_at(state.step)
+        folder = self.run.root / "checkpoints" / name
+        files = {f"model/{path}": data for path, data in model.items()} | (
+            {RESUME_FILE: resume} if resume else {}
+        )
+        saved = state.model_copy(
+            update={"name": name, "attempt": self.run.attempt, "files": write_files(folder, files)}
+        )
+        self.run.check_fence()
+        saved.write(folder / MARKER)
+        return saved
+
+    def prune(self, latest: Checkpoint, metric: str, keep_best: int) -> None:
+        """Keep the latest whole, and the models of the best few."""
+        best = {validation.checkpoint for validation in latest.ranked(metric)[:keep_best]}
+        self.run.check_fence()
+        for name in self.names():
+            folder = self.run.root / "checkpoints" / name
+            if name < latest.name and name in best:
+                (folder / "resume").delete()
+            elif name < latest.name:
+                (folder / MARKER).delete()
+                folder.delete()

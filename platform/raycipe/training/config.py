@@ -1,0 +1,161 @@
+"""One typed description of a run: preset, then YAML, then flags."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, SerializeAsAny, field_validator, model_validator
+
+from raycipe.errors import UserError
+from raycipe.evaluation.names import text_metrics
+from raycipe.runtime.configs import merge, read_yaml, validated
+from raycipe.runtime.store import checked_name
+from raycipe_models.catalog import task_type
+from raycipe_models.schedules import OptimConfig
+from raycipe_models.settings import Settings
+from raycipe_models.task import AnyTask, Decoding, ModelConfig
+
+ORACLE_SAMPLES = 5
+
+
+class DataConfig(Settings):
+    source: str | None = None
+    limit: int | None = Field(default=None, ge=1)
+    subset: int | None = Field(default=None, ge=1)
+    encoder: str | None = None
+    verbs: str | None = None
+    word_vectors: str | None = None
+
+
+class TrainConfig(Settings):
+    batch_size: int = Field(ge=1)
+    epochs: int = Field(ge=1)
+    max_steps: int | None = Field(default=None, ge=1)
+    accumulate: int = Field(default=1, ge=1)
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    log_every: int = Field(default=10, ge=1)
+
+
+class ValidationConfig(Settings):
+    metric: str
+    every_steps: int | None = Field(default=None, ge=1)
+    limit: int = Field(default=10_000, ge=1)
+    seed: int = 0
+    patience: int | None = Field(default=None, ge=1)
+    generate: bool = True
+    samples: int | None = Field(default=None, ge=1)
+    beam: int = Field(default=1, ge=1)
+    batch_size: int = Field(default=64, ge=1)
+
+    @property
+    def generates(self) -> bool:
+        return self.generate or not self.metric.endswith("_nll")
+
+    @property
+    def decoding(self) -> Decoding:
+        samples = self.samples or ORACLE_SAMPLES * self.metric.startswith("oracle_")
+        return Decoding(samples=samples, beam=self.beam, seed=self.seed)
+
+
+class CheckpointConfig(Settings):
+    every_steps: int | None = Field(default=None, ge=1)
+    every_minutes: float | None = Field(default=5, gt=0)
+    keep_best: int = Field(default=3, ge=1)
+
+
+class ClusterConfig(Settings):
+    workers: int = Field(default=1, ge=0)
+    gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
+    cpus_per_worker: float = Field(default=1, gt=0)
+    threads: int | None = Field(default=None, ge=1)
+    max_failures: int = Field(default=3, ge=0)
+
+
+class RunConfig(Settings):
+    """Build one with `RunConfig.load`; docs/training.md describes every key."""
+
+    task: str
+    preset: str
+    name: str | None = None
+    register_as: str | None = Field(default=None, alias="register")
+    seed: int = Field(default=0, ge=0)
+    mlflow: str | None = None
+    data: DataConfig = DataConfig()
+    model: SerializeAsAny[ModelConfig]
+    optim: OptimConfig = OptimConfig()
+    train: TrainConfig
+    validation: ValidationConfig
+    checkpoint: CheckpointConfig = CheckpointConfig()
+    cluster: ClusterConfig = ClusterConfig()
+
+    @classmethod
+    def load(
+        cls, file: str | None = None, overrides: Mapping[str, Any] | None = None, *, task: str = "gepsan"
+    ) -> Self:
+        """The preset's values, then the YAML file's, then `overrides`, whose keys may be dotted."""
+        given = merge(
+            {"task": task}, _spelled_out(read_yaml(file) if file else {}), _spelled_out(overrides or {})
+        )
+        presets = task_type(str(given["task"])).presets
+        on_sample = not (isinstance(given.get("data"), dict) and given["data"].get("source"))
+        preset = str(given.get("preset") or ("demo" if on_sample and "demo" in presets else "small"))
+        if preset not in presets:
+            raise UserError(f"unknown preset {preset!r}; choose from: {', '.join(presets)}")
+        return validated(cls, merge(presets[preset], given, {"preset": preset}))
+
+    def override(self, overrides: Mapping[str, Any]) -> Self:
+        return validated(type(self), merge(self.model_dump(mode="json"), _spelled_out(overrides)))
+
+    @property
+    def task_type(self) -> type[AnyTask]:
+        return task_type(self.task)
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _task_settings(cls, values: Any, info: Any) -> Any:
+        if not isinstance(values, Mapping) or "task" not in info.data:
+            return values
+        if isinstance(values.get("streams"), str):
+            values = {**values, "streams": values["streams"].split(",")}
+        return validated(task_type(info.data["task"]).config_type, values, "model.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name, kind in (self.name, "run"), (self.register_as, "model"):
+            if name is not None:
+                checked_name(name, kind)
+        task, validation = self.task_type, self.validation
+        metrics = [*task.validation_loss_names, *text_metrics(task)]
+        if validation.metric not in metrics:
+            raise ValueError(
+                f"validation.metric: {validation.metric!r} cannot choose a checkpoint of {self.task} (training "
+                f"losses never can: they are not comparable over a run). Choose from: {', '.join(metrics)}"
+            )
+        if validation.samples and not task.can_sample:
+            raise ValueError(f"validation.samples: {self.task} writes one sentence a step")
+        if validation.beam > 1 and not task.can_beam_search:
+            raise ValueError(f"validation.beam: {self.task} has no beam search")
+        return self
+
+    def fixed_settings(self) -> dict[str, Any]:
+        """What must not change when a run resumes."""
+        values = self.model_dump(mode="json")
+        schedules = [schedule for _, schedule in self.task_type.schedules(self.model).values()]
+        units = [self.optim.warmup_unit, *(unit for s in schedules for unit in (s.start_unit, s.length_unit))]
+        length_matters = self.optim.decay != "none" or "run" in units
+        kept = {
+            "data": ["subset", "verbs", "word_vectors"],
+            "train": ["batch_size", "epochs"] if length_matters else ["batch_size"],
+            "validation": ["metric", "limit", "seed", "samples", "beam"],
+        }
+        whole = {key: values[key] for key in ("task", "seed", "model", "optim")}
+        return whole | {
+            section: {key: values[section][key] for key in keys} for section, keys in kept.items()
+        }
+
+
+def _spelled_out(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`data: X` is short for `data.source: X`."""
+    return {
+        ("data.source" if key == "data" and isinstance(value, str) else key): value
+        for key, value in values.items()
+    }

@@ -1,0 +1,128 @@
+"""A run's folder in the store: its record, its live status, and who may write to it."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel
+
+from raycipe.errors import Superseded, UserError
+from raycipe.runtime.documents import Document, now
+from raycipe.runtime.location import Location, NotFound
+from raycipe.runtime.store import Store
+from raycipe_models.corpus import EncoderInfo
+
+
+class DataRecord(BaseModel):
+    name: str
+    uri: str
+    fingerprint: str
+    synthetic: bool
+    encoders: dict[str, EncoderInfo | None]
+
+
+class RunRecord(Document):
+    name: str
+    uid: str
+    """Tells this run from a deleted or foreign one of the same name."""
+    created: str
+    config: dict[str, Any]
+    data: DataRecord
+    parent: str | None = None
+    sweep: str | None = None
+    trial: int | None = None
+
+
+class Validation(BaseModel):
+    step: int
+    metrics: dict[str, float]
+    checkpoint: str
+    scheduled: bool
+    """False for the extra one at `--max-steps`, which must not count against patience."""
+
+
+State = Literal["running", "finished", "stopped_early", "paused", "diverged", "failed"]
+
+
+class Status(Document):
+    attempt: int
+    state: State = "running"
+    updated: str = ""
+    step: int = 0
+    last_step: int = 0
+    losses: dict[str, float] = {}
+    validations: list[Validation] = []
+    floors: dict[str, dict[str, float]] = {}
+    message: str = ""
+
+
+class Attempt(Document):
+    started: str
+    token: str
+    config: dict[str, Any]
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Run:
+    root: Location
+    attempt: int = 0
+    """This job's number among all that have worked on the run; 0 for a reader."""
+
+    @classmethod
+    def named(cls, name: str, store: Store) -> Self:
+        return cls(store.folder("run", name))
+
+    @classmethod
+    def all(cls, store: Store) -> list[Self]:
+        return [run for name in store.names("run") if (run := cls.named(name, store)).exists()]
+
+    @property
+    def name(self) -> str:
+        return self.root.name
+
+    def exists(self) -> bool:
+        return (self.root / "run.json").is_file()
+
+    def record(self) -> RunRecord:
+        if not self.exists():
+            raise UserError(
+                f"there is no run {self.name!r} in {self.root.parent.parent}; see `raycipe runs list`"
+            )
+        return RunRecord.read(self.root / "run.json")
+
+    def create(self, **fields: Any) -> bool:
+        return RunRecord(name=self.name, uid=uuid.uuid4().hex, created=now(), **fields).create(
+            self.root / "run.json"
+        )
+
+    def claim(self, config: dict[str, Any], versions: dict[str, str]) -> Self:
+        """Become the newest attempt. An older job that still lives stops at its next write."""
+        attempt = Attempt(started=now(), token=uuid.uuid4().hex, config=config, versions=versions)
+        number = len((self.root / "attempts").children()) + 1
+        while not attempt.create(self._attempt_file(number)):
+            number += 1
+        return type(self)(self.root, number)
+
+    def attempt_record(self, number: int) -> Attempt:
+        return Attempt.read(self._attempt_file(number))
+
+    def _attempt_file(self, number: int) -> Location:
+        return self.root / f"attempts/{number:04}.json"
+
+    def is_superseded(self) -> bool:
+        return self._attempt_file(self.attempt + 1).is_file()
+
+    def check_fence(self) -> None:
+        if self.is_superseded():
+            raise Superseded(f"a newer job has taken over the run {self.name!r}, so this one stopped")
+
+    def status(self) -> Status | None:
+        try:
+            return Status.read(self.root / "status.json")
+        except NotFound:
+            return None
+
+    def set_status(self, status: Status) -> None:
+        self.check_fence()
+        status.model_copy(update={"updated": now()}).write(self.root / "status.json")

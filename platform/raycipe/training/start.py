@@ -1,0 +1,88 @@
+"""Opening a run: a new one gets its first checkpoint, and an old one is checked against what is asked now."""
+
+import logging
+from typing import Any
+
+import torch
+
+from raycipe.data.corpus import corpus_of
+from raycipe.data.dataset import Dataset
+from raycipe.data.readers.word_files import read_word_list
+from raycipe.errors import UserError
+from raycipe.registry.model_files import task_to_files
+from raycipe.runtime.configs import differences, validated
+from raycipe.runtime.location import locate
+from raycipe.runtime.store import Store, fresh_name
+from raycipe.runtime.versions import code_versions
+from raycipe.training.checkpoints import Checkpoint, Checkpoints
+from raycipe.training.config import RunConfig
+from raycipe.training.job import Job, clock_for
+from raycipe.training.run import DataRecord, Run
+from raycipe_models.seeds import derive_seed
+from raycipe_models.task import AnyTask
+
+log = logging.getLogger(__name__)
+
+
+def check_same_settings(config: RunConfig, run: Run) -> None:
+    before = validated(RunConfig, run.record().config)
+    if changed := differences(before.fixed_settings(), config.fixed_settings()):
+        _refuse(run, changed[:1] if before.task != config.task else changed)
+
+
+def _refuse(run: Run, changed: list[str]) -> None:
+    raise UserError(
+        f"cannot resume the run {run.name!r}, which was started differently:\n  "
+        + "\n  ".join(changed)
+        + "\nRepeat its settings (`raycipe runs show` lists them), or choose another --name"
+    )
+
+
+def open_job(config: RunConfig, dataset: Dataset, store: Store, **lineage: Any) -> Job:
+    """Claim the run, fencing out any older job. Afterwards it has a checkpoint for workers to start from."""
+    if not dataset.size("train"):
+        raise UserError(
+            f"the dataset {dataset.name} has no training records. Add data, or prepare it again with "
+            "--val-share 0 --test-share 0"
+        )
+    if not dataset.size("val"):
+        log.warning(
+            "The dataset has no validation records, so the last checkpoint will stand in for the best"
+        )
+    run = Run.named(config.name or fresh_name(config.task), store)
+    verbs = tuple(read_word_list(locate(config.data.verbs))) if config.data.verbs else ()
+    settings = config.model_dump(mode="json") | {"name": run.name}
+
+    # The model is built before anything is written, so that a refusal leaves the name free.
+    task = None if run.exists() else _new_task(config, dataset, verbs)
+    streams = dataset.manifest.streams
+    data = DataRecord(
+        name=dataset.name,
+        uri=str(dataset.root),
+        fingerprint=dataset.manifest.fingerprint,
+        synthetic=dataset.manifest.synthetic,
+        encoders={name: streams[name].encoder for name in config.model.streams if name in streams},
+    )
+    if task is None or not run.create(config=settings, data=data, **lineage):
+        check_same_settings(config, run)
+        before = run.record().data
+        if before.fingerprint != data.fingerprint:
+            old, new = (f"{record.name} (fingerprint {record.fingerprint[:12]})" for record in (before, data))
+            _refuse(run, [f"the data was {old}, now {new}"])
+
+    run = run.claim(settings, code_versions())
+    checkpoints = Checkpoints(run)
+    if checkpoints.latest() is None:
+        checkpoints.save(Checkpoint(), task_to_files(task or _new_task(config, dataset, verbs)), None)
+    return Job(config, run, dataset, clock_for(config, dataset), verbs)
+
+
+def _new_task(config: RunConfig, dataset: Dataset, verbs: tuple[str, ...]) -> AnyTask:
+    corpus = corpus_of(dataset, verbs, config.data.word_vectors)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(derive_seed(config.seed, "weights"))
+        task = config.task_type.create(config.model, corpus)
+    log.info(
+        "%s (%s): %s parameters", config.task, config.preset, f"{sum(p.numel() for p in task.parameters()):,}"
+    )
+    return task

@@ -1,0 +1,130 @@
+"""A training job from start to finish."""
+
+import logging
+from contextlib import ExitStack, suppress
+
+import torch
+
+from raycipe.data.dataset import Dataset
+from raycipe.data.options import PrepareConfig
+from raycipe.data.prepare import Preparation, find_data
+from raycipe.errors import Diverged, UserError
+from raycipe.evaluation.meteor import Meteor
+from raycipe.runtime.cluster import connect
+from raycipe.runtime.store import Store, StoreLike, open_store
+from raycipe.training.checkpoints import Checkpoints
+from raycipe.training.config import RunConfig
+from raycipe.training.group import Group
+from raycipe.training.job import Job
+from raycipe.training.loop import fit
+from raycipe.training.mirror import check_mlflow, mirror_to_mlflow
+from raycipe.training.outcome import RunResult, register_best
+from raycipe.training.placement import Placement, place
+from raycipe.training.run import Run, Status
+from raycipe.training.start import check_same_settings, open_job
+from raycipe.training.watch import watching
+
+log = logging.getLogger(__name__)
+
+
+def train(config: RunConfig, store: StoreLike = None) -> RunResult:
+    """Prepare the data if need be, train or resume, and register the best checkpoint."""
+    store = open_store(store)
+    config, data = find_training_data(config, store)
+    if config.name and (run := Run.named(config.name, store)).exists():
+        check_same_settings(config, run)
+    with ExitStack() as connection:
+        placement = None
+        if config.cluster.workers:
+            connection.enter_context(connect())
+            placement = place(config)
+        job = open_job(config, data if isinstance(data, Dataset) else data.run(), store)
+        start = Checkpoints(job.run).latest()
+        assert start is not None
+        log.info(
+            "Run %s: %s, %d steps an epoch, to step %d",
+            job.run.name,
+            f"resuming from step {start.step}" if start.step else "starting",
+            job.clock.steps_per_epoch,
+            job.last_step,
+        )
+        try:
+            with watching(job, start.step):
+                run_job(job, placement)
+        finally:
+            mirror_to_mlflow(job)
+    result = register_best(job, store)
+    mirror_to_mlflow(job, result.model)
+    return result
+
+
+def find_training_data(config: RunConfig, store: Store) -> tuple[RunConfig, Dataset | Preparation]:
+    """The checks that need no cluster, and the data. On a prepared dataset, a limit means a subset."""
+    check_mlflow(config)
+    if config.validation.metric.endswith("meteor"):
+        Meteor().close()  # fails at once without Java
+    workers = None if config.cluster.workers else 0
+    options = PrepareConfig(limit=config.data.limit, encoder=config.data.encoder, workers=workers)
+    data = find_data(config.data.source, store, options)
+    if isinstance(data, Dataset):
+        used = data.manifest.options["encoder"]
+        if config.data.encoder not in (None, used):
+            raise UserError(
+                f"the dataset {data.name} was prepared with the encoder {used}: leave out --encoder"
+            )
+        config = config.override({"data.subset": config.data.subset or config.data.limit})
+    return config, data
+
+
+def run_job(job: Job, placement: Placement | None) -> None:
+    """Train up to the job's last step: on Ray Train workers, or with no placement in this process."""
+    latest = Checkpoints(job.run).latest()
+    assert latest is not None
+    if (state := job.state_at(latest)) != "running":
+        _set_state(job, state=state, step=latest.step, validations=latest.validations, message="")
+        return
+    try:
+        if placement:
+            from raycipe.training.ray_train import fit_on_workers
+
+            fit_on_workers(job, placement)
+        else:
+            fit(job, Group(device=_own_device(job.config)), job.config.cluster.threads)
+    except Exception as error:
+        with suppress(UserError):
+            _set_state(job, state="failed", message=str(error))
+        raise
+    job.run.check_fence()
+    status = job.run.status()
+    if status and status.state == "diverged":
+        raise Diverged(status.message)
+
+
+def _set_state(job: Job, **fields: object) -> None:
+    status = job.run.status() or Status(attempt=job.run.attempt)
+    job.run.set_status(
+        status.model_copy(update={"attempt": job.run.attempt, "last_step": job.last_step, **fields})
+    )
+
+
+def _own_device(config: RunConfig) -> torch.device:
+    wanted = config.cluster.gpus_per_worker
+    if wanted and not torch.cuda.is_available():
+        raise UserError(f"--gpus-per-worker is {wanted:g}, but PyTorch finds 0 GPUs on this machine")
+    return torch.device("cuda" if wanted != 0 and torch.cuda.is_available() else "cpu")
+
+
+def pretrain(config: RunConfig | None = None, store: StoreLike = None) -> RunResult:
+    """Train a next-step model; by default GEPSAN on the synthetic sample."""
+    return train(_of_kind(config or RunConfig.load(), "next_step", "train-svpc"), store)
+
+
+def train_svpc(config: RunConfig | None = None, store: StoreLike = None) -> RunResult:
+    """Train a captioner; by default SVPC on the synthetic sample."""
+    return train(_of_kind(config or RunConfig.load(task="svpc"), "caption", "pretrain"), store)
+
+
+def _of_kind(config: RunConfig, predicts: str, other_command: str) -> RunConfig:
+    if config.task_type.predicts != predicts:
+        raise UserError(f"the task {config.task} is trained with `raycipe {other_command}`")
+    return config

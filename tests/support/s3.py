@@ -1,0 +1,47 @@
+"""S3 servers on loopback."""
+
+import logging
+import os
+import uuid
+from contextlib import contextmanager
+from dataclasses import dataclass
+from unittest import mock
+
+import boto3
+
+
+@dataclass
+class Server:
+    port: int
+
+    @property
+    def environment(self):
+        return {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": "testing",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def new_bucket(self):
+        name = f"test-{uuid.uuid4().hex[:12]}"
+        with mock.patch.dict(os.environ, self.environment):
+            boto3.session.Session().client("s3").create_bucket(Bucket=name)
+        return f"s3://{name}"
+
+
+@contextmanager
+def moto_server():
+    """Sets the AWS variables for as long as it runs."""
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    moto.start()
+    server = Server(moto.get_host_and_port()[1])
+    try:
+        with mock.patch.dict(os.environ, server.environment):
+            yield server
+    finally:
+        moto.stop()

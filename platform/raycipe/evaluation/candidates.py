@@ -33,6 +33,6 @@ def oracle_choices(
 
 
 def distinct_candidates(prediction: Prediction) -> list[int]:
-    """How many candidates differ in their words from those before them in their step, and how many there are."""
+    """How many candidates say something new in their step, and how many there are."""
     distinct = sum(len({tuple(ptb.words(sample)) for sample in step}) for step in prediction.samples)
     return [distinct, sum(map(len, prediction.samples))]

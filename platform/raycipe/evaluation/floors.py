@@ -15,8 +15,10 @@ READ_OUT = "read_out_ingredients"
 
 
 def floor_systems(references: References, samples: int, seed: int) -> dict[str, System]:
-    """Those that the references allow. `samples` is the model's k, for a best of k that compares with its own."""
-    floors = {}
+    """Those that the references allow. `samples` is the model's k, for a floor's own best of k."""
+    floors: dict[str, System] = {}
+    if references.whole_paragraphs:
+        return floors
     if references.training_sentences:
         floors[RANDOM] = System(partial(_draw, references.training_sentences, samples, seed), samples)
     floors[REPEAT] = System(_repeat)

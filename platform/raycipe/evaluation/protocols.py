@@ -46,7 +46,7 @@ class Protocol(ABC):
 
     @abstractmethod
     def mention_metrics(self, counts: np.ndarray) -> dict[str, np.ndarray]:
-        """From rows of added-up `mentions`. A metric is left out if the references give it nothing to find."""
+        """From rows of added-up `mentions`. A metric with nothing to find is left out."""
 
     def spelled(self, words: list[str], video: Reference) -> list[str]:
         if self.spelling == "joined":

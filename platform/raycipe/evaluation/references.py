@@ -1,4 +1,4 @@
-"""The truth that predictions are scored against, with the word lists and training sentences that go with it."""
+"""What predictions are scored against, with the word lists and training sentences that go with it."""
 
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,6 +24,8 @@ class References:
     spelling: Spelling = "as_written"
     training_sentences: Sequence[str] = ()
     """A sample, for the floor that draws from them."""
+    whole_paragraphs: bool = False
+    """Each video's sentences came as one text."""
     videos: Spool[Reference] = field(default_factory=lambda: Spool(Reference))
     unlabelled: list[str] = field(default_factory=list)
     """Videos without a single sentence, which cannot be scored."""
@@ -44,7 +46,10 @@ class References:
             raise UserError(f"the references of split {self.split!r} have no sentences: choose another split")
 
     def protocol(self, name: ProtocolName) -> Protocol:
-        return make_protocol(name, self.ingredients, self.verbs, self.spelling)
+        # Ingredients are matched step by step.
+        return make_protocol(
+            name, () if self.whole_paragraphs else self.ingredients, self.verbs, self.spelling
+        )
 
 
 def ingredient_order(id: str, count: int, seed: int) -> list[int]:

@@ -109,7 +109,7 @@ class Scorer:
         return {name: float(values[0]) for name, values in self.weighted(tallies, whole, k).items()}
 
     def weighted(self, tallies: Tallies, weights: np.ndarray, k: int | None = None) -> dict[str, np.ndarray]:
-        """The metrics of as many corpora as `weights` has rows, each of which says how often a video counts."""
+        """The metrics of one corpus for each row of `weights`, which says how often each video counts."""
         metrics = {}
         for point in sorted({SINGLE, max(tallies)}) if k is None else [k]:
             sums = {key: weights @ block for key, block in tallies[point].items()}
@@ -128,7 +128,7 @@ class Scorer:
     def _outputs(
         self, system: System, videos: Sequence[Reference], chunk: _Chunk
     ) -> dict[int, tuple[list[int], Statistics]]:
-        """For each k, the places of its hypotheses in the chunk, and the statistics that belong to a video."""
+        """For each k, the places of its hypotheses in the chunk, and the statistics of whole videos."""
         predictions = [system.predict(video) for video in videos]
         chosen = [
             {SINGLE: prediction.sentences, **oracle_choices(prediction, video, self.protocol, system.points)}

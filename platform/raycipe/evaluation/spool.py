@@ -27,6 +27,11 @@ class Spool(Generic[RecordT]):
         row = (_key(record.id), json.dumps(vars(record)))
         return self._database.execute("INSERT OR IGNORE INTO records VALUES (?, ?)", row).rowcount == 1
 
+    def put(self, record: RecordT) -> None:
+        """Add it, or replace the record of its id."""
+        row = (_key(record.id), json.dumps(vars(record)))
+        self._database.execute("REPLACE INTO records VALUES (?, ?)", row)
+
     def get(self, id: str) -> RecordT | None:
         row = self._database.execute("SELECT record FROM records WHERE id = ?", (_key(id),)).fetchone()
         return self._kind(**json.loads(row[0])) if row else None

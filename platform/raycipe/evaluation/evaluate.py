@@ -1,0 +1,177 @@
+"""Generating with a model on Ray Data actors, keeping the predictions, and scoring them once."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+from raycipe.data.dataset import Dataset, Piece
+from raycipe.data.prepare import resolve_dataset
+from raycipe.errors import UserError
+from raycipe.evaluation.assessment import Assessment
+from raycipe.evaluation.examples import Prediction
+from raycipe.evaluation.matching import match
+from raycipe.evaluation.names import protocol_of
+from raycipe.evaluation.options import Scoring, at_least
+from raycipe.evaluation.prediction_files import Header, write_predictions
+from raycipe.evaluation.references import dataset_references
+from raycipe.evaluation.result import Evaluation
+from raycipe.evaluation.spool import Spool
+from raycipe.evaluation.worker import Generator, Job, cut
+from raycipe.registry.model import Model, load
+from raycipe.runtime.cluster import connect
+from raycipe.runtime.documents import now
+from raycipe.runtime.pool import map_on_actors
+from raycipe.runtime.progress import Progress
+from raycipe.runtime.store import Store, StoreLike, fresh_name, open_store
+from raycipe_models.records import SPLITS
+from raycipe_models.task import Decoding
+
+RESULT = "result.json"
+DEFAULT_SAMPLES = 5
+_MOST_RECORDS_A_CALL = 256
+
+
+@dataclass(frozen=True)
+class Generation:
+    samples: int | None = None
+    """Candidates a step, for the best of k. None: 5 for a model that samples."""
+    beam: int = 1
+    streams: Sequence[str] = ()
+    """The dataset's streams to read in place of the model's own, in their order."""
+    shuffle_ingredients: bool = False
+    batch_size: int = 16
+    workers: int | None = None
+    """None: one for every GPU, else for every core. 0: this process, without Ray."""
+    gpus_per_worker: float | None = None
+
+    def __post_init__(self) -> None:
+        at_least("--samples", self.samples, 0)
+        at_least("--beam", self.beam, 1)
+        at_least("--batch-size", self.batch_size, 1)
+        at_least("--workers", self.workers, 0)
+        at_least("--gpus-per-worker", self.gpus_per_worker, 0)
+
+
+def evaluate(
+    model: str,
+    data: str | None = None,
+    *,
+    split: str = "test",
+    against: str | None = None,
+    known_references: bool = False,
+    name: str | None = None,
+    generation: Generation | None = None,
+    scoring: Scoring | None = None,
+    store: StoreLike = None,
+) -> Evaluation:
+    """Score a model on a split, and compare it with the model `against`. Both REFs' predictions are kept.
+
+    With `known_references`, rare words of the references become the model's unknown token.
+    """
+    store, generation, scoring = open_store(store), generation or Generation(), scoring or Scoring()
+    name = name or fresh_name("evaluation")
+    folder = store.folder("evaluation", name)
+    if (folder / RESULT).is_file():
+        raise UserError(f"the evaluation {name} exists already, in {folder}: choose another --name")
+    models = [load(ref, store) for ref in filter(None, (model, against))]
+    task, protocol = models[0].task, protocol_of(type(models[0].task))
+    _check_comparable(models, known_references)
+    jobs = [_job(each, generation, scoring.seed, store) for each in models]
+    dataset = resolve_dataset(data, store)
+    for each in models:
+        each.check_dataset(dataset, list(generation.streams) or None)
+    pieces = _pieces(dataset, split, scoring)
+    references = dataset_references(
+        dataset,
+        pieces,
+        protocol,
+        seed=scoring.seed,
+        as_known=task.as_known if known_references else None,
+        shuffle_ingredients=generation.shuffle_ingredients,
+    )
+    assessment = Assessment(references, protocol, scoring)
+
+    matched = []
+    with nullcontext() if generation.workers == 0 else connect():
+        for job, place in zip(jobs, ("predictions", "against"), strict=False):
+            predictions = _generate(job, pieces, generation)
+            header = Header(protocol=protocol, model=job.ref, dataset=dataset.name, split=split)
+            (folder / place).delete()  # what an interrupted attempt left
+            write_predictions(folder / place, header, predictions)
+            matched.append(match(job.ref, predictions, references))
+
+    settings = {
+        "reference_sentences": "vocabulary" if known_references else "raw",
+        "dataset_fingerprint": dataset.manifest.fingerprint,
+        "streams": list(jobs[0].streams),
+        "beam": generation.beam,
+        "shuffle_ingredients": generation.shuffle_ingredients,
+    }
+    evaluation = Evaluation(
+        **dict(assessment.of(matched[0], matched[1] if against else None, settings)),
+        name=name,
+        model=models[0].ref,
+        dataset=dataset.name,
+        predictions=str(folder / "predictions"),
+        synthetic=dataset.manifest.synthetic or any(each.synthetic for each in models),
+        created=now(),
+    )
+    if known_references:
+        evaluation.notes.append("Rare words of the references are unknown tokens, which a model can match.")
+    if evaluation.synthetic:
+        evaluation.notes.append(
+            "The data or the model is synthetic: these scores say nothing about real cooking."
+        )
+    evaluation.write(folder / RESULT)
+    return evaluation
+
+
+def _check_comparable(models: Sequence[Model], known_references: bool) -> None:
+    if len({model.task.predicts for model in models}) > 1:
+        raise UserError(
+            f"{models[0].ref} and {models[1].ref} cannot be compared: one captions, one proposes steps"
+        )
+    if known_references and len(models) > 1:
+        raise UserError("--known-references follows one model's vocabulary: compare two models without it")
+
+
+def _job(model: Model, generation: Generation, seed: int, store: Store) -> Job:
+    task, own = model.task, model.task.config.streams
+    if generation.samples and not task.can_sample:
+        raise UserError(f"{model.ref} draws no candidates: leave out --samples")
+    if generation.beam > 1 and not task.can_beam_search:
+        raise UserError(f"{model.ref} has no beam search: leave out --beam")
+    if generation.streams and not len(generation.streams) == len(set(generation.streams)) == len(own):
+        raise UserError(f"{model.ref} reads {', '.join(own)}: give --stream one different name for each")
+    samples = DEFAULT_SAMPLES * task.can_sample if generation.samples is None else generation.samples
+    return Job(
+        ref=model.ref,
+        store=store,
+        streams=dict(zip(generation.streams or own, own, strict=True)),
+        decoding=Decoding(samples, generation.beam, seed),
+        batch_size=generation.batch_size,
+        shuffle_ingredients=generation.shuffle_ingredients,
+    )
+
+
+def _pieces(dataset: Dataset, split: str, scoring: Scoring) -> list[Piece]:
+    if not dataset.size(split):
+        others = ", ".join(name for name in SPLITS if dataset.size(name))
+        raise UserError(f"dataset {dataset.name} has no split {split!r}; choose with --split from: {others}")
+    return dataset.pieces(split, scoring.limit, scoring.seed)
+
+
+def _generate(job: Job, pieces: Sequence[Piece], generation: Generation) -> Spool[Prediction]:
+    total = sum(map(len, pieces))
+    size = min(_MOST_RECORDS_A_CALL, math.ceil(total / (generation.workers or 1)))
+    items = [part for piece in pieces for part in cut(piece, size)]
+    predictions = Spool(Prediction)
+    with Progress(f"generating with {job.ref}", total, "records") as progress:
+        for batch in map_on_actors(
+            Generator, (job,), items, workers=generation.workers, gpus_per_worker=generation.gpus_per_worker
+        ):
+            for prediction in batch:
+                predictions.add(prediction)
+            progress.advance(len(batch))
+    return predictions

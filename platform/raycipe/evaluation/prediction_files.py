@@ -1,0 +1,123 @@
+"""Prediction files: the JSON of YouCook2 and ActivityNet captioning, and Raycipe's JSON Lines."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import ijson
+
+from raycipe.data.readers.annotations import visible_files
+from raycipe.data.readers.files import json_lines, match_keys, open_text, suffix
+from raycipe.data.readers.peek import JSON_LINES_SUFFIXES, outline
+from raycipe.errors import UserError
+from raycipe.evaluation.examples import Prediction
+from raycipe.evaluation.names import ProtocolName
+from raycipe.evaluation.spool import Spool
+from raycipe.runtime.documents import Document
+from raycipe.runtime.location import Location
+
+_PART_BYTES = 32 * 2**20
+_LINE = {"id": ("id", "video_id", "video"), "sentences": ("sentences",), "samples": ("samples",)}
+_STEP = {"sentence": ("sentence", "caption")}
+_LAYOUTS = (
+    'Give JSON like {"results": {"VIDEO": [{"sentence": "..."}]}}, or a .jsonl file with lines like '
+    '{"id": "VIDEO", "sentences": ["..."]}'
+)
+
+
+class Header(Document):
+    """The first line of a JSON Lines file, which may be left out."""
+
+    protocol: ProtocolName | None = None
+    model: str | None = None
+    dataset: str | None = None
+    split: str | None = None
+
+
+@dataclass
+class PredictionFile:
+    header: Header = field(default_factory=Header)
+    predictions: Spool[Prediction] = field(default_factory=lambda: Spool(Prediction))
+
+
+def write_predictions(folder: Location, header: Header, predictions: Iterable[Prediction]) -> None:
+    """In parts, as a file is written whole."""
+    first_line = json.dumps(json.loads(header.to_bytes())).encode() + b"\n"
+    part, parts = bytearray(first_line), 0
+    for prediction in predictions:
+        if len(part) > _PART_BYTES:
+            (folder / f"part-{parts:05}.jsonl").write_bytes(bytes(part))
+            part, parts = bytearray(first_line), parts + 1
+        part += json.dumps(vars(prediction)).encode() + b"\n"
+    (folder / f"part-{parts:05}.jsonl").write_bytes(bytes(part))
+
+
+def read_predictions(source: Location) -> PredictionFile:
+    """From a file, or from the JSON Lines files of a folder."""
+    files = visible_files(source, "predictions")
+    found = PredictionFile()
+    for file in files:
+        if suffix(file) in JSON_LINES_SUFFIXES:
+            records = _from_lines(file)
+        elif file == source:
+            records = _from_json(file)
+        else:
+            continue
+        for record in records:
+            if isinstance(record, Header):
+                found.header = record
+            elif not found.predictions.add(record):
+                raise UserError(
+                    f"{source} has video {record.id} twice: give each video once, with all its steps"
+                )
+    if not len(found.predictions):
+        raise UserError(f"{source} holds no predictions. {_LAYOUTS}")
+    return found
+
+
+def _from_lines(file: Location) -> Iterator[Header | Prediction]:
+    for number, value in json_lines(file):
+        where = f"{file} line {number}"
+        fields = match_keys(value, _LINE) if isinstance(value, dict) else {}
+        if isinstance(value, dict) and "format_version" in value and not fields:
+            yield Header.from_bytes(json.dumps(value).encode(), where)
+            continue
+        if type(fields.get("id")) not in (str, int) or "sentences" not in fields:
+            raise UserError(f"{where} needs an id and its sentences. {_LAYOUTS}")
+        sentences, samples = _sentences(fields["sentences"], where), fields.get("samples") or []
+        if not isinstance(samples, list) or len(samples) not in (0, len(sentences)):
+            raise UserError(f"{where}: 'samples' must hold a list of candidates for each of its sentences")
+        yield Prediction(str(fields["id"]).strip(), sentences, [_sentences(step, where) for step in samples])
+
+
+def _from_json(file: Location) -> Iterator[Header | Prediction]:
+    """One video at a time, as the file may not fit in memory."""
+    prefix = next((key for key in outline(file).keys if key.lower() == "results"), "")
+    with open_text(file) as text:
+        try:
+            for id, steps in ijson.kvitems(
+                SimpleNamespace(read=lambda size: text.read(size).encode()), prefix
+            ):
+                yield Prediction(id.strip(), _sentences(steps, f"{file}, video {id}"))
+        except ijson.JSONError as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise UserError(f"{file} is empty, truncated or not valid JSON ({cause}). {_LAYOUTS}") from None
+
+
+def _sentences(steps: Any, where: str) -> list[str]:
+    """From a paragraph, or a list of sentences or of objects that have one. A null is an empty sentence."""
+    if isinstance(steps, str):
+        return [steps]
+    if not isinstance(steps, list):
+        raise UserError(f"{where}: expected a list of sentences, not {str(steps)[:60]}. {_LAYOUTS}")
+    sentences = []
+    for number, step in enumerate(steps, 1):
+        sentence = match_keys(step, _STEP).get("sentence", step) if isinstance(step, dict) else step
+        if not isinstance(sentence, str | None):
+            raise UserError(
+                f"{where}: step {number} has no text for a sentence: {str(step)[:60]}. {_LAYOUTS}"
+            )
+        sentences.append(sentence or "")
+    return sentences

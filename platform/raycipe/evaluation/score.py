@@ -1,0 +1,92 @@
+"""Scoring a predictions file. It needs neither Ray nor PyTorch."""
+
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from raycipe.data.dataset import Dataset
+from raycipe.errors import UserError
+from raycipe.evaluation.assessment import Assessment
+from raycipe.evaluation.examples import Prediction
+from raycipe.evaluation.matching import choose_split, match
+from raycipe.evaluation.names import ProtocolName
+from raycipe.evaluation.options import Place, Scoring
+from raycipe.evaluation.prediction_files import read_predictions
+from raycipe.evaluation.reference_files import AnnotationFiles
+from raycipe.evaluation.references import References, dataset_references
+from raycipe.evaluation.result import Result
+from raycipe.evaluation.spool import Spool
+from raycipe.runtime.location import locate
+from raycipe.runtime.store import Store, StoreLike, open_store
+from raycipe_models.records import SPLITS
+
+
+def score(
+    predictions: Place,
+    references: Place | Sequence[Place],
+    *,
+    protocol: ProtocolName | None = None,
+    split: str | None = None,
+    against: Place | None = None,
+    scoring: Scoring | None = None,
+    store: StoreLike = None,
+) -> Result:
+    """Score a file against annotation files or a prepared dataset, and compare it with `against`.
+
+    Without `protocol`, it is the one that `evaluate` recorded in the file, else `paragraph`.
+    Without `split`, it is the one that the predictions belong to.
+    """
+    scoring = scoring or Scoring()
+    sources = (
+        [references] if isinstance(references, str) or not isinstance(references, Sequence) else references
+    )
+    found = read_predictions(locate(predictions))
+    protocol = protocol or found.header.protocol or "paragraph"
+    if protocol not in get_args(ProtocolName):
+        raise UserError(f"unknown protocol {protocol!r}; choose from: {', '.join(get_args(ProtocolName))}")
+    truth = _references(sources, found.predictions, protocol, split, scoring, open_store(store))
+    assessment = Assessment(truth, protocol, scoring)
+    matched = match(str(predictions), found.predictions, truth)
+    other = match(str(against), read_predictions(locate(against)).predictions, truth) if against else None
+    settings = {"predictions": str(predictions), "references": [str(source) for source in sources]}
+    result = assessment.of(matched, other, settings)
+    if split is None and matched.extra.count:
+        result.notes.append(
+            f"Split {truth.split!r} was chosen by the predicted ids; --split chooses another."
+        )
+    return result
+
+
+def _references(
+    sources: Sequence[Place],
+    predictions: Spool[Prediction],
+    protocol: ProtocolName,
+    split: str | None,
+    scoring: Scoring,
+    store: Store,
+) -> References:
+    if not sources:
+        raise UserError("give at least one reference file")
+    files = list(dict.fromkeys(map(locate, sources)))
+    if len(files) == 1 and not files[0].is_file() and (dataset := Dataset.find(str(sources[0]), store)):
+        ids = {name: _ids(dataset, name) for name in SPLITS if dataset.size(name)}
+        pieces = dataset.pieces(choose_split(ids, predictions, split), scoring.limit, scoring.seed)
+        return dataset_references(dataset, pieces, protocol, seed=scoring.seed)
+    for file in files:
+        if not file.is_file():
+            raise UserError(
+                f"{file} is not a file: give annotation files, or one prepared dataset, as references"
+            )
+    if scoring.limit:
+        raise UserError("--limit needs a prepared dataset as references; annotation files are scored whole")
+    annotations = AnnotationFiles(files)
+    references = annotations.references(choose_split(annotations.ids(), predictions, split), scoring.seed)
+    if references.whole_paragraphs and protocol == "step":
+        raise UserError(
+            "the references are whole paragraphs: give annotations with steps for --protocol step"
+        )
+    return references
+
+
+def _ids(dataset: Dataset, split: str) -> Iterator[str]:
+    for piece in dataset.pieces(split):
+        yield from piece.read()["id"].to_pylist()

@@ -78,7 +78,7 @@ def list_of(kind: type, record: Any, key: str, where: str, length: int | None = 
     """`record[key]`, checked to be a list of `kind`, with one entry a step if `length` is given."""
     value = record.get(key) if isinstance(record, dict) else None
     if not isinstance(value, list) or not all(isinstance(item, kind) for item in value):
-        names = {str: "strings", list: "lists", dict: "objects"}
+        names: dict[type, str] = {str: "strings", list: "lists", dict: "objects"}
         raise UserError(f"{where}: {key!r} must be a list of {names.get(kind, 'values')}")
     if length is not None and len(value) != length:
         raise UserError(f"{where}: {key!r} has {len(value)} entries for {length} steps")

@@ -18,7 +18,7 @@ _COLUMNS = {
     "duration": ("duration", "duration_seconds", "seconds"),
     "frames": ("frames", "total_frame", "total_frames", "frame_count", "num_frames"),
 }
-_TIME = re.compile(r"\d[\d.,:]*")
+_TIME = re.compile(r"\d[\d.,:]*(?:[eE][+-]?\d+)?")
 _FRAMES = re.compile(r"(\d{1,3}(?:[., \xa0\u202f']\d{3})+|\d+)(?:[.,]0{1,2})?")
 
 
@@ -40,8 +40,10 @@ def is_duration_file(location: Location) -> bool:
     if suffix(location) not in TABLE_SUFFIXES:
         return False
     rows = [[cell for cell in cells if cell] for cells in first_rows(location)]
-    if any(len(cells) <= 3 and _header(cells) for cells in rows):
-        return True
+    for cells in rows:
+        # A wider table with only an id and a duration may be one of recipes.
+        if (header := _header(cells)) and (len(cells) <= 3 or "frames" in header):
+            return True
     timed = [len(cells) > 1 and all(map(_TIME.fullmatch, cells[1:])) for cells in rows]
     if "duration" in location.name.lower():
         return any(timed)
@@ -78,15 +80,22 @@ def _entries(location: Location) -> Iterator[tuple[str, str, Duration]]:
         for line, cells in rows
         if not _header(cells)
     ]
-    records = list(dropwhile(lambda record: not _TIME.search(record[1]["duration"][:2]), records))
+    records = list(dropwhile(lambda record: _is_heading(record[1]), records))
     if not records:
         raise UserError(f"{location} has no durations: it needs rows of video,duration,frames")
     for line, record in records:
         where = f"{location} line {line}"
+        if not record["video"]:
+            raise UserError(f"{where} names no video. Give every row its video")
         duration = Duration(seconds(record["duration"], where), _frames(record.get("frames", ""), where))
         if duration.seconds <= 0 or duration.frames == 0:
             raise UserError(f"{where}: the duration and the frame count must be above zero")
         yield where, record["video"], duration
+
+
+def _is_heading(record: dict[str, str]) -> bool:
+    """A title, or a header in other words than ours."""
+    return not any(_TIME.fullmatch(cell) for name, cell in record.items() if name != "video")
 
 
 def _frames(text: str, where: str) -> int | None:

@@ -1,6 +1,7 @@
 """Rows with named columns, alike from CSV, TSV and JSON Lines."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from math import isnan
 from typing import Any
 
 from raycipe.data.readers.files import Columns, json_lines, match_keys, suffix, table_rows, unknown_columns
@@ -31,4 +32,8 @@ def records(
         cells = match_keys(record, columns, renamed)
         if missing := [name for name in required if name not in cells]:
             raise unknown_columns(where, record, missing, columns, renamed)
-        yield where, cells
+        # Rows dumped from a data frame have NaN for an empty cell.
+        yield (
+            where,
+            {name: None if isinstance(cell, float) and isnan(cell) else cell for name, cell in cells.items()},
+        )

@@ -2,11 +2,13 @@
 
 import ast
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 from raycipe.data.readers.annotations import VIDEO_HEADERS, Annotations, seconds, stated_split, video_duration
 from raycipe.data.readers.files import match_keys
@@ -15,6 +17,8 @@ from raycipe.data.readers.segments import span
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location
 from raycipe_models.records import Procedure, Step
+
+logger = logging.getLogger(__name__)
 
 _UNITS = ("", "_time", "_s", "_sec", "_seconds", " (s)", " (sec)", " (seconds)")
 _COLUMNS = {
@@ -54,11 +58,25 @@ def read_step_table(location: Location, renamed: Mapping[str, str]) -> Annotatio
         videos[id_].append(_row(cells, where))
     if not videos:
         raise UserError(f"{location} has a header and no steps")
+    _warn_of_near_ids(videos, location)
     rows = [row for found in videos.values() for row in found]
     if all(_is_step_length(row) for row in rows):
         for row in rows:
             row.duration = None
     return Annotations(str(location), [_video(id_, videos[id_]) for id_ in sorted(videos)])
+
+
+def _warn_of_near_ids(ids: Iterable[str], location: Location) -> None:
+    """They are not merged, as YouTube's ids are case-sensitive."""
+    seen: dict[str, str] = {}
+    for id_ in ids:
+        if (other := seen.setdefault(normalize("NFKC", id_).casefold().rstrip("."), id_)) != id_:
+            logger.warning(
+                "%s: %a and %a are read as two videos. If they are one, spell them alike",
+                location,
+                other,
+                id_,
+            )
 
 
 def _text(value: Any) -> str:

@@ -41,7 +41,7 @@ def read_word_vectors(location: Location, words: Sequence[str], width: int) -> n
     wanted = set(words)
     found: dict[str, np.ndarray] = {}
     checked = False
-    with open_text(location, newline="\n") as file:
+    with open_text(location) as file:
         for number, line in enumerate(file, 1):
             parts = line.replace("\t", " ").strip(" \r\n").split(" ", 1)
             word = parts[0]

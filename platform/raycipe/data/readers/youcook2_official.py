@@ -16,7 +16,7 @@ def is_dish_table(location: Location) -> bool:
 
 
 def read_dish_names(location: Location) -> dict[str, str]:
-    names = {cells[0]: cells[1] for _, cells in bare_rows(location) if len(cells) > 1}
+    names = {cells[0]: cells[1] for _, cells in bare_rows(location) if len(cells) > 1 and cells[1]}
     if not names:
         raise UserError(f"{location} names no dishes: it needs lines such as `101,BLT`")
     return names

@@ -9,7 +9,7 @@ from raycipe.data.readers.features import attach_features
 from raycipe.errors import UserError
 from raycipe.runtime.location import locate
 from tests.support.real_data import real
-from tests.support.video_files import sorted_out, video, write
+from tests.support.video_files import opened, sorted_out, video, write
 
 
 def numbered(rows, width=3):
@@ -96,6 +96,20 @@ def test_per_frame(tmp_path, save, duration, options):
     save(tmp_path, {"a": numbered(20)})
     videos, _ = attached([video("a", (1, 2), (3, 3), (9, 10), duration=duration)], tmp_path, **options)
     assert rows_of(videos["a"]) == [[2, 3, 4], None, [18, 19]]
+
+
+def test_annotations_and_features_in_s3(tmp_path, bucket):
+    write(tmp_path / "steps.csv", "video,start,end,sentence\na,1,2,Stir\nb,0,1,Pour\n")
+    write(tmp_path / "durations.csv", "a,5,150\n")
+    save_pair(tmp_path, "a", 10)
+    save_hdf5(tmp_path, {"b": numbered(1)})
+    for path in tmp_path.iterdir():
+        (locate(bucket) / path.name).write_bytes(path.read_bytes())
+
+    first, second = opened(bucket)[0].records
+
+    assert rows_of(attached([first], bucket)[0]["a"]) == [[2, 3, 4]]
+    assert rows_of(attached([second], bucket)[0]["b"]) == [[0]]
 
 
 def test_one_file_as_the_source(tmp_path):
@@ -220,6 +234,7 @@ def test_a_source_without_arrays_is_named(tmp_path):
     "text",
     [
         "a,46.5,1377\n",
+        "id,fps,duration,frames\na,30,46.5,1377\n",
         "\ufeffvid_id,duration,total_frame\r\n\r\na,46.5,1377.0\r\n",
         "Lengths;;\nFrames;Video;Duration\n1.377;a;46,5\n",
     ],
@@ -234,6 +249,7 @@ def test_duration_files(tmp_path, text):
     ("text", "message"),
     [
         ("a,10,300\na,11,300\n", "line 2 gives a another length"),
+        ("a,n/a,300\nb,10,300\n", "line 1: 'n/a' is not a time"),
         ("a,0,300\n", "above zero"),
         ("a,10,29.97\n", "whole number of frames"),
         ("a,10,300\nb,long,300\n", "line 2: 'long' is not a time"),

@@ -10,7 +10,7 @@ from tests.support.video_files import read, write
 HEADER = "video,start,end,sentence"
 STEPS = [Step("Boil, then stir", start=5, end=12.5), Step("Serve", start=65, end=3725)]
 ROWS = [
-    {"video": "tea", "start": "1:05", "end": 3725, "sentence": "Serve"},
+    {"dish": float("nan"), "video": "tea", "start": "1:05", "end": 3725, "sentence": "Serve"},
     {"video": "tea", "start": 5, "end": 12.5, "sentence": "Boil, then stir", "split": "test", "dish": "Tea"}
     | {"ingredients": ["Water", "tea", "water"]},
 ]
@@ -39,6 +39,12 @@ def test_columns_can_be_named(tmp_path):
     path = write(tmp_path / "steps.csv", "film,in,out,what\ntea,1,2,Stir\n")
     videos, _ = read(path, columns={"video": "film", "start": "in", "end": "out", "sentence": "what"})
     assert videos["tea"].steps == [Step("Stir", start=1, end=2)]
+
+
+def test_ids_that_differ_in_case_stay_apart_with_a_warning(tmp_path, caplog):
+    videos, _ = read(write(tmp_path / "steps.csv", f"{HEADER}\ntea,1,2,Boil\nTea,3,4,Stir\n"))
+    assert list(videos) == ["Tea", "tea"]
+    assert "'tea' and 'Tea' are read as two videos" in caplog.text
 
 
 def test_a_videos_split_does_not_depend_on_other_rows(tmp_path):

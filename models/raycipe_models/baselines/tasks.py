@@ -64,9 +64,6 @@ class Baseline(Captioner[CaptionerConfig, TurnBatch]):
             memory = self.stack.close(opened, text, traces)
             outputs.append(output)
         states = torch.cat(outputs).index_select(0, batch.text_restore)
-        if len(batch.turns) == 1 and isinstance(memory, list):
-            # No later step reads MART's updated memory, yet workers need a gradient for every weight.
-            states = states + 0 * torch.stack(memory).sum()
         return self.head(states, sentences.layout, lexicon)
 
     def write(self, batch: TurnBatch, beam: int) -> Tensor:

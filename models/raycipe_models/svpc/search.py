@@ -20,6 +20,20 @@ def fed_back(ids: Tensor, head: OutputHead) -> Tensor:
     return ids.masked_fill(ids >= head.words.out_features, UNK)
 
 
+def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Like `topk`, but the first of equal scores wins.
+
+    Two unknown words of one ingredient tie exactly, and `topk` would choose by the width of the batch.
+    """
+    values, indices = [], []
+    for _ in range(count):
+        value, index = scores.max(1, keepdim=True)
+        scores = scores.scatter(1, index, -torch.inf)
+        values.append(value)
+        indices.append(index)
+    return torch.cat(values, 1), torch.cat(indices, 1)
+
+
 def search(
     advance: Callable[[Tensor, Layout, Cache, int], tuple[Tensor, Cache]],
     cache: Cache,
@@ -46,16 +60,15 @@ def search(
         words = head(states, layout, lexicon)
         logs = words.logs.masked_fill(words.absent, -torch.inf)
         logs[:, _NEVER_WRITTEN] = -torch.inf
-        choices = min(beam, logs.shape[1])
-        gains, best = logs.topk(choices)
+        gains, best = _best(logs, beam)
 
-        offers = scores.new_full((len(scores), choices), -torch.inf)
+        offers = scores.new_full((len(scores), beam), -torch.inf)
         offers[:, 0] = scores
         offers[live] = scores[live, None] + gains
         offered = torch.full_like(offers, PAD, dtype=torch.int64).index_copy_(0, live, best)
-        scores, picked = offers.view(count, -1).topk(beam)
-        scores, picked = scores.flatten(), (picked + first_slots[:, None] * choices).flatten()
-        parents, chosen = picked // choices, offered.flatten()[picked]
+        scores, picked = _best(offers.view(count, -1), beam)
+        scores, picked = scores.flatten(), (picked + first_slots[:, None] * beam).flatten()
+        parents, chosen = picked // beam, offered.flatten()[picked]
         tokens = tokens[parents]
         tokens[:, offset] = chosen
 

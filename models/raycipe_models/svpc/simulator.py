@@ -88,8 +88,4 @@ class Resimulator(nn.Module):
         with full_precision(sentences):
             ahead = steps.pack(self.forwards(steps.pad(sentences))[0])
             back = steps.pack(self.backwards(steps.pad(steps.reverse(sentences)))[0])
-            simulation = self.simulator(ahead + steps.reverse(back), steps, raw, mask)
-        if len(simulation.history) == 1:
-            # No later step reads the updated states, yet workers need a gradient for every weight.
-            simulation.selection_logits = simulation.selection_logits + 0 * simulation.history[0].sum()
-        return simulation
+            return self.simulator(ahead + steps.reverse(back), steps, raw, mask)

@@ -40,6 +40,7 @@ def test_json_lines_split_on_line_feeds_only(write):
         ("a.jsonl", "{}\n{a}\n", "a.jsonl line 2 is not valid JSON"),
         ("a.jsonl", "[" * 100_000, "line 1 cannot be read as JSON"),
         ("a.jsonl", "\n \n", "a.jsonl is empty"),
+        ("a.jsonl", "[\n {}\n]\n", "name the file .json"),
         ("a.jsonl", '"é"'.encode("latin-1"), "not UTF-8"),
         ("a.jsonl", " " * (MAX_RECORD_BYTES + 1), "line 1 is longer than the limit"),
         ("a.jsonl.gz", gzip.compress(b"{}\n" * 100)[:-9], "a.jsonl.gz is truncated"),

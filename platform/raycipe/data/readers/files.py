@@ -73,6 +73,11 @@ def json_lines(location: Location) -> Iterator[tuple[int, Any]]:
         for number, line in enumerate(_lines(file, location), 1):
             if line.strip():
                 empty = False
+                if line.strip() in ("[", "{"):
+                    raise UserError(
+                        f"{location} line {number} is truncated, or starts JSON that spans several lines. "
+                        "JSON Lines has one record a line: if this is plain JSON, name the file .json"
+                    )
                 yield number, _parse(line.rstrip(), f"{location} line {number}")
     if empty:
         raise empty_file(location)

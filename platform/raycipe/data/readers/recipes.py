@@ -25,7 +25,8 @@ def open_recipes(files: Sequence[FileInfo], options: ReadOptions) -> Source:
         raise UserError(
             f"val_share {options.val_share} and test_share {options.test_share} leave nothing to train on"
         )
-    recipes, detections = [], []
+    recipes: list[Location] = []
+    detections: list[Location] = []
     for file in files:
         location = file.location
         if _name(location) in _IMAGE_LISTS:

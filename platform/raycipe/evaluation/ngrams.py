@@ -81,7 +81,7 @@ class DocumentFrequencies:
             for index in range(ranges + 1):
                 file.seek(0)
                 inside = [np.zeros(0, np.uint64)]
-                while data := file.read(1 << 20):
+                while data := file.read(_SORTED_AT_ONCE):
                     block = np.frombuffer(data, np.uint64)
                     inside.append(block[block // np.uint64(width) == index])
                 distinct, times = np.unique(np.concatenate(inside), return_counts=True)

@@ -1,6 +1,7 @@
 """Prediction files: the JSON of YouCook2 and ActivityNet captioning, and Raycipe's JSON Lines."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ import ijson
 
 from raycipe.data.readers.annotations import visible_files
 from raycipe.data.readers.files import json_lines, match_keys, open_text, suffix
-from raycipe.data.readers.peek import JSON_LINES_SUFFIXES, outline
+from raycipe.data.readers.peek import JSON_LINES_SUFFIXES
 from raycipe.errors import UserError
 from raycipe.evaluation.examples import Prediction
 from raycipe.evaluation.names import ProtocolName
@@ -19,6 +20,8 @@ from raycipe.runtime.documents import Document
 from raycipe.runtime.location import Location
 
 _PART_BYTES = 32 * 2**20
+_HEAD_CHARACTERS = 1 << 16
+_RESULTS = re.compile(r'"(results)"\s*:\s*\{', re.IGNORECASE)
 _LINE = {"id": ("id", "video_id", "video"), "sentences": ("sentences",), "samples": ("samples",)}
 _STEP = {"sentence": ("sentence", "caption")}
 _LAYOUTS = (
@@ -87,19 +90,21 @@ def _from_lines(file: Location) -> Iterator[Header | Prediction]:
         if type(fields.get("id")) not in (str, int) or "sentences" not in fields:
             raise UserError(f"{where} needs an id and its sentences. {_LAYOUTS}")
         sentences, samples = _sentences(fields["sentences"], where), fields.get("samples") or []
-        if not isinstance(samples, list) or len(samples) not in (0, len(sentences)):
+        nested = isinstance(samples, list) and all(isinstance(step, list) for step in samples)
+        if not nested or len(samples) not in (0, len(sentences)):
             raise UserError(f"{where}: 'samples' must hold a list of candidates for each of its sentences")
         yield Prediction(str(fields["id"]).strip(), sentences, [_sentences(step, where) for step in samples])
 
 
 def _from_json(file: Location) -> Iterator[Header | Prediction]:
     """One video at a time, as the file may not fit in memory."""
-    prefix = next((key for key in outline(file).keys if key.lower() == "results"), "")
     with open_text(file) as text:
+        results = _RESULTS.search(text.read(_HEAD_CHARACTERS))
+    with open_text(file) as text:
+        data = SimpleNamespace(read=lambda size: text.read(size).encode())
         try:
-            for id, steps in ijson.kvitems(
-                SimpleNamespace(read=lambda size: text.read(size).encode()), prefix
-            ):
+            # The C parser fails on half a surrogate pair, which a caption cut short may end with.
+            for id, steps in ijson.get_backend("python").kvitems(data, results[1] if results else ""):
                 yield Prediction(id.strip(), _sentences(steps, f"{file}, video {id}"))
         except ijson.JSONError as error:
             cause = str(error).strip().partition("\n")[0]

@@ -120,12 +120,13 @@ class ParagraphProtocol(Protocol):
 def make_protocol(
     name: ProtocolName, ingredients: Sequence[str], verbs: Sequence[str], spelling: Spelling
 ) -> Protocol:
-    """A listed name of several words matches only as one word, `olive_oil`."""
     kind = StepProtocol if name == "step" else ParagraphProtocol
-    lists = (
-        frozenset("_".join(entry.lower().split()) for entry in entries) for entries in (ingredients, verbs)
-    )
-    return kind(*(entries - {""} for entries in lists), spelling=spelling)
+    return kind(_listed(ingredients), _listed(verbs), spelling)
+
+
+def _listed(entries: Sequence[str]) -> frozenset[str]:
+    """A name of several words matches only as one word, `olive_oil`."""
+    return frozenset("_".join(entry.lower().split()) for entry in entries) - {""}
 
 
 def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -135,7 +135,11 @@ class PlainCaptioner:
         """`beam` is None for greedy decoding."""
 
         def next_logs(ids):
-            return (next_probabilities([BOS, *ids])[-1] + 1e-12).log()
+            logs = (next_probabilities([BOS, *ids])[-1] + 1e-12).log()
+            for word in range(len(self.known), len(logs)):
+                if logs[word] in logs[len(self.known) : word]:  # of tied unknown words, the first stays
+                    logs[word] = -math.inf
+            return logs
 
         limit = self.config.max_words + 1
         return plain_greedy(next_logs, limit) if beam is None else plain_search(next_logs, beam, limit)

@@ -1,6 +1,5 @@
 """The four baselines. Each reads a step's clip and sentence as one sequence, step after step."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -29,7 +28,7 @@ _TEXT, _FIRST_STREAM = range(2)
 class Baseline(Captioner[CaptionerConfig, TurnBatch]):
     config_type = CaptionerConfig
     loss_settings = SENTENCE_LOSS_SETTINGS
-    stack_type: ClassVar[Callable[[CaptionerConfig], Stack[Any, Any]]]
+    stack_type: ClassVar[type[MartStack | XlStack]]
     absolute_positions: ClassVar[bool]
     reads_ingredients: ClassVar[bool] = False
 
@@ -41,7 +40,7 @@ class Baseline(Captioner[CaptionerConfig, TurnBatch]):
         self.types = nn.Embedding(_FIRST_STREAM + len(config.streams) + self.reads_ingredients, config.width)
         self.norm = Norm(config.width)
         self.dropout = nn.Dropout(config.dropout)
-        self.stack = type(self).stack_type(config)
+        self.stack: Stack[Any, Any] = self.stack_type(config)
         initialize(self)
 
     def collate(self, records: pa.Table, *, training: bool = False, seed: int = 0) -> TurnBatch:

@@ -41,7 +41,7 @@ class Decoder(nn.Module):
 
     def start(self, memory: Tensor, mask: Tensor) -> list[LayerCache]:
         """`memory` is `[steps, slots, width]`."""
-        slots = Layout.full(*mask.shape, mask.device)
+        slots = Layout.full(len(mask), mask.shape[1], mask.device)
         layers = cast(Iterable[DecoderLayer], self.layers)
         projected = (layer.cross.keys(slots.pack(memory), slots) for layer in layers)
         return [LayerCache(Keys(keys.keys, keys.values, mask)) for keys in projected]

@@ -91,13 +91,13 @@ class OutputHead(nn.Module):
 
     def forward(self, states: Tensor, layout: Layout, lexicon: Lexicon) -> Distribution:
         hidden = self.norm(functional.gelu(self.hidden(states)))
-        logits = precise(self.words(hidden))
+        logits = self.words(hidden)
         if self.heard_bonus is not None and lexicon.heard is not None:
             # One part is common to all words, so that it also serves those too rare to learn their own.
             common, own = self.heard_bonus(hidden).split([1, _HEARD_RANK], 1)
-            logits = logits + layout.spread(lexicon.heard) * (common + self.heard_words(own))
+            logits = logits + torch.where(layout.spread(lexicon.heard), common + self.heard_words(own), 0)
         with full_precision(logits):
-            probabilities = logits.softmax(1)
+            probabilities = precise(logits).softmax(1)
             if self.copier is not None and lexicon.copyable is not None:
                 probabilities = functional.pad(probabilities, (0, lexicon.largest - logits.shape[1]))
                 probabilities = self.copier(precise(states), layout, probabilities, lexicon.copyable)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from raycipe_models.svpc.layout import Layout, take
-from raycipe_models.svpc.output import Lexicon, OutputHead
+from raycipe_models.svpc.output import Distribution, Lexicon, OutputHead
 from raycipe_models.svpc.words import BOS, CLS, EOS, PAD, SEP, UNK, VID
 
 Cache = TypeVar("Cache")
@@ -20,18 +20,15 @@ def fed_back(ids: Tensor, head: OutputHead) -> Tensor:
     return ids.masked_fill(ids >= head.words.out_features, UNK)
 
 
-def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Like `topk`, but the first of equal scores wins.
-
-    Two unknown words of one ingredient tie exactly, and `topk` would choose by the width of the batch.
-    """
-    values, indices = [], []
-    for _ in range(count):
-        value, index = scores.max(1, keepdim=True)
-        scores = scores.scatter(1, index, -torch.inf)
-        values.append(value)
-        indices.append(index)
-    return torch.cat(values, 1), torch.cat(indices, 1)
+def _writable(words: Distribution, known: int) -> Tensor:
+    """Log-probabilities, with -inf for the words that may not be chosen."""
+    logs = words.logs.masked_fill(words.absent, -torch.inf)
+    logs[:, _NEVER_WRITTEN] = -torch.inf
+    # Two unknown words of one ingredient tie exactly and have the same future, so rounding, and with it the
+    # batch, would decide between them. Only the first stays.
+    extra = logs[:, known:]
+    extra.masked_fill_((extra[:, :, None] == extra[:, None]).tril(-1).any(2), -torch.inf)
+    return logs
 
 
 def search(
@@ -54,21 +51,20 @@ def search(
     scores = torch.full((count * beam,), -torch.inf, dtype=torch.float64, device=device)
     scores[first_slots] = 0
     live, ids = first_slots, torch.full_like(first_slots, BOS)
+    choices = min(beam, lexicon.largest)
     for offset in range(max_tokens):
         layout = Layout.full(len(live), 1, device)
         states, cache = advance(ids, layout, cache, offset)
-        words = head(states, layout, lexicon)
-        logs = words.logs.masked_fill(words.absent, -torch.inf)
-        logs[:, _NEVER_WRITTEN] = -torch.inf
-        gains, best = _best(logs, beam)
+        logs = _writable(head(states, layout, lexicon), head.words.out_features)
+        gains, best = logs.topk(choices)
 
-        offers = scores.new_full((len(scores), beam), -torch.inf)
+        offers = scores.new_full((len(scores), choices), -torch.inf)
         offers[:, 0] = scores
         offers[live] = scores[live, None] + gains
         offered = torch.full_like(offers, PAD, dtype=torch.int64).index_copy_(0, live, best)
-        scores, picked = _best(offers.view(count, -1), beam)
-        scores, picked = scores.flatten(), (picked + first_slots[:, None] * beam).flatten()
-        parents, chosen = picked // beam, offered.flatten()[picked]
+        scores, picked = offers.view(count, -1).topk(beam)
+        scores, picked = scores.flatten(), (picked + first_slots[:, None] * choices).flatten()
+        parents, chosen = picked // choices, offered.flatten()[picked]
         tokens = tokens[parents]
         tokens[:, offset] = chosen
 

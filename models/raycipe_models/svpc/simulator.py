@@ -53,7 +53,7 @@ class Simulator(nn.Module):
             action = _normalized(probabilities) @ self.actions.weight
             hidden = self.hidden(x).relu()
             queries = self.query(torch.cat([hidden, probabilities], 1))
-            offsets = x.new_zeros(len(x), 1) if cues is None else (cues @ queries[..., None])[..., 0]
+            offsets = x.new_zeros(len(x), 1) if cues is None else (cues * queries[:, None]).sum(2)
             per_step = (queries, offsets, self.choice(hidden).softmax(1), self.strength(action))
 
             states, previous = raw, raw.new_zeros(mask.shape)
@@ -61,10 +61,10 @@ class Simulator(nn.Module):
             for query, offset, choice, strength in zip(
                 *(steps.pad(t).unbind(1) for t in per_step), strict=True
             ):
-                logit = (states @ query[..., None])[..., 0] + offset
+                logit = (states * query[:, None]).sum(2) + offset
                 selection = logit.sigmoid() * mask
                 attention = choice[:, :1] * selection + choice[:, 1:2] * previous
-                material = (_normalized(attention)[:, None] @ states)[:, 0]
+                material = (_normalized(attention)[..., None] * states).sum(1)
                 states = states.lerp((strength * material).relu()[:, None], attention[..., None])
                 previous = selection
                 history.append(states)

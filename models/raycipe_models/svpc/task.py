@@ -111,7 +111,7 @@ class Svpc(Captioner[SvpcConfig, CaptionBatch]):
         return dict.fromkeys(("resimulated_materials", "resimulated_actions"), self.annealed(clock)["lambda"])
 
     def gumbel_noise(self, like: Tensor) -> Tensor:
-        return -(-torch.rand_like(like).clamp_(min=torch.finfo(like.dtype).tiny).log_()).log_()
+        return torch.rand_like(like).clamp_(min=torch.finfo(like.dtype).tiny).log_().neg_().log_().neg_()
 
     def teacher_forced(self, batch: CaptionBatch) -> Distribution:
         return self._read(batch, self._encode(batch))
@@ -192,9 +192,10 @@ class Svpc(Captioner[SvpcConfig, CaptionBatch]):
     def _sample(self, batch: CaptionBatch, words: Distribution, temperature: float) -> Tensor:
         """Each sentence as the mean vector of words drawn by the straight-through Gumbel softmax."""
         with full_precision(words.logs):
-            noisy = (words.logs + self.gumbel_noise(words.logs)).masked_fill(words.absent, -torch.inf)
-            soft = (noisy / temperature).softmax(1)
-            ones = soft.new_ones(len(soft), 1)
-            drawn = (soft - soft.detach()).scatter_add_(1, noisy.argmax(1, keepdim=True), ones)
-            table = self.decoder.embedding.table.weight
-            return batch.sentences.layout.mean(drawn)[:, : len(table)] @ table
+            layout, table = batch.sentences.layout, self.decoder.embedding.table.weight
+            noisy = (words.logs + self.gumbel_noise(words.logs)).masked_fill_(words.absent, -torch.inf)
+            drawn = noisy.detach().max(1).indices
+            vectors = table[drawn.clamp(max=len(table) - 1)] * (drawn < len(table))[:, None]
+            # The second term is zero, and carries the soft sample's gradient.
+            soft = layout.mean(noisy.mul_(1 / temperature).softmax(1))[:, : len(table)]
+            return layout.mean(vectors) + (soft - soft.detach()) @ table.detach()

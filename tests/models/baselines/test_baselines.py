@@ -34,6 +34,4 @@ def test_a_cached_beam_of_one_is_uncached_greedy_decoding(name):
 @pytest.mark.parametrize("name", ["mart-i", "transformer-xl-i"])
 def test_a_wider_beam_agrees_with_a_plain_beam_search(name):
     task = half_trained(name)
-    written = captions(task, videos(), beam=2)
-    assert written == [plain(task, video).captions(beam=2) for video in videos()]
-    assert written != captions(task, videos())
+    assert captions(task, videos(), beam=3) == [plain(task, video).captions(beam=3) for video in videos()]

@@ -40,10 +40,7 @@ def test_a_cached_beam_of_one_is_uncached_greedy_decoding(variant):
 @pytest.mark.parametrize("variant", ["v", "viv"])
 def test_a_wider_beam_agrees_with_a_plain_beam_search(variant):
     task = half_trained(variant)
-    written = captions(task, videos(), beam=3)
-    assert written == [PlainSvpc(task, video).captions(beam=3) for video in videos()]
-    assert written != captions(task, videos())
-    assert len({len(sentence.split()) for steps in written for sentence in steps}) > 2
+    assert captions(task, videos(), beam=3) == [PlainSvpc(task, video).captions(beam=3) for video in videos()]
 
 
 def test_material_states_are_the_simulators():

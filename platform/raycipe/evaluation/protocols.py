@@ -90,7 +90,7 @@ class ParagraphProtocol(Protocol):
         return Text(example, re.sub("[^a-zA-Z]+", " ", " ".join(example)).lower().split())
 
     def mentions(self, hypothesis: Text, truth: Text, video: Reference) -> list[int]:
-        own = [name.lower().replace("_", " ") for name in video.ingredients if name.strip()]
+        own = list(filter(None, map(_plain, video.ingredients)))
         hits = predicted = wanted = 0
         for sentence, true_sentence in zip_longest(hypothesis.sentences, truth.sentences, fillvalue=""):
             said, true = self._named(sentence, own), self._named(true_sentence, own)
@@ -101,7 +101,7 @@ class ParagraphProtocol(Protocol):
 
     def _named(self, sentence: str, own: list[str]) -> list[str]:
         """The video's own ingredients, even inside a word, then the words that are another video's."""
-        sentence = sentence.lower().replace("_", " ")
+        sentence = _plain(sentence)
         words = (word.strip(".,;:!?()") for word in sentence.split())
         others = [word for word in words if word in self.ingredients and word not in own]
         return [name for name in own if name in sentence] + others
@@ -122,6 +122,10 @@ def make_protocol(
 ) -> Protocol:
     kind = StepProtocol if name == "step" else ParagraphProtocol
     return kind(_listed(ingredients), _listed(verbs), spelling)
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.lower().replace("_", " ").split())
 
 
 def _listed(entries: Sequence[str]) -> frozenset[str]:

@@ -46,8 +46,10 @@ def dataset(store):
 
 @pytest.fixture(scope="module")
 def models(store, dataset):
+    # Next to untrained and with a wide latent, so that its candidates differ.
+    noisy = {"train.epochs": 1, "optim.lr": 1e-7, "model.latent": 512}
     return {
-        "gepsan": train_tiny(store, dataset, **{"train.epochs": 2}).model,
+        "gepsan": train_tiny(store, dataset, **noisy).model,
         "svpc": train_tiny(store, dataset, "svpc", **{"train.epochs": 2, "model.streams": ["speech"]}).model,
     }
 
@@ -94,6 +96,7 @@ def test_evaluate_score_and_validation_agree(run, store, dataset, models, task, 
 @pytest.mark.ray
 def test_results_do_not_depend_on_workers_or_batch_size(run, ray_cluster):
     here, on_ray = run(generation={"batch_size": 1}), run(generation={"workers": 2})
+    assert here.metrics["distinct_candidates"] > 20
     assert kept(here) == kept(on_ray)
     assert (here.metrics, here.oracle_curve) == (on_ray.metrics, on_ray.oracle_curve)
 
@@ -101,6 +104,7 @@ def test_results_do_not_depend_on_workers_or_batch_size(run, ray_cluster):
 def test_the_seed_moves_what_is_drawn_and_not_the_single_prediction(run):
     first, other = run(), run(scoring=Scoring(meteor=False, resamples=0, seed=1))
     assert first.metrics["bleu1"] == other.metrics["bleu1"]
+    assert kept(first) != kept(other)
     assert first.floors[RANDOM] != other.floors[RANDOM]
 
 

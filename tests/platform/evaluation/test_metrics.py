@@ -44,7 +44,7 @@ def test_step_recall_counts_every_occurrence_in_the_reference():
 
 
 def test_paragraph_ingredients_are_substrings_and_dictionary_words_paired_by_step():
-    video = Reference("a", ["add olive oil", "boil the eggs"], ["olive oil", "egg"])
+    video = Reference("a", ["add olive\xa0oil", "boil the eggs"], ["Olive oil", " egg "])
     prediction = Prediction("a", ["add oil and egg", "add egg", "add salt"])
     found = scores([video], [prediction], "paragraph", ingredients=["oil", "salt", "egg", "olive oil"])
     # True: olive oil, oil; egg. Predicted: egg, oil; egg; salt.

@@ -44,9 +44,15 @@ class Counts(BaseModel):
         return [word for word in by_frequency(self.opening_words) if word not in _NOT_VERBS][:size]
 
 
-_NOT_VERBS = frozenset(
-    ["a", "about", "after", "again", "all", "also", "alternatively", "an", "and", "any", "are", "as", "at", "be", "before", "both", "but", "by", "do", "during", "each", "either", "finally", "first", "for", "from", "have", "here", "how", "however", "i", "if", "immediately", "in", "into", "is", "it", "its", "just", "last", "lastly", "later", "meanwhile", "more", "my", "next", "no", "not", "note", "now", "of", "off", "on", "once", "one", "only", "optional", "or", "other", "otherwise", "over", "per", "second", "since", "so", "some", "that", "the", "then", "there", "these", "they", "this", "those", "to", "together", "two", "under", "until", "up", "very", "we", "what", "when", "where", "which", "while", "will", "with", "within", "without", "you", "your", "carefully", "evenly", "generously", "gently", "gradually", "lightly", "liberally", "loosely", "quickly", "slowly", "thinly", "thoroughly", "finely", "coarsely", "using", "working", "starting"]
-)
+_OTHER_OPENERS = """
+a about after again all also alternatively an and any are as at be before both but by do during each either
+finally first for from have here how however i if immediately in into is it its just last lastly later
+meanwhile more my next no not note now of off on once one only optional or other otherwise over per second
+since so some that the then there these they this those to together two under until up very we what when where
+which while will with within without you your carefully evenly generously gently gradually lightly liberally
+loosely quickly slowly thinly thoroughly finely coarsely using working starting
+"""
+_NOT_VERBS = frozenset(_OTHER_OPENERS.split())
 
 
 def by_frequency(counts: Mapping[str, int], min_count: int = 1) -> list[str]:

@@ -1,6 +1,6 @@
 from raycipe_models.errors import UserError
 
-__all__ = ["Diverged", "Superseded", "UserError"]
+__all__ = ["Diverged", "Superseded", "UserError", "user_error_in"]
 
 
 class Diverged(UserError):
@@ -9,3 +9,12 @@ class Diverged(UserError):
 
 class Superseded(UserError):
     """A newer job has taken over this run."""
+
+
+def user_error_in(error: BaseException | None) -> UserError | None:
+    """The innermost one, if any: Ray wraps an exception once for each process that it crosses."""
+    found = None
+    while error is not None:
+        found = error if isinstance(error, UserError) else found
+        error = getattr(error, "cause", None) or getattr(error, "_base_exc", None) or error.__cause__
+    return found

@@ -83,7 +83,6 @@ PRESETS: dict[str, dict[str, Any]] = {
             "decoder_layers": 1,
             "norm_momentum": 0.1,
             "min_ingredient_count": 5,
-            "beta": 0.1,
             "beta_schedule": _ramp(0.5, 0.4, "run"),
         },
         "optim": {"lr": 2e-3, "warmup": 0.03, "warmup_unit": "run", "decay": "linear", "clip_norm": 1.0},
@@ -93,10 +92,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "demo": {
         "model": _TINY
         | {"width": 64, "layers": 2, "feedforward": 128, "latent": 16, "mlp_layers": 3, "decoder_width": 96}
-        | {"dropout": 0.0, "beta": 0.1, "beta_schedule": _ramp(0, 0.5, "run")},
-        "optim": {"lr": 6e-3, "warmup": 1, "decay": "linear", "clip_norm": 1.0},
-        "train": {"batch_size": 16, "epochs": 24},
-        "validation": {"metric": "prior_nll", "every_steps": 120},
+        | {"dropout": 0.0, "beta_schedule": _ramp(0, 0.5, "run")},
+        "optim": {"lr": 6e-3, "warmup": 0.05, "warmup_unit": "run", "decay": "linear", "clip_norm": 1.0},
+        "data": {"limit": 4000},
+        "train": {"batch_size": 32, "epochs": 6},
+        "validation": {"metric": "prior_nll", "limit": 100},
     },
     "tiny": {
         "model": _TINY,

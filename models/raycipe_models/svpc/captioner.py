@@ -43,6 +43,7 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
     assets_type = CaptionAssets
     presets = PRESETS
     predicts = "caption"
+    validation_loss_names = ("caption_nll",)
     can_beam_search = True
 
     def __init__(self, config: ConfigT, assets: CaptionAssets, *, reads_ingredients: bool) -> None:

@@ -81,7 +81,7 @@ def private_cluster(**options: Any) -> Iterator[Any]:
     }
     # The token stays: Ray remembers it for the life of the process, so a second cluster must use the same.
     os.environ["RAY_AUTH_TOKEN"] = settings["RAY_AUTH_TOKEN"]
-    with _environment(settings), tempfile.TemporaryDirectory(prefix="raycipe-") as home:
+    with environment(settings), tempfile.TemporaryDirectory(prefix="raycipe-") as home:
         import ray
         from ray._private import ray_constants
         from ray._private.utils import get_num_cpus
@@ -92,9 +92,9 @@ def private_cluster(**options: Any) -> Iterator[Any]:
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         workers_home = {"env_vars": {"HOME": str(Path.home())}}
         log.info("Starting Ray on this machine")
-        with _environment({_CORES_VARIABLE: str(cores)}):
+        with environment({_CORES_VARIABLE: str(cores)}):
             try:
-                with _environment({"HOME": home}):
+                with environment({"HOME": home}):
                     defaults = {"num_cpus": cores + SPARE_CPUS, "include_dashboard": False, **_QUIET}
                     context = ray.init(address="local", runtime_env=workers_home, **(defaults | options))
                 yield context
@@ -103,7 +103,7 @@ def private_cluster(**options: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:

@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -75,17 +76,20 @@ def map_on_actors(
         inputs = ray.data.from_items(
             [{"item": pickle.dumps(x)} for x in items], override_num_blocks=len(items)
         )
-        outputs = inputs.map_batches(
-            _Actor,
-            fn_constructor_args=(worker_type, arguments, "cuda" if gpus else "cpu"),
-            compute=ray.data.ActorPoolStrategy(
-                min_size=least, max_size=most, max_tasks_in_flight_per_actor=2
-            ),
-            batch_size=None,
-            batch_format="pyarrow",
-            num_cpus=1,
-            num_gpus=gpus,
-        )
+        with warnings.catch_warnings(action="ignore"):  # Ray deprecates `max_restarts` but has no successor yet
+            outputs = inputs.map_batches(
+                _Actor,
+                fn_constructor_args=(worker_type, arguments, "cuda" if gpus else "cpu"),
+                compute=ray.data.ActorPoolStrategy(
+                    min_size=least, max_size=most, max_tasks_in_flight_per_actor=2
+                ),
+                batch_size=None,
+                batch_format="pyarrow",
+                num_cpus=1,
+                num_gpus=gpus,
+                # On one machine no node can be lost, and an actor that ran out of memory would do so again.
+                max_restarts=0 if private_cores() else -1,
+            )
         for batch in outputs.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
             for result in map(pickle.loads, batch["result"].to_pylist()):
                 if isinstance(result, UserError):

@@ -92,9 +92,11 @@ class RunConfig(Settings):
         cls, file: str | None = None, overrides: Mapping[str, Any] | None = None, *, task: str = "gepsan"
     ) -> Self:
         """The preset's values, then the YAML file's, then `overrides`, whose keys may be dotted."""
-        given = merge(
-            {"task": task}, _spelled_out(read_yaml(file) if file else {}), _spelled_out(overrides or {})
-        )
+        return cls.from_layers({"task": task}, read_yaml(file) if file else {}, overrides or {})
+
+    @classmethod
+    def from_layers(cls, *layers: Mapping[str, Any]) -> Self:
+        given = merge({"task": "gepsan"}, *map(_spelled_out, layers))
         presets = task_type(str(given["task"])).presets
         on_sample = not (isinstance(given.get("data"), dict) and given["data"].get("source"))
         preset = str(given.get("preset") or ("demo" if on_sample and "demo" in presets else "small"))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from raycipe.data.dataset import Dataset, Piece
 from raycipe.data.plan import Plan
+from raycipe.data.readers.word_files import read_word_list
+from raycipe.runtime.location import locate
 from raycipe.training.checkpoints import Checkpoint
 from raycipe.training.config import RunConfig
 from raycipe.training.run import Run, State
@@ -15,22 +17,19 @@ def plan_for(config: RunConfig, dataset: Dataset, workers: int = 1) -> Plan:
     return Plan(dataset.pieces("train", config.data.subset), config.seed, config.train.batch_size, workers)
 
 
-def clock_for(config: RunConfig, dataset: Dataset) -> Clock:
-    steps = plan_for(config, dataset).steps_per_epoch
-    return Clock(0, steps, steps * config.train.epochs)
-
-
 @dataclass(frozen=True)
 class Job:
     config: RunConfig
     run: Run
     dataset: Dataset
     clock: Clock
-    verbs: tuple[str, ...] = ()
+    verbs: tuple[str, ...]
+    stop_at: int | None = None
+    """A pause before the configured end, such as a sweep's rung."""
 
     @property
     def last_step(self) -> int:
-        return min(self.clock.total_steps, self.config.train.max_steps or self.clock.total_steps)
+        return min(filter(None, (self.clock.total_steps, self.config.train.max_steps, self.stop_at)))
 
     def validation_pieces(self) -> list[Piece]:
         return self.dataset.pieces("val", self.config.validation.limit, self.config.validation.seed)
@@ -48,3 +47,9 @@ class Job:
         is_scored = any(done.step == checkpoint.step for done in checkpoint.validations)
         needs_score = not is_scored and self.dataset.size("val") > 0
         return "paused" if checkpoint.step >= self.last_step and not needs_score else "running"
+
+
+def job_for(config: RunConfig, run: Run, dataset: Dataset) -> Job:
+    steps = plan_for(config, dataset).steps_per_epoch
+    verbs = tuple(read_word_list(locate(config.data.verbs))) if config.data.verbs else ()
+    return Job(config, run, dataset, Clock(0, steps, steps * config.train.epochs), verbs)

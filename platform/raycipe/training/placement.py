@@ -18,12 +18,24 @@ class Placement:
     threads: int
 
 
+def _needs(config: RunConfig, capacity: Capacity) -> tuple[int, float, float]:
+    cluster = config.cluster
+    gpus = float(capacity.gpus > 0) if cluster.gpus_per_worker is None else cluster.gpus_per_worker
+    return max(1, cluster.workers), cluster.cpus_per_worker, gpus
+
+
 def place(config: RunConfig, runs_at_once: int = 1) -> Placement:
     """Needs a connection to Ray. Refuses what the cluster can never give."""
-    cluster, capacity = config.cluster, Capacity.of_cluster()
-    workers = max(1, cluster.workers)
-    gpus = float(capacity.gpus > 0) if cluster.gpus_per_worker is None else cluster.gpus_per_worker
-    capacity.require(workers * runs_at_once, cluster.cpus_per_worker, gpus, READER_CPUS)
-    cores = private_cores()
-    fair_share = cores // (workers * runs_at_once) if cores else int(cluster.cpus_per_worker)
-    return Placement(workers, cluster.cpus_per_worker, gpus, cluster.threads or max(1, fair_share))
+    capacity, cores = Capacity.of_cluster(), private_cores()
+    workers, cpus, gpus = _needs(config, capacity)
+    capacity.require(workers * runs_at_once, cpus, gpus, READER_CPUS)
+    fair_share = cores // (workers * runs_at_once) if cores else int(cpus)
+    return Placement(workers, cpus, gpus, config.cluster.threads or max(1, fair_share))
+
+
+def runs_that_fit(config: RunConfig) -> int:
+    """At least 1, so that `place` is the one to refuse."""
+    capacity = Capacity.of_cluster()
+    workers, cpus, gpus = _needs(config, capacity)
+    fitting = capacity.workers_that_fit(cpus, gpus, READER_CPUS + 0.5 * (workers > 1))
+    return max(1, min(fitting, private_cores() or fitting) // workers)

@@ -14,7 +14,7 @@ from ray.train.torch.config import TorchConfig, _TorchBackend
 from torch import distributed
 
 from raycipe.data.stream import stream_units
-from raycipe.errors import UserError
+from raycipe.errors import user_error_in
 from raycipe.training.group import Group
 from raycipe.training.job import Job
 from raycipe.training.loop import fit
@@ -93,17 +93,8 @@ def fit_on_workers(job: Job, placement: Placement) -> None:
     except ray.train.TrainingFailedError as failure:
         job.run.check_fence()
         for error in getattr(failure, "worker_failures", {}).values():
-            if cause := _user_error(error):
-                raise UserError(str(cause)) from None
+            if cause := user_error_in(error):
+                raise cause from None
         raise
     finally:
         (scratch / f"attempt-{job.run.attempt}").delete()
-
-
-def _user_error(error: BaseException | None) -> UserError | None:
-    """Ray wraps an exception once for each process that it crosses."""
-    found = None
-    while error is not None:
-        found = error if isinstance(error, UserError) else found
-        error = getattr(error, "cause", None) or getattr(error, "_base_exc", None) or error.__cause__
-    return found

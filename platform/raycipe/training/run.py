@@ -1,14 +1,14 @@
 """A run's folder in the store: its record, its live status, and who may write to it."""
 
 import uuid
-from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from raycipe.errors import Superseded, UserError
+from raycipe.errors import UserError
 from raycipe.runtime.documents import Document, now
-from raycipe.runtime.location import Location, NotFound
+from raycipe.runtime.fence import Fenced
+from raycipe.runtime.location import NotFound
 from raycipe.runtime.store import Store
 from raycipe_models.corpus import EncoderInfo
 
@@ -56,19 +56,7 @@ class Status(Document):
     message: str = ""
 
 
-class Attempt(Document):
-    started: str
-    token: str
-    config: dict[str, Any]
-    versions: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Run:
-    root: Location
-    attempt: int = 0
-    """This job's number among all that have worked on the run; 0 for a reader."""
-
+class Run(Fenced):
     @classmethod
     def named(cls, name: str, store: Store) -> Self:
         return cls(store.folder("run", name))
@@ -76,10 +64,6 @@ class Run:
     @classmethod
     def all(cls, store: Store) -> list[Self]:
         return [run for name in store.names("run") if (run := cls.named(name, store)).exists()]
-
-    @property
-    def name(self) -> str:
-        return self.root.name
 
     def exists(self) -> bool:
         return (self.root / "run.json").is_file()
@@ -95,27 +79,6 @@ class Run:
         return RunRecord(name=self.name, uid=uuid.uuid4().hex, created=now(), **fields).create(
             self.root / "run.json"
         )
-
-    def claim(self, config: dict[str, Any], versions: dict[str, str]) -> Self:
-        """Become the newest attempt. An older job that still lives stops at its next write."""
-        attempt = Attempt(started=now(), token=uuid.uuid4().hex, config=config, versions=versions)
-        number = len((self.root / "attempts").children()) + 1
-        while not attempt.create(self._attempt_file(number)):
-            number += 1
-        return type(self)(self.root, number)
-
-    def attempt_record(self, number: int) -> Attempt:
-        return Attempt.read(self._attempt_file(number))
-
-    def _attempt_file(self, number: int) -> Location:
-        return self.root / f"attempts/{number:04}.json"
-
-    def is_superseded(self) -> bool:
-        return self._attempt_file(self.attempt + 1).is_file()
-
-    def check_fence(self) -> None:
-        if self.is_superseded():
-            raise Superseded(f"a newer job has taken over the run {self.name!r}, so this one stopped")
 
     def status(self) -> Status | None:
         try:

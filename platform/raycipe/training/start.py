@@ -1,5 +1,6 @@
 """Opening a run: a new one gets its first checkpoint, and an old one is checked against what is asked now."""
 
+import dataclasses
 import logging
 from typing import Any
 
@@ -7,16 +8,13 @@ import torch
 
 from raycipe.data.corpus import corpus_of
 from raycipe.data.dataset import Dataset
-from raycipe.data.readers.word_files import read_word_list
 from raycipe.errors import UserError
 from raycipe.registry.model_files import task_to_files
 from raycipe.runtime.configs import differences, validated
-from raycipe.runtime.location import locate
 from raycipe.runtime.store import Store, fresh_name
-from raycipe.runtime.versions import code_versions
 from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.config import RunConfig
-from raycipe.training.job import Job, clock_for
+from raycipe.training.job import Job, job_for
 from raycipe.training.run import DataRecord, Run
 from raycipe_models.seeds import derive_seed
 from raycipe_models.task import AnyTask
@@ -50,11 +48,11 @@ def open_job(config: RunConfig, dataset: Dataset, store: Store, **lineage: Any) 
             "The dataset has no validation records, so the last checkpoint will stand in for the best"
         )
     run = Run.named(config.name or fresh_name(config.task), store)
-    verbs = tuple(read_word_list(locate(config.data.verbs))) if config.data.verbs else ()
+    job = job_for(config, run, dataset)
     settings = config.model_dump(mode="json") | {"name": run.name}
 
     # The model is built before anything is written, so that a refusal leaves the name free.
-    task = None if run.exists() else _new_task(config, dataset, verbs)
+    task = None if run.exists() else _new_task(job)
     streams = dataset.manifest.streams
     data = DataRecord(
         name=dataset.name,
@@ -70,15 +68,16 @@ def open_job(config: RunConfig, dataset: Dataset, store: Store, **lineage: Any) 
             old, new = (f"{record.name} (fingerprint {record.fingerprint[:12]})" for record in (before, data))
             _refuse(run, [f"the data was {old}, now {new}"])
 
-    run = run.claim(settings, code_versions())
+    run = run.claim(settings)
     checkpoints = Checkpoints(run)
     if checkpoints.latest() is None:
-        checkpoints.save(Checkpoint(), task_to_files(task or _new_task(config, dataset, verbs)), None)
-    return Job(config, run, dataset, clock_for(config, dataset), verbs)
+        checkpoints.save(Checkpoint(), task_to_files(task or _new_task(job)), None)
+    return dataclasses.replace(job, run=run)
 
 
-def _new_task(config: RunConfig, dataset: Dataset, verbs: tuple[str, ...]) -> AnyTask:
-    corpus = corpus_of(dataset, verbs, config.data.word_vectors)
+def _new_task(job: Job) -> AnyTask:
+    config = job.config
+    corpus = corpus_of(job.dataset, job.verbs, config.data.word_vectors)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(derive_seed(config.seed, "weights"))
         task = config.task_type.create(config.model, corpus)

@@ -1,7 +1,8 @@
 import argparse
 import dataclasses
 
-from raycipe.cli.output import Output, as_table
+from raycipe.cli.output import Output
+from raycipe.runtime.tables import as_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

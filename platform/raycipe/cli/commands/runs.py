@@ -2,7 +2,8 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from raycipe.cli.actions import action_adder
-from raycipe.cli.output import Output, as_table, as_yaml
+from raycipe.cli.output import Output, as_yaml
+from raycipe.runtime.tables import as_table
 
 if TYPE_CHECKING:
     from raycipe.training.run import Run

@@ -1,0 +1,8 @@
+# The paper's pretraining, for GPUs:
+#   python jobs/pretrain.py --config jobs/configs/pretrain_recipe1m.yaml --data FOLDER_WITH_LAYER1_JSON
+preset: paper
+name: recipe1m
+validation:
+  metric: oracle_meteor # as the authors choose their checkpoint; needs Java
+checkpoint:
+  every_minutes: 15

@@ -1,0 +1,12 @@
+# The paper's ablations: the full loss, then each of three terms left out.
+base:
+  preset: small
+  validation.samples: 5 # the auxiliary loss shows mostly in the best-of-5 scores
+space:
+  model.alpha: {choice: [3, 0]}
+  model.pred_weight: {choice: [1, 0]}
+  model.gamma: {choice: [1, 0]}
+search: grid
+max_changes: 1
+metric: bleu4
+asha: {enabled: false}

@@ -1,0 +1,163 @@
+"""A sweep as one YAML file."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from raycipe.errors import UserError
+from raycipe.evaluation.names import higher_is_better
+from raycipe.runtime.configs import flatten, read_yaml, validated
+from raycipe.runtime.store import checked_name
+from raycipe.sweeps.space import Dimension, Params
+from raycipe.training.config import RunConfig
+from raycipe_models.settings import Settings
+
+DEFAULT_TRIALS = 8
+LOSS_PREFIX = "loss/"
+_SHARED_BY_TRIALS = (
+    *("task", "preset", "name", "register", "mlflow", "cluster", "validation", "checkpoint"),
+    *("data.source", "data.limit", "data.encoder", "train.max_steps"),
+)
+_DEFAULT_SWEEP = {
+    "base": {"model.beta_schedule": {"start": 0, "length": 0.2, "length_unit": "run"}},
+    "space": {
+        "model.alpha": {"log": [0.3, 10]},
+        "model.beta": {"log": [0.02, 1]},
+        "model.gamma": {"uniform": [0, 2]},
+        "model.beta_schedule.shape": {"choice": ["linear", "cosine", "cyclical"]},
+        "model.beta_schedule.length": {"uniform": [0.05, 0.2]},
+    },
+}
+
+
+class AshaConfig(Settings):
+    enabled: bool = True
+    grace: float = Field(default=0.2, ge=0.001, lt=1)
+    """The share of its steps that every trial runs before it may be stopped."""
+    reduction_factor: int = Field(default=3, ge=2)
+    respect_annealing: bool = True
+
+
+class FinalistsConfig(Settings):
+    top: int = Field(default=0, ge=0)
+    seeds: int = Field(default=3, ge=2)
+    """In all, counting the trial's own."""
+
+
+class SweepConfig(Settings):
+    """Build one with `SweepConfig.load`; docs/sweeps.md describes every key."""
+
+    name: str | None = None
+    base: RunConfig
+    space: dict[str, Dimension] = Field(min_length=1)
+    metric: str
+    direction: Literal["minimize", "maximize"] | None = None
+    search: Literal["tpe", "grid"] = "tpe"
+    max_changes: int | None = Field(default=None, ge=1)
+    trials: int | None = Field(default=None, ge=1)
+    hours: float | None = Field(default=None, gt=0)
+    concurrency: int | None = Field(default=None, ge=1)
+    seed: int = 0
+    asha: AshaConfig = AshaConfig()
+    finalists: FinalistsConfig = FinalistsConfig()
+
+    @classmethod
+    def load(
+        cls, file: str | None = None, overrides: Mapping[str, Any] | None = None, **settings: Any
+    ) -> Self:
+        """`overrides` change the base run, and `settings` the sweep. With no file, GEPSAN's weights are swept."""
+        values: dict[str, Any] = read_yaml(file) if file else dict(_DEFAULT_SWEEP)
+        for key, value in settings.items():
+            values[key] = {**values.get(key, {}), **value} if isinstance(value, Mapping) else value
+        if not isinstance(values.setdefault("base", {}), Mapping):
+            raise UserError("base: must hold a run's settings, such as `preset: small`")
+        metric = values.get("metric")
+        objective = {"validation.metric": metric} if metric and "loss" not in str(metric) else {}
+        base = RunConfig.from_layers(values["base"], objective, overrides or {})
+        if metric and "loss" in str(metric):
+            metric = metric if str(metric).startswith(LOSS_PREFIX) else f"{LOSS_PREFIX}total"
+        else:
+            metric = base.validation.metric
+        return validated(cls, values | {"base": base, "metric": metric})
+
+    @property
+    def maximizes(self) -> bool:
+        return not self.metric.startswith(LOSS_PREFIX) and higher_is_better(self.metric)
+
+    @property
+    def trial_budget(self) -> int | None:
+        """None where time, or the end of the grid, is the only limit."""
+        return self.trials or (None if self.hours or self.search == "grid" else DEFAULT_TRIALS)
+
+    def base_values(self) -> Params:
+        """The base run's values of the searched keys, as far as the space holds them."""
+        values = flatten(self.base.model_dump(mode="json"))
+        return {
+            key: values[key] for key, dimension in self.space.items() if dimension.holds(values.get(key, ()))
+        }
+
+    def fixed_settings(self) -> dict[str, Any]:
+        """What must not change when a sweep resumes."""
+        own = self.model_dump(
+            mode="json", include={"space", "metric", "search", "max_changes", "seed", "asha"}
+        )
+        length = {"epochs": self.base.train.epochs, "max_steps": self.base.train.max_steps}
+        return own | {"base": self.base.fixed_settings() | length}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.name is not None:
+            checked_name(self.name, "sweep")
+        self._check_space()
+        self._check_objective()
+        return self
+
+    def _check_space(self) -> None:
+        earlier: list[str] = []
+        for key, dimension in self.space.items():
+            if _is_under(key, _SHARED_BY_TRIALS):
+                raise ValueError(
+                    f"space: {key} cannot be searched, because all trials must share it; set it in `base`"
+                )
+            for condition, values in dimension.when.items():
+                if condition not in earlier or not all(map(self.space[condition].holds, values)):
+                    raise ValueError(
+                        f"space: {key} depends on {condition}, which must be searched above it, with {values}"
+                    )
+            if self.search == "grid" and dimension.grid() is None:
+                raise ValueError(
+                    f"space: a grid needs `choice` or `integer`, but {key} is a continuous range"
+                )
+            for value in dimension.extremes:
+                self.base.override({key: value})
+            earlier.append(key)
+
+    def _check_objective(self) -> None:
+        task = self.base.task_type
+
+        def searched(settings: tuple[str, ...]) -> str:
+            return ", ".join(
+                key for key in self.space if _is_under(key, tuple(f"model.{s}" for s in settings))
+            )
+
+        if self.metric.startswith(LOSS_PREFIX) and (weights := searched(task.loss_settings)):
+            raise ValueError(
+                f"metric: {self.metric} is a training loss, and the space holds loss weights ({weights}). A smaller "
+                "weight lowers the total without a better model, and a loss that sees the answer, as GEPSAN's "
+                f"prediction loss does, rewards a beta of zero. Use a validation metric, such as {self.base.validation.metric}"
+            )
+        is_likelihood = self.metric.startswith(LOSS_PREFIX) or self.metric.endswith("_nll")
+        if is_likelihood and (sizes := searched(task.vocabulary_settings)):
+            raise ValueError(
+                f"metric: {self.metric} falls as the vocabulary shrinks, and the space holds {sizes}. "
+                "Use a text metric, such as cider"
+            )
+        if self.direction not in (None, wanted := "maximize" if self.maximizes else "minimize"):
+            raise ValueError(
+                f"direction: to {self.direction} {self.metric} would find the worst model; use {wanted}"
+            )
+
+
+def _is_under(key: str, sections: tuple[str, ...]) -> bool:
+    return any(key == section or key.startswith(f"{section}.") for section in sections)

@@ -1,0 +1,182 @@
+"""A sweep from start to finish."""
+
+import logging
+import statistics
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import yaml
+
+from raycipe.data.dataset import Dataset
+from raycipe.errors import UserError
+from raycipe.runtime.cluster import connect
+from raycipe.runtime.configs import differences
+from raycipe.runtime.documents import digest, now
+from raycipe.runtime.store import Store, StoreLike, checked_name, open_store
+from raycipe.sweeps.board import live_table
+from raycipe.sweeps.config import SweepConfig
+from raycipe.sweeps.ledger import Ledger, run_name
+from raycipe.sweeps.records import SweepFolder, SweepRecord, Trial, best_first
+from raycipe.sweeps.study import as_sqlite, importances
+from raycipe.sweeps.trial import TrialSetting, run_config
+from raycipe.training.job import job_for
+from raycipe.training.outcome import register_best
+from raycipe.training.placement import place, runs_that_fit
+from raycipe.training.run import Run
+from raycipe.training.train import find_training_data
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    sweep: str
+    metric: str
+    trials: list[Trial]
+    best: str
+    """The registered model."""
+    best_trial: Trial
+    finalists: dict[int, list[float | None]]
+    """By trial, its value on each seed."""
+    importances: dict[str, float]
+    steps_share: float
+    """The steps that the trials took, over those of running every one to its end."""
+    config_uri: str
+    study_uri: str
+    synthetic: bool
+
+
+def sweep(
+    config: SweepConfig | None = None, store: StoreLike = None, *, retry_failed: bool = False
+) -> SweepResult:
+    """Run a sweep, or what is left of it, and register the best trial's checkpoint."""
+    store, config = open_store(store), config or SweepConfig.load()
+    base, data = find_training_data(config.base, store)
+    with ExitStack() as connection:
+        connection.enter_context(connect())
+        concurrency = config.concurrency or runs_that_fit(base)
+        concurrency = min(concurrency, config.trial_budget or concurrency)
+        placement = place(base, concurrency)
+        dataset = data if isinstance(data, Dataset) else data.run()
+        # The ready-to-run config names the prepared dataset, on which a limit would mean a subset.
+        base = base.override({"data.source": str(dataset.root), "data.limit": None, "data.encoder": None})
+        config = config.model_copy(update={"base": base})
+        folder = _open(config, dataset, store)
+        setting = TrialSetting(config, folder.name, dataset, store, placement)
+
+        def run(trials: Sequence[Trial], grows: bool) -> list[Trial]:
+            from raycipe.sweeps.tune import run_trials
+
+            ledger = Ledger(config, folder, trials, retry_failed=retry_failed, grows=grows)
+            if ledger.has_work():
+                with live_table(ledger, store):
+                    run_trials(setting, ledger, concurrency)
+            return ledger.trials
+
+        log.info(
+            "Sweep %s: %d trial(s) at a time, each on %d worker(s)",
+            folder.name,
+            concurrency,
+            placement.workers,
+        )
+        trials = run(folder.trials(), grows=True)
+        if len(trials) < (config.trials or 0):
+            log.warning(
+                "Only %d of %d trials ran: the time or the space was used up, or all failed",
+                len(trials),
+                config.trials,
+            )
+        (folder.root / "study.db").write_bytes(as_sqlite(config, folder.name, trials))
+        complete = [trial for trial in best_first(trials, config.maximizes) if trial.status == "complete"]
+        if not complete:
+            reasons = "\n  ".join(f"trial {t.id} {t.status}: {t.message}" for t in trials if t.message)
+            raise UserError(
+                f"no trial of {folder.name} finished; after a fix, use --retry-failed.\n  {reasons}"
+            )
+        top = complete[: config.finalists.top]
+        repeats = run(_repeats(config, folder, top), grows=False)
+    finalists = {t.id: [t.value, *(again.value for again in repeats if again.id == t.id)] for t in top}
+    return _conclude(setting, folder, trials, _winner(config, complete, finalists), finalists)
+
+
+def _open(config: SweepConfig, dataset: Dataset, store: Store) -> SweepFolder:
+    if not dataset.size("val"):
+        raise UserError(f"the dataset {dataset.name} has no validation records, so trials cannot be compared")
+    settings, fingerprint = config.fixed_settings(), dataset.manifest.fingerprint
+    # Without a name, the same command finds the same sweep.
+    name = config.name or f"{config.base.task}-sweep-{digest([settings, fingerprint])[:8]}"
+    checked_name(run_name(name, 999_999, 999), "sweep's runs")
+    folder = SweepFolder(store.folder("sweep", name))
+    record = SweepRecord(created=now(), settings=settings, dataset=dataset.name, data_fingerprint=fingerprint)
+    if not record.create(folder.root / "sweep.json"):
+        before = SweepRecord.read(folder.root / "sweep.json")
+        changed = differences(before.settings, settings)
+        if before.data_fingerprint != fingerprint:
+            changed.append(f"the data was {before.dataset}, now {dataset.name}")
+        if changed:
+            lines = "\n  ".join(changed)
+            raise UserError(
+                f"cannot resume the sweep {name!r}, which was started differently:\n  {lines}\nChoose another --name"
+            )
+    if outside := [
+        key
+        for key, dimension in config.space.items()
+        if not dimension.when and key not in config.base_values()
+    ]:
+        log.warning(
+            "The base run's %s lies outside the space, so the first trial differs from it there",
+            ", ".join(outside),
+        )
+    return folder.claim(config.model_dump(mode="json"))
+
+
+def _repeats(config: SweepConfig, folder: SweepFolder, top: Sequence[Trial]) -> list[Trial]:
+    known = {(trial.id, trial.repeat): trial for trial in folder.trials(repeats=True)}
+    return [
+        known.get((trial.id, repeat))
+        or Trial(id=trial.id, repeat=repeat, params=trial.params, run=run_name(folder.name, trial.id, repeat))
+        for trial in top
+        for repeat in range(1, config.finalists.seeds)
+    ]
+
+
+def _winner(
+    config: SweepConfig, complete: Sequence[Trial], finalists: dict[int, list[float | None]]
+) -> Trial:
+    """The best mean over seeds, of the finalists that finished on all; without any, the best trial."""
+    means = {
+        id_: statistics.fmean(value or 0 for value in values)
+        for id_, values in finalists.items()
+        if None not in values
+    }
+    if finalists and not means:
+        log.warning("No finalist finished on every seed, so the best single trial is taken")
+    best = (max if config.maximizes else min)(means, key=means.__getitem__, default=complete[0].id)
+    return next(trial for trial in complete if trial.id == best)
+
+
+def _conclude(
+    setting: TrialSetting,
+    folder: SweepFolder,
+    trials: list[Trial],
+    best: Trial,
+    finalists: dict[int, list[float | None]],
+) -> SweepResult:
+    config, dataset, store = setting.config, setting.dataset, setting.store
+    jobs = {t.id: job_for(run_config(config, t), Run.named(t.run, store), dataset) for t in trials if t.steps}
+    ready = jobs[best.id].config.model_dump(mode="json", exclude={"name"})
+    (folder.root / "best.yaml").write_bytes(yaml.safe_dump(ready, sort_keys=False).encode())
+    return SweepResult(
+        sweep=folder.name,
+        metric=config.metric,
+        trials=trials,
+        best=register_best(jobs[best.id], store).model,
+        best_trial=best,
+        finalists=finalists,
+        importances=importances(config, trials),
+        steps_share=sum(trial.steps for trial in trials) / sum(job.last_step for job in jobs.values()),
+        config_uri=str(folder.root / "best.yaml"),
+        study_uri=str(folder.root / "study.db"),
+        synthetic=dataset.manifest.synthetic,
+    )

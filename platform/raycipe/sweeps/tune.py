@@ -1,0 +1,127 @@
+"""Ray Tune runs the trials, and its ASHA scheduler stops them. Tune's own saved state is never used."""
+
+import math
+import pickle
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search import Searcher
+
+from raycipe.errors import user_error_in
+from raycipe.runtime.cluster import environment
+from raycipe.sweeps.ledger import Ledger
+from raycipe.sweeps.records import FULL, Trial
+from raycipe.sweeps.trial import Report, TrialRunner, TrialSetting, rungs
+
+DRIVER_CPUS = 0.01
+"""A multi-worker trial's own process only waits for its workers."""
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+
+class _Trainable(tune.Trainable):
+    def setup(self, config: dict[str, Any], setting: TrialSetting | None = None) -> None:
+        assert setting is not None
+        self.setting = setting
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.runner = TrialRunner(self.setting, Trial.model_validate_json(new_config["trial"]))
+        return True
+
+    def step(self) -> dict[str, Any]:
+        report = self.runner.advance()
+        value = math.nan if report.value is None else report.value
+        done = report.status != "running"
+        return {"progress": report.progress, "value": value, "done": done, "report": pickle.dumps(report)}
+
+
+class _Searcher(Searcher):
+    """Ray's `OptunaSearch` can neither hand an unfinished trial out again nor mark one as pruned."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(metric="value", mode="max" if ledger.config.maximizes else "min")
+        self.ledger = ledger
+        self.live: dict[str, Trial] = {}
+
+    def suggest(self, trial_id: str) -> Any:
+        trial = self.ledger.take()
+        if trial is None:
+            return Searcher.FINISHED
+        self.live[trial_id] = trial
+        return {"trial": trial.model_dump_json()}
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        self.ledger.record(self.live[trial_id], pickle.loads(result["report"]), is_last=False)
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        lost = Report("failed", message="its process kept dying, as happens when memory runs out")
+        report = lost if error or not result else pickle.loads(result["report"])
+        self.ledger.record(self.live.pop(trial_id), report, is_last=True)
+
+    def save(self, checkpoint_path: str) -> None:
+        """The ledger is in the store already."""
+        Path(checkpoint_path).touch()
+
+
+def scheduler_for(ledger: Ledger) -> ASHAScheduler | None:
+    """ASHA, with its rungs filled again from the records."""
+    config = ledger.config
+    if not (ledger.grows and rungs(config)):
+        return None
+    scheduler = ASHAScheduler(
+        time_attr="progress",
+        metric="value",
+        mode="max" if config.maximizes else "min",
+        max_t=FULL,
+        grace_period=rungs(config)[0],
+        reduction_factor=config.asha.reduction_factor,
+    )
+    for trial in ledger.trials:
+        earlier: Any = SimpleNamespace(trial_id=trial.run, status="TERMINATED")
+        scheduler.on_trial_add(None, earlier)  # type: ignore[arg-type]
+        for progress, value in sorted(trial.reports.items()):
+            scheduler.on_trial_result(None, earlier, {"progress": progress, "value": value})  # type: ignore[arg-type]
+    return scheduler
+
+
+def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
+    placement, scratch = setting.placement, ledger.folder.root / "ray"
+    resources = (
+        {"CPU": placement.cpus, "GPU": placement.gpus} if placement.workers == 1 else {"CPU": DRIVER_CPUS}
+    )
+    with environment(_TUNE_SETTINGS):
+        tuner = tune.Tuner(
+            tune.with_resources(tune.with_parameters(_Trainable, setting=setting), resources),
+            tune_config=tune.TuneConfig(
+                search_alg=_Searcher(ledger),
+                scheduler=scheduler_for(ledger),
+                num_samples=-1,
+                max_concurrent_trials=concurrency,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name=f"attempt-{ledger.folder.attempt}",
+                storage_path=str(scratch),
+                verbose=0,
+                failure_config=tune.FailureConfig(max_failures=setting.config.base.cluster.max_failures),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        )
+        try:
+            tuner.fit()
+        except tune.TuneError as error:
+            raise user_error_in(error) or error from None
+        finally:
+            scratch.delete()

@@ -37,9 +37,7 @@ def clean(store: StoreLike = None, *, dry_run: bool = False, older_than_hours: f
         for place, reason in places:
             files = list(place.files())
             if files and time.time() - max(file.modified for file in files) >= 3600 * hours:
-                leftovers.append(
-                    Leftover(place.relative_to(store.root), reason, sum(file.size for file in files))
-                )
+                leftovers.append(Leftover(place.relative_to(store.root), reason, sum(file.size for file in files)))
                 if not dry_run:
                     place.delete()
     return leftovers
@@ -50,9 +48,7 @@ def _unclaimed_payloads(store: Store) -> Iterator[tuple[Location, str]]:
         folder = store.folder("model", name) / "files"
         payloads = folder.children()
         needed = {version.payload for version in Registry(store).versions(name)}
-        yield from (
-            (folder / payload, "belongs to no version") for payload in payloads if payload not in needed
-        )
+        yield from ((folder / payload, "belongs to no version") for payload in payloads if payload not in needed)
 
 
 def _spare_checkpoints(store: Store) -> Iterator[tuple[Location, str]]:
@@ -72,11 +68,7 @@ def _spare_checkpoints(store: Store) -> Iterator[tuple[Location, str]]:
 def _unfinished_preparations(store: Store) -> Iterator[tuple[Location, str]]:
     for name in store.names("dataset"):
         root = store.folder("dataset", name)
-        finished = (
-            Manifest.read(root / MANIFEST).counts_path.partition("/")[0]
-            if (root / MANIFEST).is_file()
-            else None
-        )
+        finished = Manifest.read(root / MANIFEST).counts_path.partition("/")[0] if (root / MANIFEST).is_file() else None
         for work in root.children():
             if work.startswith("shards-"):
                 yield (

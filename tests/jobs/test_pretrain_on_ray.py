@@ -104,7 +104,13 @@ def test_through_ray_job_submit_with_data_and_store_on_s3(ray_cluster, bucket):
         for r in sample_procedures(20)
     )
     (locate(bucket) / "raw/recipes.jsonl").write_bytes("\n".join(map(json.dumps, recipes)).encode())
-    submit = [str(Path(sys.executable).with_name("ray")), "job", "submit", "--address", f"http://{ray_cluster.dashboard_url}"]
+    submit = [
+        str(Path(sys.executable).with_name("ray")),
+        "job",
+        "submit",
+        "--address",
+        f"http://{ray_cluster.dashboard_url}",
+    ]
     job = [sys.executable, str(ROOT / "jobs/pretrain.py"), "--data", f"{bucket}/raw", "--store", f"{bucket}/store"]
     flags = ["--encoder", "hashing", "--preset", "tiny", "--workers", "2", "--name", "submitted"]
     done = subprocess.run([*submit, "--", *job, *flags], capture_output=True, text=True)
@@ -119,6 +125,8 @@ def test_through_ray_job_submit_with_data_and_store_on_s3(ray_cluster, bucket):
 
 def test_svpc_trains_on_two_workers(ray_cluster, tmp_path, capsys):
     data = sample_dataset(tmp_path, 20).name
-    result = run_json(capsys, "train-svpc", "--data", data, "--preset", "tiny", "--workers", 2, "--max-steps", 3, "--store", tmp_path)
+    result = run_json(
+        capsys, "train-svpc", "--data", data, "--preset", "tiny", "--workers", 2, "--max-steps", 3, "--store", tmp_path
+    )
     assert (result["model"], result["step"]) == ("svpc-demo:1", 3)
     assert {"cider", "ingredient_f1", "caption_nll"} <= set(result["metrics"])

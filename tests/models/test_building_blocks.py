@@ -44,7 +44,11 @@ def test_chunked_cross_entropy_equals_the_plain_one(monkeypatch):
 def test_records_survive_a_table_and_a_slice_of_it():
     rows = np.arange(12, dtype=np.float32).reshape(6, 2)
     first = Procedure("a", [Step("x", streams={"video": rows[:1]})])
-    steps = [Step("y", ["y"], 1, 2, "hi", [0], ["cut"], {"video": rows[1:4]}), Step(), Step(streams={"video": rows[4:]})]
+    steps = [
+        Step("y", ["y"], 1, 2, "hi", [0], ["cut"], {"video": rows[1:4]}),
+        Step(),
+        Step(streams={"video": rows[4:]}),
+    ]
     records = to_table([first, Procedure("b", steps, ["egg"], "omelette", "val", 9.5)], {"video": 2}).slice(1)
 
     found, counts = stream_rows(records, "video")
@@ -59,7 +63,12 @@ def test_tokens_keep_case_and_read_back():
     assert tokenize(sentence)[-4:] == [".", "Stir", "well", "."]
     assert readable(" ".join(tokenize(sentence))) == sentence
     names = ["olive oil", "extra virgin olive oil", "salt"]
-    assert join_names(tokenize("Mix Olive oil, extra virgin olive oil"), names) == ["Mix", "olive_oil", ",", "extra_virgin_olive_oil"]
+    assert join_names(tokenize("Mix Olive oil, extra virgin olive oil"), names) == [
+        "Mix",
+        "olive_oil",
+        ",",
+        "extra_virgin_olive_oil",
+    ]
 
 
 def test_a_transformers_folder_encodes_alike_in_any_batch(tmp_path):

@@ -68,9 +68,7 @@ class PlainMart(PlainBaseline):
             recalled = self.attend(name + ".recall", inner, torch.cat([mem, inner]), with_memory)
             x = self.residual(name + ".output", b, self.lin(name + ".recalled", recalled))
             u = self.attend(name + ".cell.attention", mem, inner)
-            c, z = (self.lin(name + ".cell.from_memory", mem) + self.lin(name + ".cell.from_step", u)).chunk(
-                2, 1
-            )
+            c, z = (self.lin(name + ".cell.from_memory", mem) + self.lin(name + ".cell.from_step", u)).chunk(2, 1)
             updated.append((1 - z.sigmoid()) * c.tanh() + z.sigmoid() * mem)
         return x, updated
 

@@ -59,9 +59,7 @@ class PlainCaptioner:
         return layer_norm(x, x.shape[-1:], self.w[name + ".weight"], self.w[name + ".bias"], eps)
 
     def project(self, name, x):
-        return self.norm(
-            name + ".out_norm", self.lin(name + ".linear", self.norm(name + ".in_norm", x)).relu()
-        )
+        return self.norm(name + ".out_norm", self.lin(name + ".linear", self.norm(name + ".in_norm", x)).relu())
 
     def residual(self, name, x, update):
         return self.norm(name + ".norm", x + self.lin(name + ".linear", update))
@@ -102,17 +100,13 @@ class PlainCaptioner:
             if len(rows) > limit:
                 rows = [rows[math.floor(i * (len(rows) - 1) / (limit - 1))] for i in range(limit)]
             for index, row in enumerate(rows):
-                items.append(
-                    (self.project(f"{name}.{number}", torch.tensor(row).double()), 3 + number, index + 1)
-                )
+                items.append((self.project(f"{name}.{number}", torch.tensor(row).double()), 3 + number, index + 1))
         items.append((blank, 2, max(position for *_, position in items) + 1))
         features, kinds, positions = zip(*items, strict=True)
         return torch.stack(features), list(kinds), list(positions)
 
     def probabilities(self, o, keys):
-        generated = self.lin("head.words", self.norm("head.norm", gelu(self.lin("head.hidden", o)))).softmax(
-            1
-        )
+        generated = self.lin("head.words", self.norm("head.norm", gelu(self.lin("head.hidden", o)))).softmax(1)
         if keys is None:
             return generated
         shares = [[name.count(word) / len(name) for word in self.words] for name in self.names]

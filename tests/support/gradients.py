@@ -37,7 +37,9 @@ def _worker(rank, size, cases, dataset, folder):
     torch.set_num_threads(1)
     distributed.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=size)
     group = Group.of_process_group(torch.device("cpu"))
-    torch.save({name: gradients(config, dataset, rows, group) for name, (config, rows) in cases.items()}, folder / f"{rank}.pt")
+    torch.save(
+        {name: gradients(config, dataset, rows, group) for name, (config, rows) in cases.items()}, folder / f"{rank}.pt"
+    )
     distributed.destroy_process_group()
 
 

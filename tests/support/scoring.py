@@ -11,13 +11,9 @@ from raycipe.evaluation.spool import Spool
 needs_java = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
 
 
-def scores(
-    references, predictions, protocol="step", ingredients=(), verbs=(), spelling="as_written", **options
-):
+def scores(references, predictions, protocol="step", ingredients=(), verbs=(), spelling="as_written", **options):
     """The metrics of `Prediction`s against `Reference`s."""
-    scorer = Scorer(
-        Spool(Reference, references), make_protocol(protocol, ingredients, verbs, spelling), **options
-    )
+    scorer = Scorer(Spool(Reference, references), make_protocol(protocol, ingredients, verbs, spelling), **options)
     return scorer.metrics(scorer.tally({"model": System.of(Spool(Prediction, predictions))})["model"])
 
 
@@ -46,8 +42,6 @@ def annotation_file(path, videos, ingredients=("egg", "olive oil", "salt")):
 
 
 def prediction_file(path, videos):
-    results = {
-        id: [{"sentence": text, "timestamp": [0, 1]} for text in steps] for id, steps in videos.items()
-    }
+    results = {id: [{"sentence": text, "timestamp": [0, 1]} for text in steps] for id, steps in videos.items()}
     path.write_text(json.dumps({"version": "VERSION 1.0", "results": results, "external_data": {}}))
     return path

@@ -99,14 +99,10 @@ class MartStack(Stack[list[Tensor], list[LayerCache]]):
             traces.append(inner)
         return x, longer, traces
 
-    def close(
-        self, opened: Opened[list[Tensor], list[LayerCache]], text: Span, traces: list[Tensor]
-    ) -> list[Tensor]:
+    def close(self, opened: Opened[list[Tensor], list[LayerCache]], text: Span, traces: list[Tensor]) -> list[Tensor]:
         first, second = opened.context.layout, text.layout
         mask = torch.cat([first.mask, second.mask], 1)
         return [
             layer.cell(memory, torch.cat([first.pad(seen), second.pad(written)], 1), mask)
-            for layer, memory, seen, written in zip(
-                self._layers(), opened.memory, opened.traces, traces, strict=True
-            )
+            for layer, memory, seen, written in zip(self._layers(), opened.memory, opened.traces, traces, strict=True)
         ]

@@ -97,18 +97,14 @@ class Baseline(Captioner[CaptionerConfig, TurnBatch]):
     def _placed(self, x: Tensor, positions: Tensor) -> Tensor:
         if not self.absolute_positions:
             return x
-        return (
-            x + position_table(self.text_start + self.config.max_words + 2, x.shape[1], x.device)[positions]
-        )
+        return x + position_table(self.text_start + self.config.max_words + 2, x.shape[1], x.device)[positions]
 
     def _contexts(self, batch: TurnBatch) -> tuple[list[Span], Lexicon]:
         """Each turn's ingredients and clips."""
         clips = batch.clips
         summary, cues = self._listen(batch)
         types = self.types(_FIRST_STREAM + (clips.kinds - VID).clamp(min=0))
-        x = self._placed(
-            self.embedding(clips.kinds.clamp(max=VID)) + self.features(clips) + types, clips.positions
-        )
+        x = self._placed(self.embedding(clips.kinds.clamp(max=VID)) + self.features(clips) + types, clips.positions)
         if summary is not None:
             x = x + clips.layout.spread(summary) * (clips.kinds == CLS)[:, None]
         keys = None

@@ -79,9 +79,7 @@ class XlStack(Stack[Memory, Cache]):
         self.step_length = config.max_frames + 2 + config.max_words + 2
         self.layers = nn.ModuleList(XlLayer(config) for _ in range(config.layers))
         # For content and for distance; every layer uses the same two.
-        self.query_biases = nn.Parameter(
-            torch.randn(2, config.heads, config.width // config.heads) * INIT_SPREAD
-        )
+        self.query_biases = nn.Parameter(torch.randn(2, config.heads, config.width // config.heads) * INIT_SPREAD)
         self.dropout = nn.Dropout(config.dropout)
 
     def _layers(self) -> Iterator[XlLayer]:
@@ -98,15 +96,11 @@ class XlStack(Stack[Memory, Cache]):
         traces = []
         for depth, layer in enumerate(self._layers()):
             attention, before = layer.attention, memory.inputs[depth]
-            past = Keys(
-                attention.split(attention.key(before)), attention.split(attention.value(before)), memory.mask
-            )
+            past = Keys(attention.split(attention.key(before)), attention.split(attention.value(before)), memory.mask)
             cache.keys.append(attention.keys(x, layout).after(past))
             traces.append(x)
             if depth + 1 < len(self.layers):
-                x = layer(
-                    x, layout, cache.keys[depth], cache.distances[depth], gaps, self.query_biases, False
-                )
+                x = layer(x, layout, cache.keys[depth], cache.distances[depth], gaps, self.query_biases, False)
         return Opened(context, memory, cache, traces)
 
     def read(self, text: Span, cache: Cache) -> tuple[Tensor, Cache, list[Tensor]]:
@@ -140,7 +134,4 @@ class XlStack(Stack[Memory, Cache]):
         sines, cosines = table[:, 0::2], table[:, 1::2]
         backwards = torch.cat([-sines, cosines], 1)[1 : ahead + 1].flip(0)
         signed = self.dropout(torch.cat([backwards, torch.cat([sines, cosines], 1)]))
-        return [
-            Distances(layer.distance(signed).unflatten(1, (self.heads, -1)), ahead)
-            for layer in self._layers()
-        ]
+        return [Distances(layer.distance(signed).unflatten(1, (self.heads, -1)), ahead) for layer in self._layers()]

@@ -41,9 +41,7 @@ class Gepsan(Task[GepsanConfig, GepsanAssets, GepsanBatch]):
         self.ingredients = Vocabulary(assets.ingredients)
         width, hidden = config.width, [config.width] * (config.mlp_layers - 1)
         self.projection = Projection(assets.streams[config.streams[0]].width, width)
-        self.ingredient_encoder = IngredientEncoder(
-            max(1, len(self.ingredients)), width, config.norm_momentum
-        )
+        self.ingredient_encoder = IngredientEncoder(max(1, len(self.ingredients)), width, config.norm_momentum)
         self.context = ContextEncoder(width, config.heads, config.feedforward, config.layers, config.dropout)
         self.posterior = mlp(2 * width, *hidden, 2 * config.latent)
         self.head = mlp(config.latent + width, *hidden, width)
@@ -103,9 +101,7 @@ class Gepsan(Task[GepsanConfig, GepsanAssets, GepsanBatch]):
         return self.head(torch.cat([latent, context], dim=-1))
 
     def losses(self, batch: GepsanBatch, clock: Clock, context: Tensor | None = None) -> dict[str, Tensor]:
-        steps, history = (
-            part.index_select(0, batch.sentences.steps) for part in self._encode(batch, context)
-        )
+        steps, history = (part.index_select(0, batch.sentences.steps) for part in self._encode(batch, context))
         if len(steps) == 0:
             return dict.fromkeys(("pred", "rec", "aux", "kl"), history.sum())
         exact = history.dtype
@@ -146,11 +142,7 @@ class Gepsan(Task[GepsanConfig, GepsanAssets, GepsanBatch]):
         """`[steps, 1 + samples, latent]`: zero, then draws seeded by the step, so that batching changes none."""
         draws = np.zeros((sum(batch.step_counts), 1 + decoding.samples, self.config.latent), np.float32)
         if decoding.samples:
-            steps = (
-                (id_, n)
-                for id_, count in zip(batch.ids, batch.step_counts, strict=True)
-                for n in range(count)
-            )
+            steps = ((id_, n) for id_, count in zip(batch.ids, batch.step_counts, strict=True) for n in range(count))
             for row, step in zip(draws, steps, strict=True):
                 generator = np.random.default_rng(derive_seed(decoding.seed, *step))
                 generator.standard_normal(dtype=np.float32, out=row[1:])

@@ -98,9 +98,7 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
         return CaptionBatch(
             steps=Layout.of_lengths(steps.counts),
             clips=collate_clips(steps, self.stream_widths, config.max_frames),
-            sentences=collate_sentences(
-                steps, self.vocabulary, materials, config.max_words, feed_end=feed_end
-            ),
+            sentences=collate_sentences(steps, self.vocabulary, materials, config.max_words, feed_end=feed_end),
             materials=materials,
             speech=speech,
             labels=labels,
@@ -126,9 +124,7 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
         known = self.vocabulary.words
         for video, ids in zip(batch.steps.row.tolist(), written, strict=True):
             extra = batch.materials.extra_words[video] if batch.materials else []
-            words = [
-                known[i] if i < len(known) else extra[i - len(known)] for i in ids if i not in (PAD, EOS)
-            ]
+            words = [known[i] if i < len(known) else extra[i - len(known)] for i in ids if i not in (PAD, EOS)]
             words = without_repeats(words) if self.config.collapse_repeats else words
             captions[video].append(Generated(" ".join(words)))
         return captions

@@ -75,9 +75,7 @@ def collate_clips(steps: Steps, widths: dict[str, int], max_frames: int) -> Clip
 
 def _checked_rows(records: pa.Table, stream: str, width: int) -> tuple[np.ndarray, np.ndarray]:
     if stream not in stream_names(records):
-        raise UserError(
-            f"the model reads the stream {stream!r}, which these records lack; prepare them with it"
-        )
+        raise UserError(f"the model reads the stream {stream!r}, which these records lack; prepare them with it")
     rows, sizes = stream_rows(records, stream)
     if rows.shape[1] != width:
         raise UserError(
@@ -97,9 +95,7 @@ def ingredient_orders(records: pa.Table, shuffle: bool, seed: int) -> list[list[
     ]
 
 
-def collate_materials(
-    names: Sequence[Sequence[str]], orders: list[list[int]], vocabulary: Vocabulary
-) -> Materials:
+def collate_materials(names: Sequence[Sequence[str]], orders: list[list[int]], vocabulary: Vocabulary) -> Materials:
     ids: list[int] = []
     lengths: list[int] = []
     extra_words, totals = [], []

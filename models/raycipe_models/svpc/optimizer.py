@@ -32,9 +32,7 @@ class UncorrectedAdam(torch.optim.Optimizer):
                 continue
             for weight in weights:
                 if not self.state[weight]:
-                    self.state[weight].update(
-                        exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight)
-                    )
+                    self.state[weight].update(exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight))
             gradients = [weight.grad for weight in weights]
             means = [self.state[weight]["exp_avg"] for weight in weights]
             squares = [self.state[weight]["exp_avg_sq"] for weight in weights]

@@ -42,9 +42,7 @@ class Simulator(nn.Module):
         self.choice = nn.Linear(width, 3)
         self.strength = nn.Linear(config.word_width, 1)
 
-    def forward(
-        self, x: Tensor, steps: Layout, raw: Tensor, mask: Tensor, cues: Tensor | None = None
-    ) -> Simulation:
+    def forward(self, x: Tensor, steps: Layout, raw: Tensor, mask: Tensor, cues: Tensor | None = None) -> Simulation:
         """`x` has a row a step and `raw` a row a video. `cues` are added to the states while selecting."""
         with full_precision(x):
             x = precise(x)
@@ -58,9 +56,7 @@ class Simulator(nn.Module):
 
             states, previous = raw, raw.new_zeros(mask.shape)
             history, logits, materials = [], [], []
-            for query, offset, choice, strength in zip(
-                *(steps.pad(t).unbind(1) for t in per_step), strict=True
-            ):
+            for query, offset, choice, strength in zip(*(steps.pad(t).unbind(1) for t in per_step), strict=True):
                 logit = (states * query[:, None]).sum(2) + offset
                 selection = logit.sigmoid() * mask
                 attention = choice[:, :1] * selection + choice[:, 1:2] * previous

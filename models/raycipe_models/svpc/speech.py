@@ -75,9 +75,7 @@ class TranscriptReader:
         longest = max([1, *map(len, ingredients)])
         mentions = np.zeros((len(transcripts), longest, MENTION_FEATURES), np.float32)
         for end, count, names in zip(counts.cumsum(), counts, ingredients, strict=True):
-            mentions[end - count : end, : len(names)] = mention_features(
-                transcripts[end - count : end], names
-            )
+            mentions[end - count : end, : len(names)] = mention_features(transcripts[end - count : end], names)
         return Speech(torch.from_numpy(heard), torch.from_numpy(mentions))
 
 

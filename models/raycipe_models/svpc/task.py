@@ -99,9 +99,7 @@ class Svpc(Captioner[SvpcConfig, CaptionBatch]):
             simulations["resimulated_"] = self.resimulator(sentences, batch.steps, encoded.raw, mask)
         real = batch.steps.spread(mask)
         for prefix, simulation in simulations.items():
-            losses[prefix + "materials"] = material_loss(
-                simulation.selection_logits, batch.labels.materials, real
-            )
+            losses[prefix + "materials"] = material_loss(simulation.selection_logits, batch.labels.materials, real)
             losses[prefix + "actions"] = action_loss(simulation.action_probabilities, batch.labels.actions)
         return losses
 
@@ -118,9 +116,7 @@ class Svpc(Captioner[SvpcConfig, CaptionBatch]):
 
     def write(self, batch: CaptionBatch, beam: int) -> Tensor:
         encoded = self._encode(batch)
-        return search(
-            self.decoder, encoded.caches, self.head, encoded.lexicon, beam, self.config.max_words + 1
-        )
+        return search(self.decoder, encoded.caches, self.head, encoded.lexicon, beam, self.config.max_words + 1)
 
     @torch.no_grad()
     def material_states(self, records: pa.Table) -> list[MaterialStates]:

@@ -31,9 +31,7 @@ def caption_words(counts: Counts, min_count: int) -> list[str]:
 def action_verbs(corpus: Corpus) -> list[str]:
     verbs = corpus.verbs or by_frequency(corpus.counts.actions) or corpus.counts.likely_verbs()
     if not verbs:
-        raise UserError(
-            "the training sentences yield no verbs to simulate; give a verb list or use variant vi"
-        )
+        raise UserError("the training sentences yield no verbs to simulate; give a verb list or use variant vi")
     return list(dict.fromkeys(verb.lower() for verb in verbs))
 
 

@@ -58,17 +58,13 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, (key, value, purpose) in _FLAGS.items():
         parser.add_argument(flag, dest=key, metavar=value, help=purpose)
     parser.set_defaults(overrides={})
-    parser.epilog = (
-        "Any config key can be set by its dotted name, such as --model.alpha 1 or --train.epochs 3."
-    )
+    parser.epilog = "Any config key can be set by its dotted name, such as --model.alpha 1 or --train.epochs 3."
 
 
 def overrides_of(args: argparse.Namespace) -> dict[str, Any]:
     """Values stay text: the config knows each key's type."""
     flags = {key: value for key, _, _ in _FLAGS.values() if (value := getattr(args, key)) is not None}
-    return flags | {
-        key: None if value.lower() in _NO_VALUE else value for key, value in args.overrides.items()
-    }
+    return flags | {key: None if value.lower() in _NO_VALUE else value for key, value in args.overrides.items()}
 
 
 def next_command(args: argparse.Namespace, *words: str) -> str:
@@ -80,13 +76,12 @@ def report(result: "RunResult", closing: list[str]) -> Output:
 
     ending = {"paused": "paused", "stopped_early": "stopped early"}.get(result.state, "finished")
     lines = [
-        f"Run {result.run} {ending} at step {result.step}. Its best checkpoint, of step {result.best_step}, is {result.model}."
+        f"Run {result.run} {ending} at step {result.step}. "
+        f"Its best checkpoint, of step {result.best_step}, is {result.model}."
     ]
     if result.metrics:
         names = [n for n in result.metrics if n.endswith("_nll") or n.removeprefix("oracle_") in _SHOWN]
-        rows = {result.model: result.metrics} | {
-            f"floor: {name}": floor for name, floor in result.floors.items()
-        }
+        rows = {result.model: result.metrics} | {f"floor: {name}": floor for name, floor in result.floors.items()}
         table = [[label, *(metrics.get(name) for name in names)] for label, metrics in rows.items()]
         title = f"Validation on {result.dataset}" + " (synthetic data)" * result.synthetic
         lines += ["", f"{title}:", tabulate(table, ["", *names], floatfmt=".2f")]

@@ -51,9 +51,7 @@ def encode_text(procedures: Sequence[Procedure], encoder: SentenceEncoder, joins
 
 
 class ShardEncoder:
-    def __init__(
-        self, root: Location, work: str, staged: Staged, shuffle_features: bool, device: str
-    ) -> None:
+    def __init__(self, root: Location, work: str, staged: Staged, shuffle_features: bool, device: str) -> None:
         self.root, self.work, self.staged, self.shuffle_features = root, work, staged, shuffle_features
         self.encoder = reload_encoder(staged.encoder, device)
         encoded = ["text", "speech"] if staged.has_speech else ["text"]
@@ -74,9 +72,7 @@ class ShardEncoder:
         path = f"{self.work}/{staged.name}-{digest[:8]}.parquet"
         (self.root / path).write_bytes(data)
         EncodedShard(
-            shard=Shard(
-                path=path, split=staged.split, procedures=len(table), steps=len(steps), sha256=digest
-            ),
+            shard=Shard(path=path, split=staged.split, procedures=len(table), steps=len(steps), sha256=digest),
             counts=_count(procedures, steps) if staged.split == "train" else Counts(),
             moments={stream: _moments(table, stream) for stream in self.widths},
         ).write(staging / f"{staged.name}.json")
@@ -93,9 +89,7 @@ def _count(procedures: Sequence[Procedure], steps: Sequence[Step]) -> Counts:
     return Counts(
         words=Counter(token for step in steps for token in step.tokens),
         ingredients=Counter(name for procedure in procedures for name in procedure.ingredients),
-        opening_words=Counter(
-            step.tokens[0].lower() for step in steps if step.tokens and step.tokens[0].isalpha()
-        ),
+        opening_words=Counter(step.tokens[0].lower() for step in steps if step.tokens and step.tokens[0].isalpha()),
         actions=Counter(action for step in steps for action in step.actions or ()),
     )
 

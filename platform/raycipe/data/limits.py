@@ -22,6 +22,4 @@ def check_limits(procedure: Procedure) -> None:
 
 def check_size(record: str, count: int, unit: str, limit: int) -> None:
     if count > limit:
-        raise UserError(
-            f"record {record} has {count:,} {unit}, and the limit is {limit:,}. Split it or remove it"
-        )
+        raise UserError(f"record {record} has {count:,} {unit}, and the limit is {limit:,}. Split it or remove it")

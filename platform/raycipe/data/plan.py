@@ -128,6 +128,4 @@ class Plan:
     def _deal(self, position: Position) -> list[list[Span]]:
         totals = self._rows_used(position, self.steps_per_epoch)
         ends = np.cumsum(totals).tolist()
-        return [
-            _cut(self._spans(position), end - total, end) for total, end in zip(totals, ends, strict=True)
-        ]
+        return [_cut(self._spans(position), end - total, end) for total, end in zip(totals, ends, strict=True)]

@@ -56,9 +56,7 @@ class Preparation:
         dataset = Dataset.open(self.root)
         if dataset.manifest.request != self.request:
             before = dataset.manifest.options
-            changed = [
-                key for key, value in self.options.items() if value is not None and before.get(key) != value
-            ]
+            changed = [key for key, value in self.options.items() if value is not None and before.get(key) != value]
             raise UserError(
                 f"the dataset {self.name!r} exists and was made from other "
                 f"{'options (' + ', '.join(changed) + ')' if changed else 'files or options'}. "
@@ -107,15 +105,11 @@ class Preparation:
         present = set(self.staging.children())
         left = [shard for shard in staged.shards if f"{shard.name}.json" not in present]
         if len(left) < len(staged.shards):
-            log.info(
-                "%d of %d shards are already encoded", len(staged.shards) - len(left), len(staged.shards)
-            )
+            log.info("%d of %d shards are already encoded", len(staged.shards) - len(left), len(staged.shards))
         arguments = (self.root, self.work, staged, self.config.shuffle_features)
         gpus = 0 if self.encoder == "hashing" else None
         with Progress("Encoding", sum(shard.procedures for shard in left), " records") as progress:
-            for done in map_on_actors(
-                ShardEncoder, arguments, left, workers=self.config.workers, gpus_per_worker=gpus
-            ):
+            for done in map_on_actors(ShardEncoder, arguments, left, workers=self.config.workers, gpus_per_worker=gpus):
                 progress.advance(done)
 
     def _write_manifest(self, staged: Staged) -> None:
@@ -129,9 +123,7 @@ class Preparation:
             created=now(),
             fingerprint=digest([[shard.sha256 for shard in totals.shards], staged.verbs]),
             request=self.request,
-            sources=["synthetic sample"]
-            if self.synthetic
-            else [str(locate(uri)) for uri in self.config.sources],
+            sources=["synthetic sample"] if self.synthetic else [str(locate(uri)) for uri in self.config.sources],
             options=self.options | {"join_names": staged.joins_names},
             synthetic=self.synthetic,
             shards=totals.shards,
@@ -153,15 +145,11 @@ def find_data(data: str | None, store: Store, options: PrepareConfig | None = No
     if data and (dataset := Dataset.find(data, store)):
         return dataset
     if data and data != "sample" and is_name(data) and not Path(data).exists():
-        known = [
-            name for name in store.names("dataset") if (store.folder("dataset", name) / MANIFEST).is_file()
-        ]
+        known = [name for name in store.names("dataset") if (store.folder("dataset", name) / MANIFEST).is_file()]
         raise UserError(
             f"{data!r} does not exist as a path, or as a dataset in {store} (it has: {', '.join(known) or 'none'})"
         )
-    return Preparation(
-        (options or PrepareConfig()).model_copy(update={"sources": (data,) if data else ()}), store
-    )
+    return Preparation((options or PrepareConfig()).model_copy(update={"sources": (data,) if data else ()}), store)
 
 
 def resolve_dataset(data: str | None, store: Store, options: PrepareConfig | None = None) -> Dataset:

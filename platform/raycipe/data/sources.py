@@ -34,12 +34,8 @@ def visible_files(uri: str, outside: Location | None = None) -> list[FileInfo]:
     files = [
         info
         for info in place.files()
-        if not any(
-            part.startswith(".") or part == "__MACOSX" for part in info.location.relative_to(place).split("/")
-        )
-        and not (
-            outside and outside.uri.startswith(f"{place}/") and info.location.uri.startswith(f"{outside}/")
-        )
+        if not any(part.startswith(".") or part == "__MACOSX" for part in info.location.relative_to(place).split("/"))
+        and not (outside and outside.uri.startswith(f"{place}/") and info.location.uri.startswith(f"{outside}/"))
     ]
     if not files:
         raise UserError(f"{place} is empty" if place.exists() else f"{place} does not exist")

@@ -47,12 +47,8 @@ def stage(source: Source, encoder: EncoderInfo, folder: Location, shard_size: in
     waiting_bytes = dict.fromkeys(SPLITS, 0)
 
     def flush(split: str) -> None:
-        shard = StagedShard(
-            name=f"{split}-{len(staged.shards):06}", split=split, procedures=len(waiting[split])
-        )
-        (folder / f"{shard.name}.parquet").write_bytes(
-            parquet_bytes(to_table(waiting[split], staged.stream_widths))
-        )
+        shard = StagedShard(name=f"{split}-{len(staged.shards):06}", split=split, procedures=len(waiting[split]))
+        (folder / f"{shard.name}.parquet").write_bytes(parquet_bytes(to_table(waiting[split], staged.stream_widths)))
         staged.shards.append(shard)
         waiting[split], waiting_bytes[split] = [], 0
 
@@ -65,10 +61,7 @@ def stage(source: Source, encoder: EncoderInfo, folder: Location, shard_size: in
             split = record.split = record.split or "train"
             waiting[split].append(record)
             waiting_bytes[split] += _note_streams(record, staged)
-            if (
-                len(waiting[split]) >= (shard_size or SHARD_PROCEDURES)
-                or waiting_bytes[split] >= SHARD_FEATURE_BYTES
-            ):
+            if len(waiting[split]) >= (shard_size or SHARD_PROCEDURES) or waiting_bytes[split] >= SHARD_FEATURE_BYTES:
                 flush(split)
             progress.advance()
     for split in SPLITS:

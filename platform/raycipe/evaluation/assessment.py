@@ -75,14 +75,10 @@ class Assessment:
         if other:
             theirs = scorer.metrics(tallies["other"])
             if systems["other"].samples != model.samples:
-                theirs = {
-                    name: value for name, value in theirs.items() if not name.startswith((ORACLE, DISTINCT))
-                }
+                theirs = {name: value for name, value in theirs.items() if not name.startswith((ORACLE, DISTINCT))}
                 result.notes.append("The two have different numbers of candidates, so no oracle is compared.")
             differences = {
-                name: paired_difference(
-                    result.metrics[name] - value, draws["model"][name] - draws["other"][name]
-                )
+                name: paired_difference(result.metrics[name] - value, draws["model"][name] - draws["other"][name])
                 if name in draws["model"]
                 else Difference(value=result.metrics[name] - value)
                 for name, value in theirs.items()
@@ -92,9 +88,7 @@ class Assessment:
 
     def _settings(self, samples: int) -> dict[str, Any]:
         options, protocol = self.options, self.protocol
-        lists = {
-            "ingredient_list": _described(protocol.ingredients, options.ingredient_list, "the references")
-        }
+        lists = {"ingredient_list": _described(protocol.ingredients, options.ingredient_list, "the references")}
         if protocol.name == "step":
             lists["verb_list"] = _described(protocol.verbs, options.verbs, "words that open training steps")
         return {

@@ -120,18 +120,14 @@ def evaluate(
     if known_references:
         evaluation.notes.append("Rare words of the references are unknown tokens, which a model can match.")
     if evaluation.synthetic:
-        evaluation.notes.append(
-            "The data or the model is synthetic: these scores say nothing about real cooking."
-        )
+        evaluation.notes.append("The data or the model is synthetic: these scores say nothing about real cooking.")
     evaluation.write(folder / RESULT)
     return evaluation
 
 
 def _check_comparable(models: Sequence[Model], known_references: bool) -> None:
     if len({model.task.predicts for model in models}) > 1:
-        raise UserError(
-            f"{models[0].ref} and {models[1].ref} cannot be compared: one captions, one proposes steps"
-        )
+        raise UserError(f"{models[0].ref} and {models[1].ref} cannot be compared: one captions, one proposes steps")
     if known_references and len(models) > 1:
         raise UserError("--known-references follows one model's vocabulary: compare two models without it")
 

@@ -21,8 +21,7 @@ def bleu(counts: np.ndarray) -> np.ndarray:
     """BLEU-1 to 4 of each row of `ngrams.overlap`'s counts."""
     scorer = BleuScorer(n=ORDERS)
     scorer.ctest = [
-        {"testlen": row[0], "reflen": [row[1]], "guess": row[2:6], "correct": row[6:]}
-        for row in counts.tolist()
+        {"testlen": row[0], "reflen": [row[1]], "guess": row[2:6], "correct": row[6:]} for row in counts.tolist()
     ]
     return np.array(scorer.compute_score(option="closest")[1]).T
 

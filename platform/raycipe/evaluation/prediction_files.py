@@ -72,9 +72,7 @@ def read_predictions(source: Location) -> PredictionFile:
             if isinstance(record, Header):
                 found.header = record
             elif not found.predictions.add(record):
-                raise UserError(
-                    f"{source} has video {record.id} twice: give each video once, with all its steps"
-                )
+                raise UserError(f"{source} has video {record.id} twice: give each video once, with all its steps")
     if not len(found.predictions):
         raise UserError(f"{source} holds no predictions. {_LAYOUTS}")
     return found
@@ -121,8 +119,6 @@ def _sentences(steps: Any, where: str) -> list[str]:
     for number, step in enumerate(steps, 1):
         sentence = match_keys(step, _STEP).get("sentence", step) if isinstance(step, dict) else step
         if not isinstance(sentence, str | None):
-            raise UserError(
-                f"{where}: step {number} has no text for a sentence: {str(step)[:60]}. {_LAYOUTS}"
-            )
+            raise UserError(f"{where}: step {number} has no text for a sentence: {str(step)[:60]}. {_LAYOUTS}")
         sentences.append(sentence or "")
     return sentences

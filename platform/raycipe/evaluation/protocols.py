@@ -61,9 +61,7 @@ class StepProtocol(Protocol):
 
     def examples(self, sentences: Sequence[str], video: Reference) -> list[tuple[str, ...]]:
         padded = [*sentences, *[""] * (len(video.sentences) - len(sentences))]
-        return [
-            (sentence,) for sentence, truth in zip(padded, video.sentences, strict=False) if truth.strip()
-        ]
+        return [(sentence,) for sentence, truth in zip(padded, video.sentences, strict=False) if truth.strip()]
 
     def text(self, example: tuple[str, ...], video: Reference) -> Text:
         return Text(example, self.spelled(ptb.words(example[0]), video))
@@ -117,9 +115,7 @@ class ParagraphProtocol(Protocol):
         }
 
 
-def make_protocol(
-    name: ProtocolName, ingredients: Sequence[str], verbs: Sequence[str], spelling: Spelling
-) -> Protocol:
+def make_protocol(name: ProtocolName, ingredients: Sequence[str], verbs: Sequence[str], spelling: Spelling) -> Protocol:
     kind = StepProtocol if name == "step" else ParagraphProtocol
     return kind(_listed(ingredients), _listed(verbs), spelling)
 

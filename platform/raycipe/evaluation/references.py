@@ -47,9 +47,7 @@ class References:
 
     def protocol(self, name: ProtocolName) -> Protocol:
         # Ingredients are matched step by step.
-        return make_protocol(
-            name, () if self.whole_paragraphs else self.ingredients, self.verbs, self.spelling
-        )
+        return make_protocol(name, () if self.whole_paragraphs else self.ingredients, self.verbs, self.spelling)
 
 
 def ingredient_order(id: str, count: int, seed: int) -> list[int]:
@@ -85,9 +83,7 @@ def dataset_references(
         for piece in pieces:
             columns = ["id", "ingredients", "tokens" if as_known else "sentence"]
             for row in piece.read().select(columns).to_pylist():
-                sentences = (
-                    [" ".join(as_known(step)) for step in row["tokens"]] if as_known else row["sentence"]
-                )
+                sentences = [" ".join(as_known(step)) for step in row["tokens"]] if as_known else row["sentence"]
                 names = row["ingredients"]
                 if shuffle_ingredients:
                     names = [names[index] for index in ingredient_order(row["id"], len(names), seed)]

@@ -36,9 +36,7 @@ def score(
     Without `split`, it is the one that the predictions belong to.
     """
     scoring = scoring or Scoring()
-    sources = (
-        [references] if isinstance(references, str) or not isinstance(references, Sequence) else references
-    )
+    sources = [references] if isinstance(references, str) or not isinstance(references, Sequence) else references
     found = read_predictions(locate(predictions))
     protocol = protocol or found.header.protocol or "paragraph"
     if protocol not in get_args(ProtocolName):
@@ -50,9 +48,7 @@ def score(
     settings = {"predictions": str(predictions), "references": [str(source) for source in sources]}
     result = assessment.of(matched, other, settings)
     if split is None and matched.extra.count:
-        result.notes.append(
-            f"Split {truth.split!r} was chosen by the predicted ids; --split chooses another."
-        )
+        result.notes.append(f"Split {truth.split!r} was chosen by the predicted ids; --split chooses another.")
     return result
 
 
@@ -73,17 +69,13 @@ def _references(
         return dataset_references(dataset, pieces, protocol, seed=scoring.seed)
     for file in files:
         if not file.is_file():
-            raise UserError(
-                f"{file} is not a file: give annotation files, or one prepared dataset, as references"
-            )
+            raise UserError(f"{file} is not a file: give annotation files, or one prepared dataset, as references")
     if scoring.limit:
         raise UserError("--limit needs a prepared dataset as references; annotation files are scored whole")
     annotations = AnnotationFiles(files)
     references = annotations.references(choose_split(annotations.ids(), predictions, split), scoring.seed)
     if references.whole_paragraphs and protocol == "step":
-        raise UserError(
-            "the references are whole paragraphs: give annotations with steps for --protocol step"
-        )
+        raise UserError("the references are whole paragraphs: give annotations with steps for --protocol step")
     return references
 
 

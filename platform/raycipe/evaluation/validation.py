@@ -35,9 +35,7 @@ class ValidationScorer:
         seed: int = 0,
     ) -> None:
         if not pieces:
-            raise UserError(
-                f"dataset {dataset.name} has no records to validate on: prepare it with a val split"
-            )
+            raise UserError(f"dataset {dataset.name} has no records to validate on: prepare it with a val split")
         protocol = protocol_of(type(task))
         self._references = dataset_references(dataset, pieces, protocol, seed=seed)
         self._references.verbs = verbs or self._references.verbs

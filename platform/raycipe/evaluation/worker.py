@@ -62,6 +62,4 @@ def cut(piece: Piece, size: int) -> list[Piece]:
     rows = piece.rows or tuple(range(len(piece)))
     if len(rows) <= size:
         return [piece]
-    return [
-        dataclasses.replace(piece, rows=rows[start : start + size]) for start in range(0, len(rows), size)
-    ]
+    return [dataclasses.replace(piece, rows=rows[start : start + size]) for start in range(0, len(rows), size)]

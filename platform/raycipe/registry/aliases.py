@@ -15,9 +15,7 @@ class Alias:
     folder: Location
 
     def history(self) -> list[AliasMove]:
-        return [
-            AliasMove.read(self.folder / name) for name in self.folder.children() if name.endswith(".json")
-        ]
+        return [AliasMove.read(self.folder / name) for name in self.folder.children() if name.endswith(".json")]
 
     def target(self) -> int | None:
         history = self.history()
@@ -32,7 +30,5 @@ class Alias:
             if decision is None:
                 return False
             number, reason = decision
-            if AliasMove(number=number, moved=now(), reason=reason).create(
-                self.folder / f"{len(history) + 1:06}.json"
-            ):
+            if AliasMove(number=number, moved=now(), reason=reason).create(self.folder / f"{len(history) + 1:06}.json"):
                 return True

@@ -48,13 +48,9 @@ class Model:
             offered = dataset.manifest.streams.get(given)
             if offered is None:
                 has = ", ".join(dataset.manifest.streams)
-                raise UserError(
-                    f"{self.ref} needs the stream {given!r}, but the dataset {dataset.name} has: {has}"
-                )
+                raise UserError(f"{self.ref} needs the stream {given!r}, but the dataset {dataset.name} has: {has}")
             if given == "text" and self.task.predicts == "caption":
-                raise UserError(
-                    "a captioner cannot read the `text` stream: it encodes the very sentence to be written"
-                )
+                raise UserError("a captioner cannot read the `text` stream: it encodes the very sentence to be written")
             if (offered.width, offered.encoder) != (trained[name].width, trained[name].encoder):
                 was, now = (
                     f"{info.width} wide, from "
@@ -76,9 +72,7 @@ class Model:
             )
         return reload_encoder(info)
 
-    def predict(
-        self, ingredients: Sequence[str], steps: Sequence[str] = (), k: int = 5, seed: int = 0
-    ) -> list[str]:
+    def predict(self, ingredients: Sequence[str], steps: Sequence[str] = (), k: int = 5, seed: int = 0) -> list[str]:
         """`k` candidates for the next step: the central prediction, then the most often drawn others.
 
         They repeat only if the model offers fewer than `k` different ones.
@@ -108,13 +102,9 @@ class Model:
         for line in filter(None, (line.strip().lower() for line in lines)):
             for name in ingredient_names(line) or [line] if self.task.unknown_ingredients([line]) else [line]:
                 forms = [name, f"{name}s", f"{name}es", name.removesuffix("s"), name.removesuffix("es")]
-                names.append(
-                    next((form for form in forms if not self.task.unknown_ingredients([form])), name)
-                )
+                names.append(next((form for form in forms if not self.task.unknown_ingredients([form])), name))
         if unknown := self.task.unknown_ingredients(names):
-            log.warning(
-                "%s does not know these ingredients, and ignores them: %s", self.ref, ", ".join(unknown)
-            )
+            log.warning("%s does not know these ingredients, and ignores them: %s", self.ref, ", ".join(unknown))
         return names
 
 

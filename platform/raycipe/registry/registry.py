@@ -38,23 +38,17 @@ class Registry:
         """`gepsan:3`, `gepsan@latest`, `gepsan@best` or another alias. A bare name means the latest."""
         parts = _REF.fullmatch(ref)
         if parts is None:
-            raise UserError(
-                f"{ref!r} is not a model: write NAME:NUMBER or NAME@ALIAS, or give an exported folder"
-            )
+            raise UserError(f"{ref!r} is not a model: write NAME:NUMBER or NAME@ALIAS, or give an exported folder")
         name, alias = parts["name"], parts["alias"] or "latest"
         numbers = self.numbers(name)
         if not numbers:
-            raise UserError(
-                f"there is no model {name!r} in {self.store}; it has: {', '.join(self.names()) or 'none'}"
-            )
+            raise UserError(f"there is no model {name!r} in {self.store}; it has: {', '.join(self.names()) or 'none'}")
         if parts["number"]:
             number: int | None = int(parts["number"])
         else:
             number = numbers[-1] if alias == "latest" else self.alias(name, alias).target()
         if number is None:
-            raise UserError(
-                f"{name} has no alias {alias!r}; it has: {', '.join(['latest', *self.aliases(name)])}"
-            )
+            raise UserError(f"{name} has no alias {alias!r}; it has: {', '.join(['latest', *self.aliases(name)])}")
         if number not in numbers:
             raise UserError(f"{name} has no version {number}; it has: {', '.join(map(str, numbers))}")
         return self._read(name, number)
@@ -72,9 +66,7 @@ class Registry:
         checked: set[int] = set()
         while True:
             claimed, deleted = self._claimed(name)
-            unchecked = (
-                self._read(name, number) for number in sorted(claimed - deleted - checked, reverse=True)
-            )
+            unchecked = (self._read(name, number) for number in sorted(claimed - deleted - checked, reverse=True))
             if version := next((earlier for earlier in unchecked if earlier.origin == origin), None):
                 folder.delete()
                 break
@@ -100,9 +92,7 @@ class Registry:
 
     def alias_names(self, name: str) -> list[str]:
         """Removed ones too, since their history stays."""
-        return [
-            alias for alias in (self.store.folder("model", name) / "aliases").children() if is_name(alias)
-        ]
+        return [alias for alias in (self.store.folder("model", name) / "aliases").children() if is_name(alias)]
 
     def aliases(self, name: str) -> dict[str, int]:
         targets = {alias: self.alias(name, alias).target() for alias in self.alias_names(name)}
@@ -137,14 +127,10 @@ class Registry:
         return version
 
     def _pass_on_best(self, deleted: Version, score: Score) -> None:
-        rivals = {
-            v.number: v.score for v in self.versions(deleted.name) if v.score and v.score.is_comparable(score)
-        }
+        rivals = {v.number: v.score for v in self.versions(deleted.name) if v.score and v.score.is_comparable(score)}
         if rivals:
             heir = max(rivals, key=lambda number: rivals[number].merit)
-            self.alias(deleted.name, "best").move(
-                lambda _: (heir, f"next best when {deleted.ref} was deleted")
-            )
+            self.alias(deleted.name, "best").move(lambda _: (heir, f"next best when {deleted.ref} was deleted"))
 
     def _offer_as_best(self, version: Version) -> None:
         def decide(history: list[AliasMove]) -> tuple[int, str] | None:
@@ -169,9 +155,7 @@ class Registry:
 
     def _claimed(self, name: str) -> tuple[set[int], set[int]]:
         """Every number ever given out, and those since deleted."""
-        found = [
-            m for m in map(_RECORD.fullmatch, (self.store.folder("model", name) / "versions").children()) if m
-        ]
+        found = [m for m in map(_RECORD.fullmatch, (self.store.folder("model", name) / "versions").children()) if m]
         return {int(m[1]) for m in found}, {int(m[1]) for m in found if m[2] == "deleted"}
 
 

@@ -21,9 +21,7 @@ def export_model(registry: Registry, ref: str, out: str) -> Version:
 
 def read_exported(folder: Location) -> tuple[Version, dict[str, bytes]]:
     if not (folder / RECORD).is_file():
-        raise UserError(
-            f"{folder} is not an exported model: it has no {RECORD}. Make one with `raycipe models export`"
-        )
+        raise UserError(f"{folder} is not an exported model: it has no {RECORD}. Make one with `raycipe models export`")
     version = Version.read(folder / RECORD)
     if set(version.files) != {CARD, WEIGHTS}:
         raise UserError(f"{folder / RECORD} is damaged: it must list {CARD} and {WEIGHTS}")
@@ -33,8 +31,5 @@ def read_exported(folder: Location) -> tuple[Version, dict[str, bytes]]:
 def import_model(registry: Registry, source: str, name: str | None = None) -> Version:
     version, files = read_exported(locate(source))
     task_from_files(files, source)  # a version must load
-    kept = {
-        field: getattr(version, field)
-        for field in ("origin", "task", "synthetic", "metrics", "score", "lineage")
-    }
+    kept = {field: getattr(version, field) for field in ("origin", "task", "synthetic", "metrics", "score", "lineage")}
     return registry.register(name or version.name, files, imported_from=version.ref, **kept)

@@ -18,7 +18,5 @@ def read_verified(folder: Location, digests: Mapping[str, str]) -> dict[str, byt
     files = {path: (folder / path).read_bytes() for path in digests}
     for path, data in files.items():
         if hashlib.sha256(data).hexdigest() != digests[path]:
-            raise UserError(
-                f"{folder / path} is damaged: its checksum is not the recorded one. Restore it from a copy"
-            )
+            raise UserError(f"{folder / path} is damaged: its checksum is not the recorded one. Restore it from a copy")
     return files

@@ -42,9 +42,7 @@ def _running_cluster() -> str | None:
     """`$RAY_ADDRESS`, which `ray job submit` sets, or what `ray start` left on this machine if it answers."""
     if address := os.environ.get("RAY_ADDRESS"):
         return None if address == "local" else address
-    temporary = (
-        os.environ.get("RAY_TMPDIR") or (sys.platform == "linux" and os.environ.get("TMPDIR")) or "/tmp"
-    )
+    temporary = os.environ.get("RAY_TMPDIR") or (sys.platform == "linux" and os.environ.get("TMPDIR")) or "/tmp"
     with suppress(OSError, ValueError):
         address = Path(temporary, "ray", "ray_current_cluster").read_text().strip()
         host, _, port = address.rpartition(":")

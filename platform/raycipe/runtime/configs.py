@@ -50,9 +50,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     old, new = flatten(before), flatten(after)
-    return [
-        f"{key} was {old.get(key)}, now {new.get(key)}" for key in old | new if old.get(key) != new.get(key)
-    ]
+    return [f"{key} was {old.get(key)}, now {new.get(key)}" for key in old | new if old.get(key) != new.get(key)]
 
 
 def validated(kind: type[ModelT], values: Mapping[str, Any], prefix: str = "") -> ModelT:

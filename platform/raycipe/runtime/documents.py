@@ -33,8 +33,7 @@ class Document(BaseModel):
             version = int(fields.pop("format_version"))
             if version > cls.FORMAT:
                 raise UserError(
-                    f"{source} has format version {version}, and this Raycipe reads up to {cls.FORMAT}: "
-                    "upgrade Raycipe"
+                    f"{source} has format version {version}, and this Raycipe reads up to {cls.FORMAT}: upgrade Raycipe"
                 )
             return cls.model_validate(fields)
         except (ValidationError, ValueError, KeyError, AttributeError, TypeError) as error:

@@ -73,16 +73,12 @@ def map_on_actors(
         # Elsewhere the pool grows as it can, so that a busy or autoscaling cluster starts with what it has.
         least = most if workers or private_cores() else 1
         ordered_quiet_data()
-        inputs = ray.data.from_items(
-            [{"item": pickle.dumps(x)} for x in items], override_num_blocks=len(items)
-        )
+        inputs = ray.data.from_items([{"item": pickle.dumps(x)} for x in items], override_num_blocks=len(items))
         with warnings.catch_warnings(action="ignore"):  # Ray deprecates `max_restarts` but has no successor yet
             outputs = inputs.map_batches(
                 _Actor,
                 fn_constructor_args=(worker_type, arguments, "cuda" if gpus else "cpu"),
-                compute=ray.data.ActorPoolStrategy(
-                    min_size=least, max_size=most, max_tasks_in_flight_per_actor=2
-                ),
+                compute=ray.data.ActorPoolStrategy(min_size=least, max_size=most, max_tasks_in_flight_per_actor=2),
                 batch_size=None,
                 batch_format="pyarrow",
                 num_cpus=1,

@@ -32,9 +32,7 @@ class Capacity:
             nodes = [(group.resources, group.max_count) for group in scaling.node_group_configs]
         else:
             nodes = [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
-        return cls(
-            [NodeGroup(r.get("CPU", 0), r.get("GPU", 0), _UNLIMITED if n < 0 else n) for r, n in nodes]
-        )
+        return cls([NodeGroup(r.get("CPU", 0), r.get("GPU", 0), _UNLIMITED if n < 0 else n) for r, n in nodes])
 
     @property
     def cpus(self) -> float:
@@ -46,9 +44,7 @@ class Capacity:
 
     def workers_that_fit(self, cpus: float, gpus: float, spare_cpus: float = 0) -> int:
         def on_one_node(group: NodeGroup) -> int:
-            by_gpus = (
-                group.gpus * math.floor(1 / gpus) if 0 < gpus < 1 else group.gpus / gpus if gpus else math.inf
-            )
+            by_gpus = group.gpus * math.floor(1 / gpus) if 0 < gpus < 1 else group.gpus / gpus if gpus else math.inf
             return math.floor(min(group.cpus / cpus, by_gpus))
 
         placed = sum(on_one_node(group) * group.count for group in self.groups)

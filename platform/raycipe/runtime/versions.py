@@ -8,7 +8,6 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-import raycipe
 import raycipe_models
 
 _LIBRARIES = ("raycipe", "torch", "ray", "transformers", "pyarrow", "numpy", "nltk", "optuna")
@@ -21,7 +20,7 @@ def code_versions() -> dict[str, str]:
     for library in _LIBRARIES:
         with suppress(PackageNotFoundError):
             versions[library] = version(library)
-    roots = [Path(package.__path__[0]) for package in (raycipe, raycipe_models)]
+    roots = [Path(__file__).parents[1], Path(raycipe_models.__file__).parent]
     source = b"".join(file.read_bytes() for root in roots for file in sorted(root.rglob("*.py")))
     versions["source_sha256"] = hashlib.sha256(source).hexdigest()
     checkout = roots[0].parents[1]

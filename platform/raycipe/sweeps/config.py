@@ -63,9 +63,7 @@ class SweepConfig(Settings):
     finalists: FinalistsConfig = FinalistsConfig()
 
     @classmethod
-    def load(
-        cls, file: str | None = None, overrides: Mapping[str, Any] | None = None, **settings: Any
-    ) -> Self:
+    def load(cls, file: str | None = None, overrides: Mapping[str, Any] | None = None, **settings: Any) -> Self:
         """`overrides` change the base run, and `settings` the sweep. With no file, GEPSAN's weights are swept."""
         values: dict[str, Any] = read_yaml(file) if file else dict(_DEFAULT_SWEEP)
         for key, value in settings.items():
@@ -93,15 +91,11 @@ class SweepConfig(Settings):
     def base_values(self) -> Params:
         """The base run's values of the searched keys, as far as the space holds them."""
         values = flatten(self.base.model_dump(mode="json"))
-        return {
-            key: values[key] for key, dimension in self.space.items() if dimension.holds(values.get(key, ()))
-        }
+        return {key: values[key] for key, dimension in self.space.items() if dimension.holds(values.get(key, ()))}
 
     def fixed_settings(self) -> dict[str, Any]:
         """What must not change when a sweep resumes."""
-        own = self.model_dump(
-            mode="json", include={"space", "metric", "search", "max_changes", "seed", "asha"}
-        )
+        own = self.model_dump(mode="json", include={"space", "metric", "search", "max_changes", "seed", "asha"})
         length = {"epochs": self.base.train.epochs, "max_steps": self.base.train.max_steps}
         return own | {"base": self.base.fixed_settings() | length}
 
@@ -117,18 +111,14 @@ class SweepConfig(Settings):
         earlier: list[str] = []
         for key, dimension in self.space.items():
             if _is_under(key, _SHARED_BY_TRIALS):
-                raise ValueError(
-                    f"space: {key} cannot be searched, because all trials must share it; set it in `base`"
-                )
+                raise ValueError(f"space: {key} cannot be searched, because all trials must share it; set it in `base`")
             for condition, values in dimension.when.items():
                 if condition not in earlier or not all(map(self.space[condition].holds, values)):
                     raise ValueError(
                         f"space: {key} depends on {condition}, which must be searched above it, with {values}"
                     )
             if self.search == "grid" and dimension.grid() is None:
-                raise ValueError(
-                    f"space: a grid needs `choice` or `integer`, but {key} is a continuous range"
-                )
+                raise ValueError(f"space: a grid needs `choice` or `integer`, but {key} is a continuous range")
             for value in dimension.extremes:
                 self.base.override({key: value})
             earlier.append(key)
@@ -137,15 +127,14 @@ class SweepConfig(Settings):
         task = self.base.task_type
 
         def searched(settings: tuple[str, ...]) -> str:
-            return ", ".join(
-                key for key in self.space if _is_under(key, tuple(f"model.{s}" for s in settings))
-            )
+            return ", ".join(key for key in self.space if _is_under(key, tuple(f"model.{s}" for s in settings)))
 
         if self.metric.startswith(LOSS_PREFIX) and (weights := searched(task.loss_settings)):
             raise ValueError(
                 f"metric: {self.metric} is a training loss, and the space holds loss weights ({weights}). A smaller "
                 "weight lowers the total without a better model, and a loss that sees the answer, as GEPSAN's "
-                f"prediction loss does, rewards a beta of zero. Use a validation metric, such as {self.base.validation.metric}"
+                f"prediction loss does, rewards a beta of zero. "
+                f"Use a validation metric, such as {self.base.validation.metric}"
             )
         is_likelihood = self.metric.startswith(LOSS_PREFIX) or self.metric.endswith("_nll")
         if is_likelihood and (sizes := searched(task.vocabulary_settings)):
@@ -154,9 +143,7 @@ class SweepConfig(Settings):
                 "Use a text metric, such as cider"
             )
         if self.direction not in (None, wanted := "maximize" if self.maximizes else "minimize"):
-            raise ValueError(
-                f"direction: to {self.direction} {self.metric} would find the worst model; use {wanted}"
-            )
+            raise ValueError(f"direction: to {self.direction} {self.metric} would find the worst model; use {wanted}")
 
 
 def _is_under(key: str, sections: tuple[str, ...]) -> bool:

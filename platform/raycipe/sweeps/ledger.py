@@ -32,16 +32,12 @@ class Ledger:
         self.unfinished = [trial for trial in self.trials if trial.status in redo]
 
     def has_work(self) -> bool:
-        return bool(self.unfinished) or (
-            self._has_budget() and next_params(self.config, self.trials) is not None
-        )
+        return bool(self.unfinished) or (self._has_budget() and next_params(self.config, self.trials) is not None)
 
     def _has_budget(self) -> bool:
         most, hours = self.config.trial_budget, self.config.hours
         in_time = hours is None or time.time() - self.started < 3600 * hours
-        return (
-            self.grows and in_time and (most is None or len(self.trials) < most) and not self._is_hopeless()
-        )
+        return self.grows and in_time and (most is None or len(self.trials) < most) and not self._is_hopeless()
 
     def _is_hopeless(self) -> bool:
         """Without this, a budget in hours would be spent on repeating one error."""
@@ -57,9 +53,7 @@ class Ledger:
             trial = self.unfinished.pop(0)
             trial.status, trial.message = "running", ""
         elif self._has_budget() and (params := next_params(self.config, self.trials)) is not None:
-            trial = Trial(
-                id=len(self.trials), params=params, run=run_name(self.folder.name, len(self.trials))
-            )
+            trial = Trial(id=len(self.trials), params=params, run=run_name(self.folder.name, len(self.trials)))
             self.trials.append(trial)
         else:
             return None

@@ -39,11 +39,7 @@ class Trial(Document):
 
     @property
     def value(self) -> float | None:
-        return (
-            self.reports[self.progress]
-            if self.reports and self.status not in ("diverged", "failed")
-            else None
-        )
+        return self.reports[self.progress] if self.reports and self.status not in ("diverged", "failed") else None
 
 
 def best_first(trials: Sequence[Trial], maximizes: bool) -> list[Trial]:

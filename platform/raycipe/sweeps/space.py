@@ -93,9 +93,7 @@ def grid_points(space: Space) -> list[Params]:
     points: list[Params] = [{}]
     for key, dimension in space.items():
         branches = (
-            [point | {key: value} for value in dimension.grid() or ()]
-            if dimension.applies(point)
-            else [point]
+            [point | {key: value} for value in dimension.grid() or ()] if dimension.applies(point) else [point]
             for point in points
         )
         points = list(itertools.chain.from_iterable(branches))

@@ -27,9 +27,7 @@ _STATES = {
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
-def _frozen(
-    config: SweepConfig, trial: Trial, state: TrialState, value: float | None
-) -> optuna.trial.FrozenTrial:
+def _frozen(config: SweepConfig, trial: Trial, state: TrialState, value: float | None) -> optuna.trial.FrozenTrial:
     return optuna.trial.create_trial(
         state=state,
         value=value,
@@ -40,9 +38,7 @@ def _frozen(
     )
 
 
-def _study(
-    config: SweepConfig, trials: Sequence[Trial], *, to_sample: bool, **options: object
-) -> optuna.Study:
+def _study(config: SweepConfig, trials: Sequence[Trial], *, to_sample: bool, **options: object) -> optuna.Study:
     study = optuna.create_study(direction="maximize" if config.maximizes else "minimize", **options)  # type: ignore[arg-type]
     for trial in trials:
         # TPE ignores failures, but ranks a trial pruned without a value last, and so learns to avoid it.

@@ -47,9 +47,7 @@ class SweepResult:
     synthetic: bool
 
 
-def sweep(
-    config: SweepConfig | None = None, store: StoreLike = None, *, retry_failed: bool = False
-) -> SweepResult:
+def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_failed: bool = False) -> SweepResult:
     """Run a sweep, or what is left of it, and register the best trial's checkpoint."""
     store, config = open_store(store), config or SweepConfig.load()
     base, data = find_training_data(config.base, store)
@@ -91,9 +89,7 @@ def sweep(
         complete = [trial for trial in best_first(trials, config.maximizes) if trial.status == "complete"]
         if not complete:
             reasons = "\n  ".join(f"trial {t.id} {t.status}: {t.message}" for t in trials if t.message)
-            raise UserError(
-                f"no trial of {folder.name} finished; after a fix, use --retry-failed.\n  {reasons}"
-            )
+            raise UserError(f"no trial of {folder.name} finished; after a fix, use --retry-failed.\n  {reasons}")
         top = complete[: config.finalists.top]
         repeats = run(_repeats(config, folder, top), grows=False)
     finalists = {t.id: [t.value, *(again.value for again in repeats if again.id == t.id)] for t in top}
@@ -120,9 +116,7 @@ def _open(config: SweepConfig, dataset: Dataset, store: Store) -> SweepFolder:
                 f"cannot resume the sweep {name!r}, which was started differently:\n  {lines}\nChoose another --name"
             )
     if outside := [
-        key
-        for key, dimension in config.space.items()
-        if not dimension.when and key not in config.base_values()
+        key for key, dimension in config.space.items() if not dimension.when and key not in config.base_values()
     ]:
         log.warning(
             "The base run's %s lies outside the space, so the first trial differs from it there",
@@ -141,14 +135,10 @@ def _repeats(config: SweepConfig, folder: SweepFolder, top: Sequence[Trial]) -> 
     ]
 
 
-def _winner(
-    config: SweepConfig, complete: Sequence[Trial], finalists: dict[int, list[float | None]]
-) -> Trial:
+def _winner(config: SweepConfig, complete: Sequence[Trial], finalists: dict[int, list[float | None]]) -> Trial:
     """The best mean over seeds, of the finalists that finished on all; without any, the best trial."""
     means = {
-        id_: statistics.fmean(value or 0 for value in values)
-        for id_, values in finalists.items()
-        if None not in values
+        id_: statistics.fmean(value or 0 for value in values) for id_, values in finalists.items() if None not in values
     }
     if finalists and not means:
         log.warning("No finalist finished on every seed, so the best single trial is taken")

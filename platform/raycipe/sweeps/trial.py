@@ -49,9 +49,7 @@ def stops(config: SweepConfig, job: Job) -> dict[int, int]:
     settled = [schedule.settles_at(clock) for _, schedule in run.task_type.schedules(run.model).values()]
     earliest = max([*settled, 0]) if config.asha.respect_annealing else 0
     steps = {rung: math.ceil(rung * job.last_step / FULL) for rung in rungs(config)}
-    return {rung: step for rung, step in steps.items() if earliest <= step < job.last_step} | {
-        FULL: job.last_step
-    }
+    return {rung: step for rung, step in steps.items() if earliest <= step < job.last_step} | {FULL: job.last_step}
 
 
 @dataclass(frozen=True)
@@ -93,9 +91,7 @@ class TrialRunner:
         if self.job is None:
             on_device = {"cluster.threads": placement.threads, "cluster.gpus_per_worker": placement.gpus}
             config = run_config(setting.config, self.trial).override(on_device)
-            self.job = open_job(
-                config, setting.dataset, setting.store, sweep=setting.name, trial=self.trial.id
-            )
+            self.job = open_job(config, setting.dataset, setting.store, sweep=setting.name, trial=self.trial.id)
         ahead = {rung: step for rung, step in stops(setting.config, self.job).items() if rung > self.progress}
         self.progress = FULL if self.trial.repeat else min(ahead)
         segment = dataclasses.replace(self.job, stop_at=ahead[self.progress])

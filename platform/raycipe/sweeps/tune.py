@@ -62,9 +62,7 @@ class _Searcher(Searcher):
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         self.ledger.record(self.live[trial_id], pickle.loads(result["report"]), is_last=False)
 
-    def on_trial_complete(
-        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
-    ) -> None:
+    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         lost = Report("failed", message="its process kept dying, as happens when memory runs out")
         report = lost if error or not result else pickle.loads(result["report"])
         self.ledger.record(self.live.pop(trial_id), report, is_last=True)
@@ -97,9 +95,7 @@ def scheduler_for(ledger: Ledger) -> ASHAScheduler | None:
 
 def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
     placement, scratch = setting.placement, ledger.folder.root / "ray"
-    resources = (
-        {"CPU": placement.cpus, "GPU": placement.gpus} if placement.workers == 1 else {"CPU": DRIVER_CPUS}
-    )
+    resources = {"CPU": placement.cpus, "GPU": placement.gpus} if placement.workers == 1 else {"CPU": DRIVER_CPUS}
     with environment(_TUNE_SETTINGS):
         tuner = tune.Tuner(
             tune.with_resources(tune.with_parameters(_Trainable, setting=setting), resources),

@@ -61,19 +61,13 @@ class Checkpoints:
     def read(self, checkpoint: Checkpoint, folder: str) -> dict[str, bytes]:
         """The files of `model` or of `resume`, checked."""
         prefix = f"{folder}/"
-        digests = {
-            path.removeprefix(prefix): sha
-            for path, sha in checkpoint.files.items()
-            if path.startswith(prefix)
-        }
+        digests = {path.removeprefix(prefix): sha for path, sha in checkpoint.files.items() if path.startswith(prefix)}
         return read_verified(self.run.root / "checkpoints" / checkpoint.name / folder, digests)
 
     def save(self, state: Checkpoint, model: Mapping[str, bytes], resume: bytes | None) -> Checkpoint:
         name = self.name_at(state.step)
         folder = self.run.root / "checkpoints" / name
-        files = {f"model/{path}": data for path, data in model.items()} | (
-            {RESUME_FILE: resume} if resume else {}
-        )
+        files = {f"model/{path}": data for path, data in model.items()} | ({RESUME_FILE: resume} if resume else {})
         saved = state.model_copy(
             update={"name": name, "attempt": self.run.attempt, "files": write_files(folder, files)}
         )

@@ -88,9 +88,7 @@ class RunConfig(Settings):
     cluster: ClusterConfig = ClusterConfig()
 
     @classmethod
-    def load(
-        cls, file: str | None = None, overrides: Mapping[str, Any] | None = None, *, task: str = "gepsan"
-    ) -> Self:
+    def load(cls, file: str | None = None, overrides: Mapping[str, Any] | None = None, *, task: str = "gepsan") -> Self:
         """The preset's values, then the YAML file's, then `overrides`, whose keys may be dotted."""
         return cls.from_layers({"task": task}, read_yaml(file) if file else {}, overrides or {})
 
@@ -150,14 +148,11 @@ class RunConfig(Settings):
             "validation": ["metric", "limit", "seed", "samples", "beam"],
         }
         whole = {key: values[key] for key in ("task", "seed", "model", "optim")}
-        return whole | {
-            section: {key: values[section][key] for key in keys} for section, keys in kept.items()
-        }
+        return whole | {section: {key: values[section][key] for key in keys} for section, keys in kept.items()}
 
 
 def _spelled_out(values: Mapping[str, Any]) -> dict[str, Any]:
     """`data: X` is short for `data.source: X`."""
     return {
-        ("data.source" if key == "data" and isinstance(value, str) else key): value
-        for key, value in values.items()
+        ("data.source" if key == "data" and isinstance(value, str) else key): value for key, value in values.items()
     }

@@ -20,9 +20,7 @@ class Group:
     @classmethod
     def of_process_group(cls, device: torch.device) -> Self:
         size = distributed.get_world_size()
-        return cls(
-            distributed.get_rank(), size, device, distributed.new_group(backend="gloo") if size > 1 else None
-        )
+        return cls(distributed.get_rank(), size, device, distributed.new_group(backend="gloo") if size > 1 else None)
 
     @property
     def leads(self) -> bool:

@@ -38,10 +38,7 @@ class Job:
         validation = self.config.validation
         if checkpoint.step >= self.clock.total_steps:
             return "finished"
-        if (
-            validation.patience
-            and checkpoint.validations_without_gain(validation.metric) >= validation.patience
-        ):
+        if validation.patience and checkpoint.validations_without_gain(validation.metric) >= validation.patience:
             return "stopped_early"
         # An interrupted run may stand past `--max-steps` without a score; it then still validates once.
         is_scored = any(done.step == checkpoint.step for done in checkpoint.validations)

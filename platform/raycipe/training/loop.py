@@ -85,7 +85,7 @@ class _Loop:
         self.journal = None
         if group.leads:
             status = Status(attempt=job.run.attempt, step=self.step, last_step=job.last_step)
-            status.validations, status.floors = self.validations, self.validator.floors()
+            status.validations = self.validations
             self.journal = cleanup.enter_context(closing(Journal(job.run, status)))
         self.pending: list[dict[str, torch.Tensor]] = []
         self.pending_rows = 0
@@ -140,9 +140,7 @@ class _Loop:
         minutes = self.config.checkpoint.every_minutes
         is_due = minutes is not None and time.monotonic() - self.saved_at >= 60 * minutes
         gathered = self.group.gather((sums, self.pending_rows, is_due))
-        means = {
-            name: sum(part[name] for part, _, _ in gathered) / len(self.pending) for name in gathered[0][0]
-        }
+        means = {name: sum(part[name] for part, _, _ in gathered) / len(self.pending) for name in gathered[0][0]}
         self._require_finite({f"the {name} loss": value for name, value in means.items()})
         if self.journal:
             clock = self._clock(self.step - 1)
@@ -150,9 +148,7 @@ class _Loop:
             values = {f"loss/{name}": value for name, value in means.items()} | self.task.annealed(clock)
             values["lr"] = self.config.optim.lr_at(clock)
             values["epoch"] = self.step / clock.steps_per_epoch
-            values["records_per_second"] = sum(rows for _, rows, _ in gathered) / (
-                time.monotonic() - self.logged_at
-            )
+            values["records_per_second"] = sum(rows for _, rows, _ in gathered) / (time.monotonic() - self.logged_at)
             self.journal.record("train", self.step, values)
         self.pending, self.pending_rows, self.logged_at = [], 0, time.monotonic()
         return gathered[0][2]
@@ -177,11 +173,10 @@ class _Loop:
             metrics = self.validator()
         self._require_finite({f"the validation {name}": value for name, value in metrics.items()})
         name = self.checkpoints.name_at(self.step)
-        self.validations.append(
-            Validation(step=self.step, metrics=metrics, checkpoint=name, scheduled=scheduled)
-        )
+        self.validations.append(Validation(step=self.step, metrics=metrics, checkpoint=name, scheduled=scheduled))
         if self.journal:
             self.journal.record("validation", self.step, metrics)
+            self.journal.status.floors = self.journal.status.floors or self.validator.floors()
 
     def _save(self) -> None:
         self._require_finite_weights()

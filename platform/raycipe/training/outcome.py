@@ -84,6 +84,4 @@ def _score(job: Job, metrics: dict[str, float], card: ModelCard) -> Score:
         "samples": validation.decoding.samples if metric.startswith("oracle_") else None,
         "verbs": job.verbs if metric.endswith("verb") else None,
     }
-    return Score(
-        metric=metric, value=metrics[metric], higher_is_better=higher_is_better(metric), basis=digest(basis)
-    )
+    return Score(metric=metric, value=metrics[metric], higher_is_better=higher_is_better(metric), basis=digest(basis))

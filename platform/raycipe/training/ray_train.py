@@ -25,9 +25,7 @@ _RENDEZVOUS: list[socket.socket] = []
 
 def _listen() -> tuple[str, int]:
     address = ray.util.get_node_ip_address()
-    _RENDEZVOUS.append(
-        socket.create_server((address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
-    )
+    _RENDEZVOUS.append(socket.create_server((address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET))
     return _RENDEZVOUS[-1].getsockname()[:2]
 
 
@@ -46,9 +44,7 @@ class _NodeBoundBackend(_TorchBackend):
         settings = (address, backend_config.backend)
         ray.get(
             [
-                worker_group.execute_single_async(
-                    rank, _join, *settings, rank, size, backend_config.timeout_s
-                )
+                worker_group.execute_single_async(rank, _join, *settings, rank, size, backend_config.timeout_s)
                 for rank in range(size)
             ]
         )

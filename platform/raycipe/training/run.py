@@ -70,15 +70,11 @@ class Run(Fenced):
 
     def record(self) -> RunRecord:
         if not self.exists():
-            raise UserError(
-                f"there is no run {self.name!r} in {self.root.parent.parent}; see `raycipe runs list`"
-            )
+            raise UserError(f"there is no run {self.name!r} in {self.root.parent.parent}; see `raycipe runs list`")
         return RunRecord.read(self.root / "run.json")
 
     def create(self, **fields: Any) -> bool:
-        return RunRecord(name=self.name, uid=uuid.uuid4().hex, created=now(), **fields).create(
-            self.root / "run.json"
-        )
+        return RunRecord(name=self.name, uid=uuid.uuid4().hex, created=now(), **fields).create(self.root / "run.json")
 
     def status(self) -> Status | None:
         try:

@@ -44,9 +44,7 @@ def open_job(config: RunConfig, dataset: Dataset, store: Store, **lineage: Any) 
             "--val-share 0 --test-share 0"
         )
     if not dataset.size("val"):
-        log.warning(
-            "The dataset has no validation records, so the last checkpoint will stand in for the best"
-        )
+        log.warning("The dataset has no validation records, so the last checkpoint will stand in for the best")
     run = Run.named(config.name or fresh_name(config.task), store)
     job = job_for(config, run, dataset)
     settings = config.model_dump(mode="json") | {"name": run.name}
@@ -81,7 +79,5 @@ def _new_task(job: Job) -> AnyTask:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(derive_seed(config.seed, "weights"))
         task = config.task_type.create(config.model, corpus)
-    log.info(
-        "%s (%s): %s parameters", config.task, config.preset, f"{sum(p.numel() for p in task.parameters()):,}"
-    )
+    log.info("%s (%s): %s parameters", config.task, config.preset, f"{sum(p.numel() for p in task.parameters()):,}")
     return task

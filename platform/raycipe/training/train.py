@@ -69,9 +69,7 @@ def find_training_data(config: RunConfig, store: Store) -> tuple[RunConfig, Data
     if isinstance(data, Dataset):
         used = data.manifest.options["encoder"]
         if config.data.encoder not in (None, used):
-            raise UserError(
-                f"the dataset {data.name} was prepared with the encoder {used}: leave out --encoder"
-            )
+            raise UserError(f"the dataset {data.name} was prepared with the encoder {used}: leave out --encoder")
         config = config.override({"data.subset": config.data.subset or config.data.limit})
     return config, data
 
@@ -102,9 +100,7 @@ def run_job(job: Job, placement: Placement | None) -> None:
 
 def _set_state(job: Job, **fields: object) -> None:
     status = job.run.status() or Status(attempt=job.run.attempt)
-    job.run.set_status(
-        status.model_copy(update={"attempt": job.run.attempt, "last_step": job.last_step, **fields})
-    )
+    job.run.set_status(status.model_copy(update={"attempt": job.run.attempt, "last_step": job.last_step, **fields}))
 
 
 def _own_device(config: RunConfig) -> torch.device:

@@ -59,16 +59,12 @@ class Updater:
         if group.size > 1:
             # Looking for unused parameters also keeps DDP's buckets fixed, and with them the order of its sums:
             # otherwise a resumed run would round differently.
-            self.losses = DistributedDataParallel(
-                self.losses, broadcast_buffers=False, find_unused_parameters=True
-            )
+            self.losses = DistributedDataParallel(self.losses, broadcast_buffers=False, find_unused_parameters=True)
 
     def backward(self, records: pa.Table | None, clock: Clock, seed: int) -> dict[str, Tensor]:
         """Leave the global batch's gradients on every worker. Returns this worker's share of each loss."""
         batches = [self.task.collate(part, training=True, seed=seed) for part in self._parts(records)]
-        summaries = [
-            part for parts in self.group.gather(list(map(self.task.summarize, batches))) for part in parts
-        ]
+        summaries = [part for parts in self.group.gather(list(map(self.task.summarize, batches))) for part in parts]
         denominators: Counter[str] = Counter()
         for summary in summaries:
             denominators.update(summary.denominators)
@@ -82,9 +78,7 @@ class Updater:
             hold_reduction = more_follow and isinstance(self.losses, DistributedDataParallel)
             with self.losses.no_sync() if hold_reduction else nullcontext():  # type: ignore[operator]
                 with torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16):
-                    total, losses = self.losses(
-                        batch and batch.to(device), clock, context, dict(denominators)
-                    )
+                    total, losses = self.losses(batch and batch.to(device), clock, context, dict(denominators))
                 (total * self.group.size).backward()  # DDP averages, and these shares must add up
             totals |= {name: totals.get(name, 0) + loss for name, loss in losses.items()}
         return totals

@@ -57,9 +57,7 @@ class Validator:
     def _batches(self) -> Iterator[pa.Table]:
         """A contiguous share of the batches, so that a worker reads few shards."""
         size = self.config.batch_size
-        starts = [
-            (index, first) for index, piece in enumerate(self.pieces) for first in range(0, len(piece), size)
-        ]
+        starts = [(index, first) for index, piece in enumerate(self.pieces) for first in range(0, len(piece), size)]
         low, high = (len(starts) * rank // self.group.size for rank in (self.group.rank, self.group.rank + 1))
         held, table = None, None
         for index, first in starts[low:high]:

@@ -36,9 +36,7 @@ class _Watcher:
 
     def _show(self, status: Status) -> None:
         if self.progress is None:
-            self.progress = self.bars.enter_context(
-                Progress("Training", status.last_step, " steps", self.first_step)
-            )
+            self.progress = self.bars.enter_context(Progress("Training", status.last_step, " steps", self.first_step))
         note = ", ".join(f"{name} {loss:.3g}" for name, loss in status.losses.items() if name != "total")
         self.progress.advance(status.step - self.progress.done, note)
         for validation in status.validations:
@@ -49,9 +47,7 @@ class _Watcher:
 
     def _describe(self, validation: Validation) -> str:
         names = dict.fromkeys([self.job.config.validation.metric, *_HEADLINE_METRICS])
-        scores = ", ".join(
-            f"{name} {validation.metrics[name]:.3f}" for name in names if name in validation.metrics
-        )
+        scores = ", ".join(f"{name} {validation.metrics[name]:.3f}" for name in names if name in validation.metrics)
         epoch = validation.step / self.job.clock.steps_per_epoch
         return f"Step {validation.step} (epoch {epoch:.3g}): validation {scores}"
 

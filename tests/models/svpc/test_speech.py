@@ -46,9 +46,7 @@ def test_the_spoken_ingredient_is_selected_and_copied():
         item.steps[0].transcript = f"in goes some {ingredients[index]}"
         return item
 
-    task = fit(
-        build("viv", dropout=0, **SPEECH), [spoken(["sumac", "yuzu", "zest"], i) for i in range(3)], 60
-    )
+    task = fit(build("viv", dropout=0, **SPEECH), [spoken(["sumac", "yuzu", "zest"], i) for i in range(3)], 60)
     unseen = [spoken(["mace", "dill", "miso"], i) for i in range(3)]
     assert captions(task, unseen) == [["add mace"], ["add dill"], ["add miso"]]
     assert [states.selection[0].argmax() for states in task.material_states(table(unseen))] == [0, 1, 2]

@@ -24,9 +24,7 @@ def training_videos():
 
 
 def test_the_real_vocabulary_has_951_words(training_videos):
-    words = Counter(
-        t for item in training_videos for sentence in item["sentences"] for t in tokenize(sentence)
-    )
+    words = Counter(t for item in training_videos for sentence in item["sentences"] for t in tokenize(sentence))
     assert len(caption_words(Counts(words=words), 4)) == 951
 
 

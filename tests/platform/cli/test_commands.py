@@ -18,12 +18,16 @@ RECIPE = json.dumps({"ingredients": ["1 egg"], "directions": ["Crack the egg.", 
 def test_from_raw_data_to_an_answer(capsys, tmp_path):
     prepared = run_json(capsys, "prepare", "--source", "sample:40", "--name", "mine", "--workers", "0")
     assert (prepared["dataset"], prepared["procedures"], prepared["dropped"]) == ("mine", 40, {})
-    trained = run_json(capsys, "pretrain", "--data", "mine", *TINY, "--name", "first", "--model.alpha=1", "--register", "cook")
+    trained = run_json(
+        capsys, "pretrain", "--data", "mine", *TINY, "--name", "first", "--model.alpha=1", "--register", "cook"
+    )
     assert (trained["run"], trained["step"], trained["model"]) == ("first", 6, "cook:1")
     assert len(trained["weights_sha256"]) == 64
     assert trained["metrics"]["prior_nll"] > 0
 
-    answer = run(capsys, "predict", "--model", "cook@best", "--ingredients", "2 Eggs, moon dust", "--step", "Whisk.", "-k", 3)
+    answer = run(
+        capsys, "predict", "--model", "cook@best", "--ingredients", "2 Eggs, moon dust", "--step", "Whisk.", "-k", 3
+    )
     assert [line[:2] for line in answer.out.splitlines()[:3]] == ["1.", "2.", "3."]
     assert "synthetic" in answer.out
     assert answer.err.strip().endswith("ignores them: moon dust")
@@ -65,7 +69,9 @@ def test_bad_data_is_explained_and_leaves_nothing(name, content, message, capsys
     if content is not None:
         (tmp_path / name).write_bytes(content)
     store = tmp_path / "store"
-    printed = run(capsys, "pretrain", "--data", tmp_path / name, "--encoder", "hashing", "--store", store, *TINY, code=2)
+    printed = run(
+        capsys, "pretrain", "--data", tmp_path / name, "--encoder", "hashing", "--store", store, *TINY, code=2
+    )
     assert message in printed.err
     assert printed.out == ""
     assert not any(path.is_file() for path in store.rglob("*"))
@@ -98,7 +104,9 @@ def test_a_wheel_trains_outside_the_checkout(tmp_path, monkeypatch):
     shutil.unpack_archive(wheel, tmp_path / "site", "zip")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     monkeypatch.chdir(tmp_path)
-    program = "import raycipe, raycipe_models; print(raycipe.__file__, raycipe_models.__file__); import raycipe.__main__"
+    program = (
+        "import raycipe, raycipe_models; print(raycipe.__file__, raycipe_models.__file__); import raycipe.__main__"
+    )
     command = [sys.executable, "-c", program, "pretrain", *TINY, "--limit", "20"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert printed.splitlines()[0].count(str(tmp_path / "site")) == 2

@@ -63,8 +63,7 @@ SHAPES = {
     "by_split.json": {"val": [{key: value for key, value in RECIPE.items() if key != "split"}]},
     "lines.ndjson": RECIPE,
     "objects.jsonl.gz": RECIPE | {"directions": [{"step": 1, "text": text} for text in DIRECTIONS]},
-    "sections.jsonl": RECIPE
-    | {"directions": [{"name": "All", "itemListElement": [{"text": t} for t in STEPS]}]},
+    "sections.jsonl": RECIPE | {"directions": [{"name": "All", "itemListElement": [{"text": t} for t in STEPS]}]},
     "paragraph.jsonl": RECIPE | {"directions": " ".join(DIRECTIONS), "ingredients": ", ".join(LINES)},
     "html.jsonl": RECIPE | {"ingredients": "<ul><li>2 eggs</li><li>butter</li></ul>"},
     "json_cells.csv": table(json.dumps),

@@ -101,9 +101,7 @@ def test_numbering_goes(prefix):
     assert without_numbering(prefix + "Mix well.") == "Mix well."
 
 
-@pytest.mark.parametrize(
-    "step", ["1.5 cups go in.", "2 Tbsp oil go in.", "2 - 3 hours later, eat.", "Step back."]
-)
+@pytest.mark.parametrize("step", ["1.5 cups go in.", "2 Tbsp oil go in.", "2 - 3 hours later, eat.", "Step back."])
 def test_amounts_stay(step):
     assert without_numbering(step) == step
 

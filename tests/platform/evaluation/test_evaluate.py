@@ -80,17 +80,13 @@ def test_evaluate_score_and_validation_agree(run, store, dataset, models, task, 
     model, pieces = load(models[task], store).task, dataset.pieces("test")
     decoding = Decoding(samples=result.settings["samples"])
     predictions = [
-        each
-        for piece in pieces
-        for each in predict_records(model, piece.read(model.config.streams), decoding)
+        each for piece in pieces for each in predict_records(model, piece.read(model.config.streams), decoding)
     ]
     with ValidationScorer(dataset, pieces, model, metric="bleu4") as validation:
         assert validation.score(reversed(predictions)) == result.metrics
         assert validation.floors() == result.floors
     with ValidationScorer(dataset, pieces, model, metric="sentence_bleu4") as validation:
-        assert set(validation.score(predictions)) == {
-            n for n in text_metrics(type(model)) if "meteor" not in n
-        }
+        assert set(validation.score(predictions)) == {n for n in text_metrics(type(model)) if "meteor" not in n}
 
 
 @pytest.mark.ray

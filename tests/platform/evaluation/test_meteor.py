@@ -51,9 +51,7 @@ def test_meteor_check_values(meteor):
 
 @needs_java
 def test_added_statistics_give_the_jars_own_total_with_perfect_matches_among_them(meteor):
-    pairs = list(
-        zip(["fry the egg", "salt it", "serve hot"], ["fry the egg", "add salt", "serve hot"], strict=True)
-    )
+    pairs = list(zip(["fry the egg", "salt it", "serve hot"], ["fry the egg", "add salt", "serve hot"], strict=True))
     rows = meteor._ask([f"SCORE ||| {truth} ||| {text}" for truth, text in pairs], 3, 23)
     total = meteor._ask(["EVAL ||| " + " ||| ".join(" ".join(map(str, row)) for row in rows)], 4, 1)[-1, 0]
     assert pair_scores(*zip(*pairs, strict=True), meteor=meteor)["meteor"] == pytest.approx(100 * total)

@@ -36,9 +36,7 @@ def test_agrees_with_pycocoevalcap_however_the_corpus_is_cut(protocol, monkeypat
 
 
 def test_step_recall_counts_every_occurrence_in_the_reference():
-    found = pair_scores(
-        ["Add salt, more salt and onions."], ["salt the onion"], ingredients=["Salt", "onions"]
-    )
+    found = pair_scores(["Add salt, more salt and onions."], ["salt the onion"], ingredients=["Salt", "onions"])
     assert found["ing"] == pytest.approx(200 / 3)
     assert "verb" not in found
 
@@ -54,9 +52,7 @@ def test_paragraph_ingredients_are_substrings_and_dictionary_words_paired_by_ste
 
 def test_repetition_and_diversity_pool_a_videos_ngrams_within_sentences():
     found = scores([Reference("a", ["x", "y", "z"])], [Prediction("a", ["add salt, stir.", "add salt", ""])])
-    assert (found["repetition1"], found["repetition2"], found["repetition4"]) == pytest.approx(
-        (40, 100 / 3, 0)
-    )
+    assert (found["repetition1"], found["repetition2"], found["repetition4"]) == pytest.approx((40, 100 / 3, 0))
     assert (found["diversity1"], found["diversity2"]) == pytest.approx((60, 40))
 
 
@@ -82,9 +78,7 @@ def test_joined_and_separate_names_score_alike(spelling, protocol):
 
 
 def test_a_step_without_a_true_sentence_is_no_example():
-    found = scores(
-        [Reference("a", ["fry it", " ", "serve it"])], [Prediction("a", ["fry it", "", "serve it"])]
-    )
+    found = scores([Reference("a", ["fry it", " ", "serve it"])], [Prediction("a", ["fry it", "", "serve it"])])
     assert found["rouge_l"] == pytest.approx(100)
 
 

@@ -30,16 +30,12 @@ def test_words(sentence, words):
 def agreement(sentences):
     captions = {index: [{"caption": " ".join(text.split())}] for index, text in enumerate(sentences)}
     java = PTBTokenizer().tokenize(captions)
-    return sum(ptb.words(text) == java[index][0].split() for index, text in enumerate(sentences)) / len(
-        sentences
-    )
+    return sum(ptb.words(text) == java[index][0].split() for index, text in enumerate(sentences)) / len(sentences)
 
 
 @needs_java
 def test_agrees_with_java_on_every_youcook2_sentence():
-    videos = json.loads(real("youcook2_official/youcookii_annotations_trainval.json").read_bytes())[
-        "database"
-    ]
+    videos = json.loads(real("youcook2_official/youcookii_annotations_trainval.json").read_bytes())["database"]
     assert agreement([step["sentence"] for video in videos.values() for step in video["annotations"]]) == 1
 
 
@@ -47,6 +43,4 @@ def test_agrees_with_java_on_every_youcook2_sentence():
 def test_agrees_with_java_on_written_recipes():
     recipes = islice(json_lines(locate(real("recipes/recipes-00.jsonl.gz"))), 1000)
     directions = [text for _, recipe in recipes for text in recipe["directions"]]
-    assert (
-        agreement([part for text in directions for part in re.split(r"(?<=[.!?])\s+(?=[A-Z])", text)]) > 0.98
-    )
+    assert agreement([part for text in directions for part in re.split(r"(?<=[.!?])\s+(?=[A-Z])", text)]) > 0.98

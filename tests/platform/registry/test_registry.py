@@ -114,7 +114,9 @@ def test_export_and_import_keep_the_model_and_its_lineage(trained, registry, exp
     version = import_model(registry, str(exported), "copy")
     assert import_model(registry, str(exported), "copy") == version
     assert (version.lineage, version.imported_from) == (original.version.lineage, "gepsan-demo:1")
-    answers = [model.predict(["eggs"], ["Whisk."]) for model in (original, load(str(exported)), load("copy", registry.store))]
+    answers = [
+        model.predict(["eggs"], ["Whisk."]) for model in (original, load(str(exported)), load("copy", registry.store))
+    ]
     assert answers[0] == answers[1] == answers[2]
     with pytest.raises(UserError, match="not empty"):
         export_model(registry, "copy", str(exported))
@@ -136,7 +138,10 @@ def test_a_crash_leaves_no_version_and_clean_up_spares_all_that_is_needed(traine
     listed = clean(store, dry_run=True)
     assert set(store.rglob("*")) == before
     assert clean(store) == listed
-    assert [item.reason for item in listed] == ["belongs to no version", *["neither the last nor the best checkpoint"] * 2]
+    assert [item.reason for item in listed] == [
+        "belongs to no version",
+        *["neither the last nor the best checkpoint"] * 2,
+    ]
     assert load("gepsan-demo@best", store).predict(["eggs"], k=1)
     assert train_tiny(store, trained[1], name="run", **{"train.epochs": 4}).step == 8
 

@@ -114,9 +114,15 @@ def test_tpe_learns_across_an_extension_and_the_study_opens_in_optuna(load, fold
 @pytest.mark.parametrize("method", ["tpe", "grid"])
 def test_a_small_conditional_space_is_used_up_without_repeats(load, folder, method):
     shape = "model.beta_schedule.shape"
-    space = {shape: {"choice": ["constant", "linear"]}, "model.beta_schedule.length": {"integer": [1, 3], "when": {shape: "linear"}}}
+    space = {
+        shape: {"choice": ["constant", "linear"]},
+        "model.beta_schedule.length": {"integer": [1, 3], "when": {shape: "linear"}},
+    }
     trials = search(config := load(space, trials=9, search=method), folder)
-    assert sorted(tuple(trial.params.values()) for trial in trials) == [("constant",), *(("linear", n) for n in (1, 2, 3))]
+    assert sorted(tuple(trial.params.values()) for trial in trials) == [
+        ("constant",),
+        *(("linear", n) for n in (1, 2, 3)),
+    ]
     assert set(importances(config, trials)) <= set(space)
 
 
@@ -130,13 +136,20 @@ def test_unfinished_trials_come_first_and_failed_ones_on_request(load, folder):
     ledger.record(failed, Report("failed"), is_last=True)
     ledger.record(unfinished, Report("running", 200, 2.0), is_last=False)
 
-    assert [(t.status, t.value) for t in folder.trials()] == [("pruned", 1), ("diverged", None), ("failed", None), ("running", 2)]
+    assert [(t.status, t.value) for t in folder.trials()] == [
+        ("pruned", 1),
+        ("diverged", None),
+        ("failed", None),
+        ("running", 2),
+    ]
     assert [trial.id for trial in iter(reopened(config, folder).take, None)] == [3, 4]
     assert [trial.id for trial in iter(reopened(config, folder, retry_failed=True).take, None)] == [2, 3, 4]
 
 
 def test_hours_count_over_all_attempts(load, folder):
-    folder.save(Trial(id=0, params={"model.alpha": 3}, run="r", status="complete", reports={FULL: 1}, sweep_seconds=3700))
+    folder.save(
+        Trial(id=0, params={"model.alpha": 3}, run="r", status="complete", reports={FULL: 1}, sweep_seconds=3700)
+    )
     space = {"model.alpha": {"log": [1, 9]}}
     assert not reopened(load(space, hours=1), folder).has_work()
     assert reopened(load(space, hours=2), folder).has_work()
@@ -173,7 +186,9 @@ def test_no_trial_is_judged_before_its_annealing_ends(load, dataset, tmp_path, l
 
 def test_a_trial_resumes_from_its_checkpoint_and_equals_a_plain_run(load, dataset, tmp_path):
     store = open_store(tmp_path)
-    config = load({"optim.lr": {"log": [1e-3, 1e30]}}, {"train.epochs": 5, "data": str(dataset.root)}, metric="loss/pred")
+    config = load(
+        {"optim.lr": {"log": [1e-3, 1e30]}}, {"train.epochs": 5, "data": str(dataset.root)}, metric="loss/pred"
+    )
     setting = TrialSetting(config, "s", dataset, store, Placement(workers=1, cpus=1, gpus=0, threads=1))
     trial = Trial(id=0, params={"optim.lr": 0.02}, run="s-trial-0")
     first = TrialRunner(setting, trial).advance()

@@ -50,16 +50,25 @@ def test_a_crash_loses_only_the_steps_since_the_checkpoint(config, dataset, stor
     straight = train(config.override({"name": "straight"}), store)
     losses = Gepsan.losses
     with monkeypatch.context() as patch:
-        patch.setattr(Gepsan, "losses", lambda self, batch, clock, c: losses(self, batch, clock, c) if clock.step < 7 else 1 / 0)
+        patch.setattr(
+            Gepsan, "losses", lambda self, batch, clock, c: losses(self, batch, clock, c) if clock.step < 7 else 1 / 0
+        )
         with pytest.raises(ZeroDivisionError):
             train(config.override({"checkpoint.every_steps": 3}), store)
     assert Run.named("run", store).status().state == "failed"
 
     rows = []
-    fit(open_job(config, dataset, store), Group(), 1, lambda *plan: (rows.append(len(t)) or t for t in read_directly(*plan)))
+    fit(
+        open_job(config, dataset, store),
+        Group(),
+        1,
+        lambda *plan: (rows.append(len(t)) or t for t in read_directly(*plan)),
+    )
     assert sum(rows) == 3 * 32 - (32 + 2 * 9)
     assert train(config, store).weights_sha256 == straight.weights_sha256
-    assert [line["step"] for line in read_metrics(Run.named("run", store)) if line["kind"] == "train"] == [*range(1, 13)]
+    assert [line["step"] for line in read_metrics(Run.named("run", store)) if line["kind"] == "train"] == [
+        *range(1, 13)
+    ]
 
 
 def test_a_finished_run_registers_once(config, store):
@@ -103,7 +112,9 @@ def test_a_pause_does_not_count_against_patience(config, store, monkeypatch):
 
 def test_checkpoints_by_minutes(config, store, monkeypatch):
     steps, save = [], Checkpoints.save
-    monkeypatch.setattr(Checkpoints, "save", lambda self, state, *files: steps.append(state.step) or save(self, state, *files))
+    monkeypatch.setattr(
+        Checkpoints, "save", lambda self, state, *files: steps.append(state.step) or save(self, state, *files)
+    )
     train(config.override({"checkpoint.every_minutes": 1e-9, "train.max_steps": 3}), store)
     assert steps == [0, 1, 2, 3]
 
@@ -186,4 +197,6 @@ def test_mlflow_gets_each_metric_once(config, store, tmp_path, monkeypatch):
     (run,) = client.search_runs([client.get_experiment_by_name("raycipe-gepsan").experiment_id])
     assert (run.info.run_name, run.info.status, run.data.params["model.alpha"]) == ("run", "FINISHED", "3.0")
     assert run.data.tags["raycipe.model"] == result.model
-    assert sorted(point.step for point in client.get_metric_history(run.info.run_id, "train/loss/kl")) == [*range(1, 13)]
+    assert sorted(point.step for point in client.get_metric_history(run.info.run_id, "train/loss/kl")) == [
+        *range(1, 13)
+    ]

@@ -23,6 +23,4 @@ def run(args: argparse.Namespace) -> Output:
     rows = [dataclasses.asdict(leftover) for leftover in leftovers]
     size = sum(leftover.bytes for leftover in leftovers)
     total = f"{'Would remove' if args.dry_run else 'Removed'} {len(rows)} item(s), {size / 1e6:,.1f} MB"
-    return Output(
-        {"dry_run": args.dry_run, "removed": rows, "bytes": size}, f"{as_table(rows)}\n{total}".strip()
-    )
+    return Output({"dry_run": args.dry_run, "removed": rows, "bytes": size}, f"{as_table(rows)}\n{total}".strip())

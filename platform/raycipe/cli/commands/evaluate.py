@@ -45,6 +45,4 @@ def run(args: argparse.Namespace) -> Output:
         scoring=scoring_of(args),
         store=args.store,
     )
-    return result_output(
-        result, f"{result.model} on {result.dataset}", [f"Predictions: {result.predictions}"]
-    )
+    return result_output(result, f"{result.model} on {result.dataset}", [f"Predictions: {result.predictions}"])

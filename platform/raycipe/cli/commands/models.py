@@ -12,9 +12,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = action_adder(parser)
     add("list", _list, "list versions").add_argument("name", nargs="?", help="only this model")
-    add("show", _show, "show a version's scores, lineage and alias history").add_argument(
-        "ref", metavar="REF"
-    )
+    add("show", _show, "show a version's scores, lineage and alias history").add_argument("ref", metavar="REF")
     alias = add("alias", _alias, "point an alias at a version")
     alias.add_argument("ref", metavar="REF")
     alias.add_argument("alias", metavar="ALIAS")

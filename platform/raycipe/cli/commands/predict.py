@@ -4,9 +4,7 @@ from raycipe.cli.output import Output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--model", required=True, metavar="REF", help="gepsan:3, gepsan@best or an exported folder"
-    )
+    parser.add_argument("--model", required=True, metavar="REF", help="gepsan:3, gepsan@best or an exported folder")
     parser.add_argument("--ingredients", default="", metavar="LIST", help="separated by commas")
     parser.add_argument(
         "--step", action="append", default=[], metavar="TEXT", help="a step done so far; repeat in order"
@@ -25,6 +23,4 @@ def run(args: argparse.Namespace) -> Output:
         lines.append(f"(the model offers only {len(set(candidates))} different)")
     if model.synthetic:
         lines.append(f"({model.ref} was trained on synthetic recipes)")
-    return Output(
-        {"model": model.ref, "candidates": candidates, "synthetic": model.synthetic}, "\n".join(lines)
-    )
+    return Output({"model": model.ref, "candidates": candidates, "synthetic": model.synthetic}, "\n".join(lines))

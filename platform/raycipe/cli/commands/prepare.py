@@ -72,9 +72,7 @@ def run(args: argparse.Namespace) -> Output:
     if not all("=" in pair for pair in args.column):
         raise UserError("--column takes NAME=HEADER, such as --column directions=Method")
     values = {
-        key: value
-        for key, value in vars(args).items()
-        if key in PrepareConfig.model_fields and value is not None
+        key: value for key, value in vars(args).items() if key in PrepareConfig.model_fields and value is not None
     }
     values["columns"] = dict(pair.split("=", 1) for pair in args.column)
     dataset = prepare(validated(PrepareConfig, values), args.store)
@@ -96,7 +94,8 @@ def run(args: argparse.Namespace) -> Output:
         "synthetic": manifest.synthetic,
     }
     lines = [
-        f"Dataset {dataset.name}{' (synthetic)' * manifest.synthetic}: {data['procedures']:,} records, {data['steps']:,} steps",
+        f"Dataset {dataset.name}{' (synthetic)' * manifest.synthetic}: "
+        f"{data['procedures']:,} records, {data['steps']:,} steps",
         "Splits: " + ", ".join(f"{split} {size:,}" for split, size in splits.items()),
         "Streams: " + ", ".join(f"{name} ({width} wide)" for name, width in widths.items()),
         f"Dropped: {manifest.dropped.describe() or 'nothing'}",

@@ -12,9 +12,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = action_adder(parser)
     add("list", _list, "list runs, oldest first")
-    add("show", _show, "show a run's settings, validations and checkpoints").add_argument(
-        "name", metavar="RUN"
-    )
+    add("show", _show, "show a run's settings, validations and checkpoints").add_argument("name", metavar="RUN")
 
 
 def run(args: argparse.Namespace) -> Output:

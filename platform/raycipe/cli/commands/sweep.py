@@ -13,12 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trials", metavar="N", help="in all; a larger number extends a finished sweep")
     parser.add_argument("--hours", metavar="H", help="start no new trial after this long")
     parser.add_argument("--concurrency", metavar="N", help="trials at a time (default: as many as fit)")
-    parser.add_argument(
-        "--retry-failed", action="store_true", help="run failed trials again, from their checkpoints"
-    )
-    parser.epilog = (
-        f"{parser.epilog} These change the base run; --asha.KEY and --finalists.KEY change the sweep."
-    )
+    parser.add_argument("--retry-failed", action="store_true", help="run failed trials again, from their checkpoints")
+    parser.epilog = f"{parser.epilog} These change the base run; --asha.KEY and --finalists.KEY change the sweep."
 
 
 def run(args: argparse.Namespace) -> Output:
@@ -46,8 +42,7 @@ def run(args: argparse.Namespace) -> Output:
         "sweep": result.sweep,
         "metric": result.metric,
         "trials": [
-            trial.model_dump(include={"id", "params", "status", "steps", "run", "message"})
-            | {"value": trial.value}
+            trial.model_dump(include={"id", "params", "status", "steps", "run", "message"}) | {"value": trial.value}
             for trial in result.trials
         ],
         "best": result.best,
@@ -61,8 +56,7 @@ def run(args: argparse.Namespace) -> Output:
         "synthetic": result.synthetic,
     }
     parameters = [
-        {"key": key, "best": best.params.get(key), "importance": result.importances.get(key)}
-        for key in config.space
+        {"key": key, "best": best.params.get(key), "importance": result.importances.get(key)} for key in config.space
     ]
     command = "pretrain" if config.base.task_type.predicts == "next_step" else "train-svpc"
     lines = [

@@ -10,12 +10,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--task", type=str.lower, help="a baseline instead: mart, mart-i, transformer-xl or transformer-xl-i"
     )
-    parser.add_argument(
-        "--stream", nargs="+", action="extend", metavar="S", help="video (default), speech, or both"
-    )
-    parser.add_argument(
-        "--word-vectors", metavar="FILE", help="a GloVe text file (default: the sentence encoder)"
-    )
+    parser.add_argument("--stream", nargs="+", action="extend", metavar="S", help="video (default), speech, or both")
+    parser.add_argument("--word-vectors", metavar="FILE", help="a GloVe text file (default: the sentence encoder)")
     parser.add_argument(
         "--shuffle-ingredients",
         action="store_true",

@@ -31,9 +31,7 @@ def read_captaincook(location: Location, features: Location | None = None) -> An
             raise UserError(f"{where}: a CaptainCook4D step needs {', '.join(_KEYS)}")
         id_, position = str(record["recording_id"]), record["position"]
         if not isinstance(position, int) or position in steps[id_]:
-            raise UserError(
-                f"{where}: 'position' must be a whole number that {id_} uses once, not {position!r}"
-            )
+            raise UserError(f"{where}: 'position' must be a whole number that {id_} uses once, not {position!r}")
         step = steps[id_][position] = Step(
             _sentence(record["description"]),
             start=seconds(record["start"], where),
@@ -46,9 +44,7 @@ def read_captaincook(location: Location, features: Location | None = None) -> An
         split = stated_split(record.get("split"), where)
         video = videos.setdefault(id_, Procedure(id_, [], dish=str(record.get("recipe") or ""), split=split))
         if split != video.split:
-            raise UserError(
-                f"{where}: recording {id_} is in both {video.split} and {split}. Give it one split"
-            )
+            raise UserError(f"{where}: recording {id_} is in both {video.split} and {split}. Give it one split")
     for id_, video in videos.items():
         video.steps = [steps[id_][position] for position in sorted(steps[id_])]
     return Annotations(str(location), list(videos.values()))

@@ -39,14 +39,10 @@ class Findings:
         # Skipping every video would hide a wrong folder.
         missing = [] if self.skip_missing and self.widths else self.missing
         suspects = unreadable if self.missing else ()
-        faults = list(
-            dict.fromkeys([*suspects, *self.faults, *self._odd_widths(), *self._odd_layouts(), *missing])
-        )
+        faults = list(dict.fromkeys([*suspects, *self.faults, *self._odd_widths(), *self._odd_layouts(), *missing]))
         if not faults:
             return
-        lines = [
-            f"the features in {source} have {len(faults):,} {'fault' if len(faults) == 1 else 'faults'}:"
-        ]
+        lines = [f"the features in {source} have {len(faults):,} {'fault' if len(faults) == 1 else 'faults'}:"]
         lines += [f"  {fault}" for fault in faults[:_NAMED_FAULTS]]
         if len(faults) > _NAMED_FAULTS:
             lines.append(f"  and {len(faults) - _NAMED_FAULTS:,} more")

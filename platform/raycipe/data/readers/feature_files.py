@@ -74,9 +74,7 @@ class FeatureFiles:
                 raise MissingFeatures(f"{name}{part}.npy is missing beside {self._only(name + other)}")
         first, second = (_from_file(self._only(name + part), ()) for part in _PAIR)
         if len(first.rows) != len(second.rows):
-            raise BadFeatures(
-                f"{first.place} has {len(first.rows)} rows, but {second.place} has {len(second.rows)}"
-            )
+            raise BadFeatures(f"{first.place} has {len(first.rows)} rows, but {second.place} has {len(second.rows)}")
         rows = np.concatenate([first.rows, second.rows], axis=1)
         return Features(rows, f"{first.place} with {name}{_PAIR[1]}.npy", first.widths + second.widths)
 

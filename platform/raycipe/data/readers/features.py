@@ -31,9 +31,7 @@ def attach_features(records: Reading, config: PrepareConfig) -> Reading:
     if config.features is None:
         return records
     if config.feature_rows == "step" and config.feature_fps:
-        raise UserError(
-            "--feature-fps is for per-frame features. Leave it out, or leave out --feature-rows step"
-        )
+        raise UserError("--feature-fps is for per-frame features. Leave it out, or leave out --feature-rows step")
     source = locate(config.features)
     files = visible_files(source, "--features")
     return _attach(records, config, source, files, _durations(config, files))
@@ -136,9 +134,7 @@ def _is_per_step(video: Procedure, features: Features, config: PrepareConfig, fi
     return rows == steps
 
 
-def _row_seconds(
-    video: Procedure, features: Features, duration: Duration | None, config: PrepareConfig
-) -> float:
+def _row_seconds(video: Procedure, features: Features, duration: Duration | None, config: PrepareConfig) -> float:
     if config.feature_fps:
         row_seconds = 1 / config.feature_fps
     elif features.is_pair:
@@ -150,15 +146,12 @@ def _row_seconds(
         row_seconds = duration.row_seconds
     elif video.duration is None:
         raise BadFeatures(
-            f"{features.place} has no known rate. Give it with --feature-fps, "
-            "or the video's length with --durations"
+            f"{features.place} has no known rate. Give it with --feature-fps, or the video's length with --durations"
         )
     else:
         return video.duration / len(features.rows)
     length = len(features.rows) * row_seconds
-    if video.duration and not isclose(
-        length, video.duration, rel_tol=_LENGTH_TOLERANCE, abs_tol=3 * row_seconds
-    ):
+    if video.duration and not isclose(length, video.duration, rel_tol=_LENGTH_TOLERANCE, abs_tol=3 * row_seconds):
         logger.warning(
             "%s spans %.0f seconds at %.3g rows a second, but the video lasts %.0f. Check the rate",
             features.place,

@@ -44,9 +44,7 @@ def open_text(location: Location, newline: str = "") -> Iterator[IO[str]]:
             raise UserError(f"{location} is damaged, or is not gzip as its name says: {error}") from None
         except UnicodeDecodeError as error:
             byte = error.object[error.start]
-            raise UserError(
-                f"{location} is not UTF-8 text ({error.reason}: 0x{byte:02x}). Save it as UTF-8"
-            ) from None
+            raise UserError(f"{location} is not UTF-8 text ({error.reason}: 0x{byte:02x}). Save it as UTF-8") from None
 
 
 def empty_file(location: Location) -> UserError:
@@ -125,13 +123,10 @@ def unknown_columns(
     where: str, found: Iterable[str], missing: Iterable[str], columns: Columns, renamed: Mapping[str, str]
 ) -> UserError:
     wanted = "; ".join(
-        f"{name} (headed {' or '.join([renamed[name]] if name in renamed else columns[name])})"
-        for name in missing
+        f"{name} (headed {' or '.join([renamed[name]] if name in renamed else columns[name])})" for name in missing
     )
     listed = ", ".join(repr(header[:40]) for header in islice(found, 30)) or "none"
-    return UserError(
-        f"{where} has no column for {wanted}. Found: {listed}. Name yours with --column NAME=HEADER"
-    )
+    return UserError(f"{where} has no column for {wanted}. Found: {listed}. Name yours with --column NAME=HEADER")
 
 
 def table_rows(
@@ -213,6 +208,4 @@ def _rows(
             raise oversized_record(where) from None
         if "end of data" in str(error):
             raise UserError(f"{where} opens a quote that never closes: the file looks truncated") from None
-        raise UserError(
-            f"{where} is not valid CSV: {error}. Double each quote inside a quoted cell"
-        ) from None
+        raise UserError(f"{where} is not valid CSV: {error}. Double each quote inside a quoted cell") from None

@@ -92,9 +92,7 @@ def _is_measure(word: str) -> bool:
 
 
 def _trimmed(name: list[str]) -> list[str]:
-    while name and (
-        name[-1] in _CONNECTIVES or (name[-1] in PORTIONS and tuple(name[-2:]) not in KEPT_PAIRS)
-    ):
+    while name and (name[-1] in _CONNECTIVES or (name[-1] in PORTIONS and tuple(name[-2:]) not in KEPT_PAIRS)):
         name = name[:-1]
     return name if has_word(" ".join(name)) else []
 

@@ -70,11 +70,7 @@ def _marks_recipe(key: str, renamed: Mapping[str, str]) -> bool:
 
 def _check_fields(location: Location, keys: dict[str, None], renamed: Mapping[str, str]) -> None:
     found = match_keys(keys, COLUMNS, renamed)
-    if missing := [
-        name for name in COLUMNS if (name == "directions" or name in renamed) and name not in found
-    ]:
+    if missing := [name for name in COLUMNS if (name == "directions" or name in renamed) and name not in found]:
         raise unknown_columns(str(location), keys, missing, COLUMNS, renamed)
     if "ingredients" not in found and "names" not in found:
-        logger.warning(
-            "%s has no column of ingredients. Name yours with --column ingredients=HEADER", location
-        )
+        logger.warning("%s has no column of ingredients. Name yours with --column ingredients=HEADER", location)

@@ -22,9 +22,7 @@ _NOT_A_WORD = re.compile(r"[\W_]+")
 
 def given_split(label: str, where: str) -> str:
     if label.lower() not in SPLIT_LABELS:
-        raise UserError(
-            f"{where} has the unknown split {label[:40]!r}. Use train, val or test, or leave it blank"
-        )
+        raise UserError(f"{where} has the unknown split {label[:40]!r}. Use train, val or test, or leave it blank")
     return SPLIT_LABELS[label.lower()]
 
 

@@ -22,9 +22,7 @@ _IMAGE_LISTS = ("layer2.json", "layer2+.json")
 
 def open_recipes(files: Sequence[FileInfo], options: ReadOptions) -> Source:
     if options.val_share + options.test_share >= 1:
-        raise UserError(
-            f"val_share {options.val_share} and test_share {options.test_share} leave nothing to train on"
-        )
+        raise UserError(f"val_share {options.val_share} and test_share {options.test_share} leave nothing to train on")
     recipes: list[Location] = []
     detections: list[Location] = []
     for file in files:

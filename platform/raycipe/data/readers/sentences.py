@@ -81,11 +81,6 @@ def without_numbering(step: str) -> str:
     if numbering := _NUMBERING.match(step):
         return step[numbering.end() :]
     number, _, rest = step.partition(" ")
-    if (
-        len(number) < 3
-        and number.isdigit()
-        and rest[:1].isupper()
-        and _next_word(rest, 0).lower() in _OPENERS
-    ):
+    if len(number) < 3 and number.isdigit() and rest[:1].isupper() and _next_word(rest, 0).lower() in _OPENERS:
         return rest
     return step

@@ -90,9 +90,7 @@ def _keyed_entries(location: Location) -> Iterator[tuple[str, str, int, Any]]:
         raise UserError(f"{location} has no transcripts. --speech takes {_FORMATS}")
     for key, value in content.items():
         if not (parts := _KEY.fullmatch(key)):
-            raise UserError(
-                f"{location} has the key {key!r}, without a step index. --speech takes {_FORMATS}"
-            )
+            raise UserError(f"{location} has the key {key!r}, without a step index. --speech takes {_FORMATS}")
         yield f"{location}, key {key}", parts[1], int(parts[2]), value
 
 

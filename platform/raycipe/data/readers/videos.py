@@ -108,16 +108,12 @@ def _read(
 
 
 def _vectors_beside(steps: Location, others: Sequence[Location]) -> Location | None:
-    archives = [
-        location for location in others if suffix(location) == ".npz" and location.parent == steps.parent
-    ]
+    archives = [location for location in others if suffix(location) == ".npz" and location.parent == steps.parent]
     found = [location for location in archives if holds_step_vectors(location)]
     if len(found) > 1:
         raise UserError(f"{found[0]} and {found[1]} both hold features for {steps}. Give --source only one")
     if not found:
-        logger.warning(
-            "%s comes without its features: give --source the folder that also has the .npz", steps
-        )
+        logger.warning("%s comes without its features: give --source the folder that also has the .npz", steps)
     return found[0] if found else None
 
 

@@ -22,9 +22,7 @@ def read_paragraphs(location: Location, content: dict[str, Any]) -> Annotations:
         if not isinstance(paragraph, str):
             raise UserError(f"{location}, video {id_}: a paragraph must be one string")
     split = split_in_name(location)
-    return Annotations(
-        str(location), [Procedure(id_, [Step(text)], split=split) for id_, text in content.items()]
-    )
+    return Annotations(str(location), [Procedure(id_, [Step(text)], split=split) for id_, text in content.items()])
 
 
 def split_in_name(location: Location) -> str | None:
@@ -40,9 +38,7 @@ def _video(id_: str, entry: Any, split: str | None, where: str) -> Procedure:
     if entry.get("alignment") is not None:
         for step, row in zip(steps, list_of(list, entry, "alignment", where, len(steps)), strict=True):
             if len(row) != len(ingredients) or any(used not in (0, 1) for used in row):
-                raise UserError(
-                    f"{where}: each row of 'alignment' needs {len(ingredients)} entries of 0 or 1"
-                )
+                raise UserError(f"{where}: each row of 'alignment' needs {len(ingredients)} entries of 0 or 1")
             step.materials = [position for position, used in enumerate(row) if used]
     if entry.get("action") is not None:
         for step, verbs in zip(steps, list_of(object, entry, "action", where, len(steps)), strict=True):

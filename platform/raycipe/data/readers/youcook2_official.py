@@ -25,9 +25,7 @@ def read_dish_names(location: Location) -> dict[str, str]:
 def read_official(location: Location, content: dict[str, Any], dishes: Mapping[str, str]) -> Annotations:
     if not isinstance(content["database"], dict):
         raise UserError(f"{location}: 'database' must be an object keyed by video id")
-    videos = [
-        _video(id_, entry, dishes, f"{location}, video {id_}") for id_, entry in content["database"].items()
-    ]
+    videos = [_video(id_, entry, dishes, f"{location}, video {id_}") for id_, entry in content["database"].items()]
     return Annotations(str(location), videos, Rank.OFFICIAL_YOUCOOK2)
 
 

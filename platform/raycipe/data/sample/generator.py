@@ -47,9 +47,7 @@ def _procedure(seed: int, index: int) -> Procedure:
     record_seed = derive_seed("sample", seed, index)
     random = Random(record_seed)
     dish = random.choice(DISHES)
-    pantry = {
-        role: _Ingredient(name) for role, names in dish.choices.items() if (name := random.choice(names))
-    }
+    pantry = {role: _Ingredient(name) for role, names in dish.choices.items() if (name := random.choice(names))}
     moves = [
         move
         for move in _in_valid_order(dish, random)

@@ -78,9 +78,7 @@ def save_hdf5_groups(folder, arrays):
             file[f"v_{id_}/c3d"] = array
 
 
-LAYOUTS = pytest.mark.parametrize(
-    "save", [save_npy, save_npz_each, save_npz_keyed, save_hdf5, save_hdf5_groups]
-)
+LAYOUTS = pytest.mark.parametrize("save", [save_npy, save_npz_each, save_npz_keyed, save_hdf5, save_hdf5_groups])
 
 
 @LAYOUTS
@@ -143,9 +141,7 @@ def test_every_fault_is_named_in_one_error(tmp_path):
         "words": (np.array([["a"]]), "holds <U1 values"),
         "pickled": (np.array([{}], object), "holds pickled objects"),
     }
-    save_npy(
-        tmp_path, {"good": numbered(2), "fine": numbered(2)} | {id_: bad for id_, (bad, _) in faulty.items()}
-    )
+    save_npy(tmp_path, {"good": numbered(2), "fine": numbered(2)} | {id_: bad for id_, (bad, _) in faulty.items()})
     (tmp_path / "blank.npy").touch()
     (tmp_path / "cut.npy").write_bytes((tmp_path / "good.npy").read_bytes()[:-8])
     (tmp_path / "broken.h5").write_text("not HDF5")

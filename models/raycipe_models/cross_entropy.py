@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 # Logits held at once: a cache's worth on a CPU, and enough to keep a GPU busy.
-_CHUNK_LOGITS = {"cpu": 1 << 21, "cuda": 1 << 27}
+_CHUNK_LOGITS = {"cpu": 1 << 19, "cuda": 1 << 27}
 _MIN_CHUNK_ROWS = 256
 
 

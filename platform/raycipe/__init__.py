@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from raycipe.data.dataset import load_dataset
     from raycipe.data.options import PrepareConfig
     from raycipe.data.prepare import prepare
     from raycipe.errors import UserError
@@ -28,6 +29,7 @@ __all__ = [
     "UserError",
     "evaluate",
     "load",
+    "load_dataset",
     "prepare",
     "pretrain",
     "score",
@@ -44,6 +46,7 @@ _MODULES = {
     "UserError": "errors",
     "evaluate": "evaluation.evaluate",
     "load": "registry.model",
+    "load_dataset": "data.dataset",
     "prepare": "data.prepare",
     "pretrain": "training.train",
     "score": "evaluation.score",

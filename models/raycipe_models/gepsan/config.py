@@ -43,8 +43,9 @@ class GepsanConfig(ModelConfig):
         return self
 
 
-def _ramp(start_epochs: float, length: float, unit: str) -> dict[str, Any]:
-    return {"shape": "linear", "floor": 1e-5, "start": start_epochs, "length": length, "length_unit": unit}
+def _ramp(length: float, unit: str) -> dict[str, Any]:
+    # At these presets' learning rates, the posterior's variance blows up under the paper's floor of 1e-5.
+    return {"shape": "linear", "floor": 0.005, "length": length, "length_unit": unit}
 
 
 _TINY = {
@@ -60,12 +61,14 @@ _TINY = {
     "norm_momentum": 0.2,
     "min_word_count": 1,
     "min_ingredient_count": 1,
-    "beta_schedule": _ramp(0, 1, "epochs"),
+    "beta_schedule": _ramp(1, "epochs"),
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
-        "model": {"beta_schedule": _ramp(1, 100_000, "steps")},
+        "model": {
+            "beta_schedule": {"shape": "linear", "floor": 1e-5, "start": 1, "length": 100_000, "length_unit": "steps"}
+        },
         "optim": {"lr": 1e-4},
         "train": {"batch_size": 50, "epochs": 50},
         "validation": {"metric": "prior_nll"},
@@ -83,7 +86,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "decoder_layers": 1,
             "norm_momentum": 0.1,
             "min_ingredient_count": 5,
-            "beta_schedule": _ramp(0.5, 0.4, "run"),
+            "beta_schedule": _ramp(0.4, "run"),
         },
         "optim": {"lr": 2e-3, "warmup": 0.03, "warmup_unit": "run", "decay": "linear", "clip_norm": 1.0},
         "train": {"batch_size": 32, "epochs": 6},
@@ -92,7 +95,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "demo": {
         "model": _TINY
         | {"width": 64, "layers": 2, "feedforward": 128, "latent": 16, "mlp_layers": 3, "decoder_width": 96}
-        | {"dropout": 0.0, "beta_schedule": _ramp(0, 0.5, "run")},
+        | {"dropout": 0.0, "beta_schedule": _ramp(0.5, "run")},
         "optim": {"lr": 6e-3, "warmup": 0.05, "warmup_unit": "run", "decay": "linear", "clip_norm": 1.0},
         "data": {"limit": 4000},
         "train": {"batch_size": 32, "epochs": 6},

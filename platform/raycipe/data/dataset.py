@@ -7,12 +7,13 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from raycipe.data.manifest import MANIFEST, CountsDocument, Manifest, Shard
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location, locate
-from raycipe.runtime.store import Store, is_name
+from raycipe.runtime.store import Store, StoreLike, is_name, open_store
 from raycipe_models.corpus import Counts
 from raycipe_models.records import columns_with
 from raycipe_models.seeds import derive_seed
@@ -79,6 +80,26 @@ class Dataset:
                 pieces.append(Piece(self.root / shard.path, shard, tuple(rows.tolist())))
             first += shard.procedures
         return pieces
+
+    def select(self, ids: Sequence[str]) -> pa.Table:
+        """These records of any split, in this order and with all their streams."""
+        wanted, found = pa.array(ids, pa.string()), []
+        for shard in self.manifest.shards:
+            table = Piece(self.root / shard.path, shard).read(list(self.manifest.streams))
+            found.append(table.filter(pc.is_in(table["id"], wanted)))
+        records = pa.concat_tables(found)
+        rows = pc.index_in(wanted, records["id"].combine_chunks())
+        if missing := wanted.filter(rows.is_null()).to_pylist():
+            raise UserError(f"the dataset {self.name} has no record {', '.join(missing)}")
+        return records.take(rows)
+
+
+def load_dataset(name_or_uri: str, store: StoreLike = None) -> Dataset:
+    """A dataset that is already prepared."""
+    store = open_store(store)
+    if dataset := Dataset.find(name_or_uri, store):
+        return dataset
+    raise UserError(f"there is no prepared dataset {name_or_uri!r} in {store}: make one with `raycipe prepare`")
 
 
 def rebatch(tables: Iterable[pa.Table], sizes: Iterable[int]) -> Iterator[pa.Table | None]:

@@ -13,6 +13,13 @@ MAX_INGREDIENTS = 500
 def check_limits(procedure: Procedure) -> None:
     check_size(procedure.id, len(procedure.steps), "steps", MAX_STEPS)
     check_size(procedure.id, len(procedure.ingredients), "ingredients", MAX_INGREDIENTS)
+    try:
+        " ".join(
+            [procedure.id, procedure.dish, *procedure.ingredients, *(s.sentence for s in procedure.steps)]
+        ).encode()
+    except UnicodeEncodeError as error:
+        broken = error.object[error.start]
+        raise UserError(f"record {procedure.id!a} holds {broken!a}, which is half of a character. Remove it") from None
     for number, step in enumerate(procedure.steps, 1):
         # A shorter text cannot hold too many words, and counting them is slow.
         if len(step.sentence) > MAX_STEP_WORDS:

@@ -108,7 +108,7 @@ class Preparation:
             log.info("%d of %d shards are already encoded", len(staged.shards) - len(left), len(staged.shards))
         arguments = (self.root, self.work, staged, self.config.shuffle_features)
         gpus = 0 if self.encoder == "hashing" else None
-        with Progress("Encoding", sum(shard.procedures for shard in left), " records") as progress:
+        with Progress("Encoding", sum(shard.procedures for shard in left), "record") as progress:
             for done in map_on_actors(ShardEncoder, arguments, left, workers=self.config.workers, gpus_per_worker=gpus):
                 progress.advance(done)
 

@@ -1,7 +1,6 @@
 """From the places a user names to one stream of records."""
 
 import hashlib
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,8 @@ from raycipe.data.limits import check_limits
 from raycipe.data.options import PrepareConfig
 from raycipe.data.readers.base import Adjusted, Reading, Source
 from raycipe.data.readers.features import attach_features
-from raycipe.data.readers.files import suffix
+from raycipe.data.readers.files import suffix, visible_files
+from raycipe.data.readers.recipe_files import RECIPE_SUFFIXES
 from raycipe.data.readers.recipes import open_recipes
 from raycipe.data.readers.speech import attach_speech
 from raycipe.data.readers.videos import open_videos
@@ -22,24 +22,7 @@ from raycipe.runtime.location import FileInfo, Location, locate
 from raycipe_models.records import Procedure
 from raycipe_models.seeds import derive_seed
 
-log = logging.getLogger(__name__)
-
-RECORD_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 _SAMPLE = re.compile(r"sample(?::([1-9]\d*))?")
-
-
-def visible_files(uri: str, outside: Location | None = None) -> list[FileInfo]:
-    """The file, or what lies below the folder, hidden files aside."""
-    place = locate(uri)
-    files = [
-        info
-        for info in place.files()
-        if not any(part.startswith(".") or part == "__MACOSX" for part in info.location.relative_to(place).split("/"))
-        and not (outside and outside.uri.startswith(f"{place}/") and info.location.uri.startswith(f"{outside}/"))
-    ]
-    if not files:
-        raise UserError(f"{place} is empty" if place.exists() else f"{place} does not exist")
-    return files
 
 
 @dataclass(frozen=True)
@@ -57,11 +40,13 @@ class Sources:
             return cls(config, sample_size=int(sample[1] or config.limit or DEFAULT_SAMPLE_SIZE))
         files = {}
         for uri in config.sources:
-            found = visible_files(uri, outside=store_root)
-            if not any(suffix(info.location) in RECORD_SUFFIXES for info in found):
+            found = visible_files(place := locate(uri))
+            if store_root.uri.startswith(f"{place}/"):  # as with `--source .` and the default store
+                found = [info for info in found if not info.location.uri.startswith(f"{store_root}/")]
+            if not any(suffix(info.location) in RECIPE_SUFFIXES for info in found):
                 raise UserError(
-                    f"{locate(uri)} holds no recipes or annotations: expected files ending in "
-                    f"{', '.join(RECORD_SUFFIXES)}, gzipped or not"
+                    f"{place} holds no recipes or annotations: expected files ending in "
+                    f"{', '.join(RECIPE_SUFFIXES)}, gzipped or not"
                 )
             files |= {info.location: info for info in found}
         return cls(config, list(files.values()))
@@ -69,9 +54,9 @@ class Sources:
     def identity(self) -> Any:
         """Changes whenever the records would. Feature files are too large to hash, so their times stand in."""
         config = self.config
-        texts = [info for info in self.files if suffix(info.location) in (*RECORD_SUFFIXES, ".npz")]
-        texts += [info for uri in (config.speech, config.durations) if uri for info in visible_files(uri)]
-        features = visible_files(config.features) if config.features else []
+        texts = [info for info in self.files if suffix(info.location) in (*RECIPE_SUFFIXES, ".npz")]
+        texts += [info for uri in (config.speech, config.durations) if uri for info in visible_files(locate(uri))]
+        features = visible_files(locate(config.features)) if config.features else []
         return {
             "sample": self.sample_size and [self.sample_size, SAMPLE_VERSION],
             "texts": [[info.location.name, _sha256(info.location)] for info in texts],
@@ -91,7 +76,7 @@ class Sources:
         if self.sample_size:
             return Source(sample_procedures(self.sample_size))
         videos, rest = open_videos(self.files, self.config)
-        recipe_files = [info for info in rest if suffix(info.location) in RECORD_SUFFIXES]
+        recipe_files = [info for info in rest if suffix(info.location) in RECIPE_SUFFIXES]
         if videos is None:
             return open_recipes(recipe_files, self.config)
         if not recipe_files:

@@ -9,8 +9,7 @@ from typing import Any
 
 import ijson
 
-from raycipe.data.readers.annotations import visible_files
-from raycipe.data.readers.files import json_lines, match_keys, open_text, suffix
+from raycipe.data.readers.files import json_lines, match_keys, open_text, suffix, visible_files
 from raycipe.data.readers.peek import JSON_LINES_SUFFIXES
 from raycipe.errors import UserError
 from raycipe.evaluation.examples import Prediction
@@ -59,7 +58,7 @@ def write_predictions(folder: Location, header: Header, predictions: Iterable[Pr
 
 def read_predictions(source: Location) -> PredictionFile:
     """From a file, or from the JSON Lines files of a folder."""
-    files = visible_files(source, "predictions")
+    files = [info.location for info in visible_files(source)]
     found = PredictionFile()
     for file in files:
         if suffix(file) in JSON_LINES_SUFFIXES:

@@ -76,6 +76,9 @@ def private_cluster(**options: Any) -> Iterator[Any]:
         "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
+        # glibc would hand every step's tensors back to the kernel and fault them in again.
+        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
     }
     # The token stays: Ray remembers it for the life of the process, so a second cluster must use the same.
     os.environ["RAY_AUTH_TOKEN"] = settings["RAY_AUTH_TOKEN"]

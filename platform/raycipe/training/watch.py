@@ -36,7 +36,7 @@ class _Watcher:
 
     def _show(self, status: Status) -> None:
         if self.progress is None:
-            self.progress = self.bars.enter_context(Progress("Training", status.last_step, " steps", self.first_step))
+            self.progress = self.bars.enter_context(Progress("Training", status.last_step, "step", self.first_step))
         note = ", ".join(f"{name} {loss:.3g}" for name, loss in status.losses.items() if name != "total")
         self.progress.advance(status.step - self.progress.done, note)
         for validation in status.validations:

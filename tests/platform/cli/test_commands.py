@@ -61,6 +61,7 @@ def test_the_sample_is_called_synthetic_and_leads_to_a_command_that_works(capsys
         ("odd.csv", b"what,how\nomelette,fry\n", "--column"),
         ("notes.txt", b"hello", "expected files ending in"),
         ("short.jsonl", b'{"directions": ["Eat."]}', "1 too_few_steps"),
+        ("train.json", rb'{"v": {"timestamps": [[0, 1]], "sentences": ["a \udc00"]}}', "half of a character"),
         ("long.jsonl", json.dumps({"directions": ["Stir."] * 5000}).encode(), "1,000"),
     ],
     ids=lambda value: value if isinstance(value, str) and "." in value else "",

@@ -8,7 +8,6 @@ from typing import Any
 
 from raycipe.data.readers.recipe_splits import given_split
 from raycipe.errors import UserError
-from raycipe.runtime.location import Location
 from raycipe_models.records import Procedure
 
 VIDEO_STREAM = "video"
@@ -93,11 +92,3 @@ def id_spellings(id_: str) -> list[str]:
     """What another file may call this video: without its extension, or with or without ActivityNet's `v_`."""
     bare = _VIDEO_EXTENSION.sub("", id_)
     return list(dict.fromkeys([id_, bare, bare.removeprefix("v_"), f"v_{bare}"]))
-
-
-def visible_files(source: Location, flag: str) -> list[Location]:
-    """The files at or below `source`, without hidden ones such as macOS's `._*`."""
-    files = [file.location for file in source.files()]
-    if not files:
-        raise UserError(f"{flag} {source}: no file is there")
-    return [file for file in files if "/." not in f"/{file.relative_to(source)}"]

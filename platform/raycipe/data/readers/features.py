@@ -6,12 +6,13 @@ from contextlib import ExitStack
 from math import isclose
 
 from raycipe.data.options import PrepareConfig
-from raycipe.data.readers.annotations import VIDEO_STREAM, id_spellings, step_place, visible_files
+from raycipe.data.readers.annotations import VIDEO_STREAM, id_spellings, step_place
 from raycipe.data.readers.base import Adjusted, Reading, Unusable
 from raycipe.data.readers.durations import Duration, is_duration_file, read_durations
 from raycipe.data.readers.feature_faults import BadFeatures, Findings, MissingFeatures
 from raycipe.data.readers.feature_files import FeatureFiles, Features
 from raycipe.data.readers.feature_rows import deal_frame_rows, deal_step_rows
+from raycipe.data.readers.files import visible_files
 from raycipe.data.readers.segments import fit_segment, has_footage
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location, locate
@@ -33,7 +34,7 @@ def attach_features(records: Reading, config: PrepareConfig) -> Reading:
     if config.feature_rows == "step" and config.feature_fps:
         raise UserError("--feature-fps is for per-frame features. Leave it out, or leave out --feature-rows step")
     source = locate(config.features)
-    files = visible_files(source, "--features")
+    files = [info.location for info in visible_files(source)]
     return _attach(records, config, source, files, _durations(config, files))
 
 

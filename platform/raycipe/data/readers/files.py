@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from raycipe.data.limits import MAX_RECORD_BYTES
 from raycipe.errors import UserError
-from raycipe.runtime.location import Location
+from raycipe.runtime.location import FileInfo, Location
 
 Columns = Mapping[str, Sequence[str]]
 """Our name for a column -> the headers that it may have, the preferred one first."""
@@ -24,6 +24,15 @@ Columns = Mapping[str, Sequence[str]]
 _NOT_RENAMED: Mapping[str, str] = MappingProxyType({})
 _SEPARATORS = ",\t;|"
 _HEADER_LINES = 30
+_HIDDEN = re.compile(r"(^|/)(\.|__MACOSX/)")
+
+
+def visible_files(place: Location) -> list[FileInfo]:
+    """The file, or those below the folder, without hidden ones such as macOS's `._*`."""
+    files = [info for info in place.files() if not _HIDDEN.search(info.location.relative_to(place))]
+    if not files:
+        raise UserError(f"{place} is empty" if place.exists() else f"{place} does not exist")
+    return files
 
 
 def suffix(location: Location) -> str:

@@ -32,7 +32,7 @@ class Outline:
 def outline(location: Location) -> Outline:
     found, depth = Outline(), 0
     text = re.sub(r"NaN|-?Infinity", "null", _head(location))  # Python writes these, and ijson stops at them.
-    with suppress(ijson.JSONError):  # The text is cut off on purpose.
+    with suppress(ijson.JSONError, UnicodeError):  # The text is cut off on purpose.
         for event, value in ijson.basic_parse(io.BytesIO(text.encode()), buf_size=1024):
             if depth == 0 and event != "start_map":
                 break

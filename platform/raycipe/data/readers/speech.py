@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from raycipe.data.readers.annotations import VIDEO_HEADERS, id_spellings, step_place, visible_files
+from raycipe.data.readers.annotations import VIDEO_HEADERS, id_spellings, step_place
 from raycipe.data.readers.base import Adjusted, Reading
-from raycipe.data.readers.files import match_keys, read_json, suffix
+from raycipe.data.readers.files import match_keys, read_json, suffix, visible_files
 from raycipe.data.readers.peek import outline
 from raycipe.data.readers.row_files import possible_headers, records
 from raycipe.errors import UserError
@@ -71,7 +71,7 @@ def _attach(reading: Reading, transcripts: Transcripts, source: Location) -> Rea
 def _read_transcripts(source: Location) -> Transcripts:
     files: Iterable[Location] = [source]
     if not source.is_file():
-        files = filter(is_speech_file, visible_files(source, "--speech"))
+        files = filter(is_speech_file, [info.location for info in visible_files(source)])
     transcripts: Transcripts = defaultdict(dict)
     for location in files:
         read = _keyed_entries if suffix(location) == ".json" else _table_entries

@@ -92,8 +92,8 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     """The keys of `validation_losses`."""
     loss_settings: ClassVar[tuple[str, ...]] = ()
     """Config keys that change what the training losses measure, so that losses cannot compare runs."""
-    vocabulary_settings: ClassVar[tuple[str, ...]] = ("min_word_count", "max_words")
-    """Config keys that change the vocabulary, so that likelihoods cannot compare runs."""
+    vocabulary_settings: ClassVar[tuple[str, ...]] = ()
+    """Config keys that change which tokens are scored, so that likelihoods cannot compare runs."""
 
     def __init__(self, config: ConfigT, assets: AssetsT) -> None:
         super().__init__()

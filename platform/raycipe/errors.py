@@ -16,5 +16,6 @@ def user_error_in(error: BaseException | None) -> UserError | None:
     found = None
     while error is not None:
         found = error if isinstance(error, UserError) else found
-        error = getattr(error, "cause", None) or getattr(error, "_base_exc", None) or error.__cause__
+        wrapped = getattr(error, "cause", None) or getattr(error, "_base_exc", None)
+        error = wrapped or error.__cause__ or error.__context__
     return found

@@ -21,7 +21,7 @@ class PretrainedEncoder(SentenceEncoder):
 
         transformers.utils.logging.set_verbosity_error()
         transformers.utils.logging.disable_progress_bar()
-        folder = Path(name).expanduser()
+        folder = Path(name)
         if folder.is_dir():
             name, revision = str(folder.resolve()), None
         try:
@@ -36,8 +36,12 @@ class PretrainedEncoder(SentenceEncoder):
                 "Check the name and the connection, give a folder that holds the model, or use `hashing`"
             ) from None
         self.model = model.eval().to(device)
-        self.width = model.config.hidden_size
         self.max_tokens = min(MAX_TOKENS, self.tokenizer.model_max_length)
+        try:
+            self.width = model.config.hidden_size
+            self._encode(["Whisk the eggs.", "Serve."])
+        except (AttributeError, TypeError, ValueError) as error:
+            raise UserError(f"{name!r} is not a BERT-like sentence encoder, and cannot be used: {error}") from None
         self.info = EncoderInfo(
             name=name,
             revision=revision or _weights_digest(model),

@@ -1,6 +1,7 @@
 """The LSTM that writes a sentence from one vector."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -33,7 +34,9 @@ class SentenceDecoder(nn.Module):
                 inputs = torch.cat([first.to(inputs.dtype), inputs])
             else:
                 state = tuple(part[:, : rows * ways].contiguous() for part in state)
-            output, state = self.lstm(inputs.flatten(1, 2), state)
+            # cuDNN's autocast knows only float16, in which these small gradients would vanish.
+            with torch.autocast("cuda", enabled=False) if inputs.is_cuda else nullcontext():
+                output, state = self.lstm(inputs.flatten(1, 2), state)
             outputs.append(output.reshape(-1, ways, output.shape[-1]))
         hidden = torch.cat(outputs).index_select(0, sentences.real)
         return [summed_cross_entropy(way, self.output, sentences.targets) for way in hidden.unbind(1)]

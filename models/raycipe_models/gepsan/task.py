@@ -33,6 +33,7 @@ class Gepsan(Task[GepsanConfig, GepsanAssets, GepsanBatch]):
     predicts = "next_step"
     can_sample = True
     validation_loss_names = ("prior_nll",)
+    vocabulary_settings = ("min_word_count", "max_words", "max_target_tokens")
     loss_settings = ("alpha", "beta", "gamma", "pred_weight", "beta_schedule")
 
     def __init__(self, config: GepsanConfig, assets: GepsanAssets) -> None:

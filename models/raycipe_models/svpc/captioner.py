@@ -44,6 +44,7 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
     presets = PRESETS
     predicts = "caption"
     validation_loss_names = ("caption_nll",)
+    vocabulary_settings = ("min_word_count", "max_words")
     can_beam_search = True
 
     def __init__(self, config: ConfigT, assets: CaptionAssets, *, reads_ingredients: bool) -> None:

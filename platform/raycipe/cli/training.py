@@ -50,7 +50,6 @@ _FLAGS = {
     "--seed": ("seed", "N", "default 0"),
     "--mlflow": ("mlflow", "URI", "mirror settings and metrics to this MLflow tracking URI"),
 }
-_NO_VALUE = ("null", "none")
 
 
 def add_training_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +63,7 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
 def overrides_of(args: argparse.Namespace) -> dict[str, Any]:
     """Values stay text: the config knows each key's type."""
     flags = {key: value for key, _, _ in _FLAGS.values() if (value := getattr(args, key)) is not None}
-    return flags | {key: None if value.lower() in _NO_VALUE else value for key, value in args.overrides.items()}
+    return flags | {key: None if value == "null" else value for key, value in args.overrides.items()}
 
 
 def next_command(args: argparse.Namespace, *words: str) -> str:

@@ -38,7 +38,7 @@ class Registry:
         """`gepsan:3`, `gepsan@latest`, `gepsan@best` or another alias. A bare name means the latest."""
         parts = _REF.fullmatch(ref)
         if parts is None:
-            raise UserError(f"{ref!r} is not a model: write NAME:NUMBER or NAME@ALIAS, or give an exported folder")
+            raise UserError(f"{ref!r} is not a model in the registry: write NAME:NUMBER or NAME@ALIAS")
         name, alias = parts["name"], parts["alias"] or "latest"
         numbers = self.numbers(name)
         if not numbers:

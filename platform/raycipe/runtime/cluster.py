@@ -57,8 +57,11 @@ def _joined(address: str) -> Iterator[None]:
 
     try:
         ray.init(address=address, **_QUIET)
-    except ConnectionError as error:
-        raise UserError(f"cannot join the Ray cluster at {address}: {error}") from None
+    except (ConnectionError, ValueError) as error:
+        raise UserError(
+            f"cannot join the Ray cluster at {address}: {error}\nRAY_ADDRESS must be HOST:PORT, auto or local. "
+            "With a dashboard's http:// address, use `ray job submit`"
+        ) from None
     try:
         yield
     finally:

@@ -1,6 +1,7 @@
 """A file or folder, on disk or in S3. Nothing else in the project branches on the scheme."""
 
 import json
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -108,4 +109,4 @@ def locate(uri: "str | PathLike[str] | Location") -> Location:
         raise UserError(f"cannot open {text}: use a local path or s3://bucket/prefix")
     from raycipe.runtime.disk import DiskLocation
 
-    return DiskLocation(str(Path(text).expanduser().resolve()))
+    return DiskLocation(str(Path(os.path.expanduser(text)).resolve()))  # noqa: PTH111 (Path's would raise on `~name`)

@@ -52,4 +52,10 @@ StoreLike = Store | Location | str | PathLike[str] | None
 def open_store(store: StoreLike = None) -> Store:
     if isinstance(store, Store):
         return store
-    return Store(locate(store or os.environ.get("RAYCIPE_STORE") or DEFAULT_STORE))
+    root = locate(store or os.environ.get("RAYCIPE_STORE") or DEFAULT_STORE)
+    if "/runtime_resources/working_dir_files/" in root.uri:
+        raise UserError(
+            f"the store {root} lies in Ray's temporary copy of --working-dir, which is deleted after the job. "
+            "Give --store an S3 prefix or an absolute path"
+        )
+    return Store(root)

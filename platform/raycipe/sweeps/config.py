@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from raycipe.errors import UserError
 from raycipe.evaluation.names import higher_is_better
-from raycipe.runtime.configs import flatten, read_yaml, validated
+from raycipe.runtime.configs import flatten, merge, read_yaml, validated
 from raycipe.runtime.store import checked_name
 from raycipe.sweeps.space import Dimension, Params
 from raycipe.training.config import RunConfig
@@ -65,19 +65,19 @@ class SweepConfig(Settings):
     @classmethod
     def load(cls, file: str | None = None, overrides: Mapping[str, Any] | None = None, **settings: Any) -> Self:
         """`overrides` change the base run, and `settings` the sweep. With no file, GEPSAN's weights are swept."""
-        values: dict[str, Any] = read_yaml(file) if file else dict(_DEFAULT_SWEEP)
-        for key, value in settings.items():
-            values[key] = {**values.get(key, {}), **value} if isinstance(value, Mapping) else value
-        if not isinstance(values.setdefault("base", {}), Mapping):
+        given: dict[str, Any] = read_yaml(file) if file else dict(_DEFAULT_SWEEP)
+        run, space = given.pop("base", None) or {}, given.pop("space", {})
+        if not isinstance(run, Mapping):
             raise UserError("base: must hold a run's settings, such as `preset: small`")
-        metric = values.get("metric")
-        objective = {"validation.metric": metric} if metric and "loss" not in str(metric) else {}
-        base = RunConfig.from_layers(values["base"], objective, overrides or {})
-        if metric and "loss" in str(metric):
-            metric = metric if str(metric).startswith(LOSS_PREFIX) else f"{LOSS_PREFIX}total"
-        else:
-            metric = base.validation.metric
-        return validated(cls, values | {"base": base, "metric": metric})
+        values = merge(given, settings)
+        metric = str(values.get("metric") or "")
+        is_loss = "loss" in metric
+        base = RunConfig.from_layers(
+            run, {"validation.metric": metric} if metric and not is_loss else {}, overrides or {}
+        )
+        return validated(
+            cls, {"space": space} | values | {"base": base, "metric": metric if is_loss else base.validation.metric}
+        )
 
     @property
     def maximizes(self) -> bool:
@@ -119,7 +119,7 @@ class SweepConfig(Settings):
                     )
             if self.search == "grid" and dimension.grid() is None:
                 raise ValueError(f"space: a grid needs `choice` or `integer`, but {key} is a continuous range")
-            for value in dimension.extremes:
+            for value in dimension.probes:
                 self.base.override({key: value})
             earlier.append(key)
 
@@ -129,12 +129,17 @@ class SweepConfig(Settings):
         def searched(settings: tuple[str, ...]) -> str:
             return ", ".join(key for key in self.space if _is_under(key, tuple(f"model.{s}" for s in settings)))
 
-        if self.metric.startswith(LOSS_PREFIX) and (weights := searched(task.loss_settings)):
+        if "loss" in self.metric and (weights := searched(task.loss_settings)):
             raise ValueError(
                 f"metric: {self.metric} is a training loss, and the space holds loss weights ({weights}). A smaller "
                 "weight lowers the total without a better model, and a loss that sees the answer, as GEPSAN's "
                 f"prediction loss does, rewards a beta of zero. "
                 f"Use a validation metric, such as {self.base.validation.metric}"
+            )
+        if "loss" in self.metric and not self.metric.startswith(LOSS_PREFIX):
+            raise ValueError(
+                f"metric: there is no {self.metric}. Name a validation metric, such as "
+                f"{self.base.validation.metric}, or a training loss as in metrics.jsonl, such as {LOSS_PREFIX}total"
             )
         is_likelihood = self.metric.startswith(LOSS_PREFIX) or self.metric.endswith("_nll")
         if is_likelihood and (sizes := searched(task.vocabulary_settings)):

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from raycipe.runtime.documents import Document
 from raycipe.runtime.fence import Fenced
+from raycipe.runtime.location import Location
 from raycipe.sweeps.space import Params
 
 TrialStatus = Literal["running", "complete", "pruned", "diverged", "failed"]
@@ -53,7 +54,12 @@ class SweepFolder(Fenced):
         folder = self.root / ("repeats" if repeats else "trials")
         return [Trial.read(folder / name) for name in folder.children() if name.endswith(".json")]
 
+    def trial(self, id_: int, repeat: int) -> Trial:
+        return Trial.read(self._file(id_, repeat))
+
     def save(self, trial: Trial) -> None:
         self.check_fence()
-        name = f"repeats/{trial.id:06}-{trial.repeat:03}" if trial.repeat else f"trials/{trial.id:06}"
-        trial.write(self.root / f"{name}.json")
+        trial.write(self._file(trial.id, trial.repeat))
+
+    def _file(self, id_: int, repeat: int) -> Location:
+        return self.root / (f"repeats/{id_:06}-{repeat:03}.json" if repeat else f"trials/{id_:06}.json")

@@ -1,6 +1,7 @@
 """A search space over dotted config keys."""
 
 import itertools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -50,6 +51,12 @@ class Dimension(Settings):
     @property
     def extremes(self) -> tuple[Value, ...]:
         return self.choice or self.uniform or self.log or self.integer or ()
+
+    @property
+    def probes(self) -> tuple[Value, ...]:
+        """Values that the key must accept. One within a continuous range shows up a key that takes only integers."""
+        bounds = self.uniform or self.log
+        return (*bounds, bounds[0] + (bounds[1] - bounds[0]) / math.pi) if bounds else self.extremes
 
     def grid(self) -> tuple[Value, ...] | None:
         return tuple(range(self.integer[0], self.integer[1] + 1)) if self.integer else self.choice

@@ -3,7 +3,6 @@
 import logging
 import statistics
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 import yaml
@@ -19,10 +18,10 @@ from raycipe.sweeps.config import SweepConfig
 from raycipe.sweeps.ledger import Ledger, run_name
 from raycipe.sweeps.records import SweepFolder, SweepRecord, Trial, best_first
 from raycipe.sweeps.study import as_sqlite, importances
-from raycipe.sweeps.trial import TrialSetting, run_config
+from raycipe.sweeps.trial import TrialSetting, run_config, settling_step
 from raycipe.training.job import job_for
 from raycipe.training.outcome import register_best
-from raycipe.training.placement import place, runs_that_fit
+from raycipe.training.placement import place, trials_that_fit
 from raycipe.training.run import Run
 from raycipe.training.train import find_training_data
 
@@ -51,9 +50,8 @@ def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_f
     """Run a sweep, or what is left of it, and register the best trial's checkpoint."""
     store, config = open_store(store), config or SweepConfig.load()
     base, data = find_training_data(config.base, store)
-    with ExitStack() as connection:
-        connection.enter_context(connect())
-        concurrency = config.concurrency or runs_that_fit(base)
+    with connect():
+        concurrency = config.concurrency or trials_that_fit(base)
         concurrency = min(concurrency, config.trial_budget or concurrency)
         placement = place(base, concurrency)
         dataset = data if isinstance(data, Dataset) else data.run()
@@ -61,7 +59,7 @@ def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_f
         base = base.override({"data.source": str(dataset.root), "data.limit": None, "data.encoder": None})
         config = config.model_copy(update={"base": base})
         folder = _open(config, dataset, store)
-        setting = TrialSetting(config, folder.name, dataset, store, placement)
+        setting = TrialSetting(config, folder, dataset, store, placement)
 
         def run(trials: Sequence[Trial], grows: bool) -> list[Trial]:
             from raycipe.sweeps.tune import run_trials
@@ -93,7 +91,7 @@ def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_f
         top = complete[: config.finalists.top]
         repeats = run(_repeats(config, folder, top), grows=False)
     finalists = {t.id: [t.value, *(again.value for again in repeats if again.id == t.id)] for t in top}
-    return _conclude(setting, folder, trials, _winner(config, complete, finalists), finalists)
+    return _conclude(setting, trials, _winner(config, complete, finalists), finalists)
 
 
 def _open(config: SweepConfig, dataset: Dataset, store: Store) -> SweepFolder:
@@ -122,6 +120,14 @@ def _open(config: SweepConfig, dataset: Dataset, store: Store) -> SweepFolder:
             "The base run's %s lies outside the space, so the first trial differs from it there",
             ", ".join(outside),
         )
+    job = job_for(config.base, Run(folder.root), dataset)
+    if settling_step(job) > job.last_step:
+        log.warning(
+            "Trials end at step %d, before annealing does at step %d, so by default none is stopped early. "
+            "To shorten trials, set train.epochs or data.subset",
+            job.last_step,
+            settling_step(job),
+        )
     return folder.claim(config.model_dump(mode="json"))
 
 
@@ -148,12 +154,11 @@ def _winner(config: SweepConfig, complete: Sequence[Trial], finalists: dict[int,
 
 def _conclude(
     setting: TrialSetting,
-    folder: SweepFolder,
     trials: list[Trial],
     best: Trial,
     finalists: dict[int, list[float | None]],
 ) -> SweepResult:
-    config, dataset, store = setting.config, setting.dataset, setting.store
+    config, folder, dataset, store = setting.config, setting.folder, setting.dataset, setting.store
     jobs = {t.id: job_for(run_config(config, t), Run.named(t.run, store), dataset) for t in trials if t.steps}
     ready = jobs[best.id].config.model_dump(mode="json", exclude={"name"})
     (folder.root / "best.yaml").write_bytes(yaml.safe_dump(ready, sort_keys=False).encode())

@@ -12,7 +12,7 @@ from raycipe.data.dataset import Dataset
 from raycipe.errors import Diverged, UserError
 from raycipe.runtime.store import Store
 from raycipe.sweeps.config import LOSS_PREFIX, SweepConfig
-from raycipe.sweeps.records import FULL, Trial, TrialStatus
+from raycipe.sweeps.records import FULL, SweepFolder, Trial, TrialStatus
 from raycipe.training.checkpoints import ranked
 from raycipe.training.config import RunConfig
 from raycipe.training.job import Job
@@ -43,11 +43,15 @@ def rungs(config: SweepConfig) -> list[int]:
     return [rung for rung in every if rung < FULL] if config.asha.enabled else []
 
 
+def settling_step(job: Job) -> int:
+    """When every annealed value has reached its final one."""
+    schedules = job.config.task_type.schedules(job.config.model).values()
+    return max((schedule.settles_at(job.clock) for _, schedule in schedules), default=0)
+
+
 def stops(config: SweepConfig, job: Job) -> dict[int, int]:
     """The step of each rung at which this trial may be judged, and of its end."""
-    run, clock = job.config, job.clock
-    settled = [schedule.settles_at(clock) for _, schedule in run.task_type.schedules(run.model).values()]
-    earliest = max([*settled, 0]) if config.asha.respect_annealing else 0
+    earliest = settling_step(job) if config.asha.respect_annealing else 0
     steps = {rung: math.ceil(rung * job.last_step / FULL) for rung in rungs(config)}
     return {rung: step for rung, step in steps.items() if earliest <= step < job.last_step} | {FULL: job.last_step}
 
@@ -57,7 +61,7 @@ class TrialSetting:
     """What all trials of a sweep share."""
 
     config: SweepConfig
-    name: str
+    folder: SweepFolder
     dataset: Dataset
     store: Store
     placement: Placement
@@ -91,7 +95,7 @@ class TrialRunner:
         if self.job is None:
             on_device = {"cluster.threads": placement.threads, "cluster.gpus_per_worker": placement.gpus}
             config = run_config(setting.config, self.trial).override(on_device)
-            self.job = open_job(config, setting.dataset, setting.store, sweep=setting.name, trial=self.trial.id)
+            self.job = open_job(config, setting.dataset, setting.store, sweep=setting.folder.name, trial=self.trial.id)
         ahead = {rung: step for rung, step in stops(setting.config, self.job).items() if rung > self.progress}
         self.progress = FULL if self.trial.repeat else min(ahead)
         segment = dataclasses.replace(self.job, stop_at=ahead[self.progress])

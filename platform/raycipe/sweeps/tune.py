@@ -15,9 +15,8 @@ from raycipe.runtime.cluster import environment
 from raycipe.sweeps.ledger import Ledger
 from raycipe.sweeps.records import FULL, Trial
 from raycipe.sweeps.trial import Report, TrialRunner, TrialSetting, rungs
+from raycipe.training.placement import TRIAL_DRIVER_CPUS
 
-DRIVER_CPUS = 0.01
-"""A multi-worker trial's own process only waits for its workers."""
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -34,7 +33,8 @@ class _Trainable(tune.Trainable):
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.runner = TrialRunner(self.setting, Trial.model_validate_json(new_config["trial"]))
+        # Read from the store, because Tune repeats the first config when it restarts an actor.
+        self.runner = TrialRunner(self.setting, self.setting.folder.trial(new_config["id"], new_config["repeat"]))
         return True
 
     def step(self) -> dict[str, Any]:
@@ -57,7 +57,7 @@ class _Searcher(Searcher):
         if trial is None:
             return Searcher.FINISHED
         self.live[trial_id] = trial
-        return {"trial": trial.model_dump_json()}
+        return {"id": trial.id, "repeat": trial.repeat}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         self.ledger.record(self.live[trial_id], pickle.loads(result["report"]), is_last=False)
@@ -72,12 +72,18 @@ class _Searcher(Searcher):
         Path(checkpoint_path).touch()
 
 
+class _Asha(ASHAScheduler):
+    def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
+        """Ray would file the final score under a rung that the trial skipped, where it would beat fair rivals."""
+        self.on_trial_remove(tune_controller, trial)
+
+
 def scheduler_for(ledger: Ledger) -> ASHAScheduler | None:
     """ASHA, with its rungs filled again from the records."""
     config = ledger.config
     if not (ledger.grows and rungs(config)):
         return None
-    scheduler = ASHAScheduler(
+    scheduler = _Asha(
         time_attr="progress",
         metric="value",
         mode="max" if config.maximizes else "min",
@@ -95,7 +101,8 @@ def scheduler_for(ledger: Ledger) -> ASHAScheduler | None:
 
 def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
     placement, scratch = setting.placement, ledger.folder.root / "ray"
-    resources = {"CPU": placement.cpus, "GPU": placement.gpus} if placement.workers == 1 else {"CPU": DRIVER_CPUS}
+    name = f"attempt-{ledger.folder.attempt}"
+    resources = {"CPU": placement.cpus, "GPU": placement.gpus} if placement.workers == 1 else {"CPU": TRIAL_DRIVER_CPUS}
     with environment(_TUNE_SETTINGS):
         tuner = tune.Tuner(
             tune.with_resources(tune.with_parameters(_Trainable, setting=setting), resources),
@@ -108,7 +115,7 @@ def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
-                name=f"attempt-{ledger.folder.attempt}",
+                name=name,
                 storage_path=str(scratch),
                 verbose=0,
                 failure_config=tune.FailureConfig(max_failures=setting.config.base.cluster.max_failures),
@@ -120,4 +127,4 @@ def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
         except tune.TuneError as error:
             raise user_error_in(error) or error from None
         finally:
-            scratch.delete()
+            (scratch / name).delete()

@@ -77,10 +77,11 @@ def register_best(job: Job, store: Store) -> RunResult:
 def _score(job: Job, metrics: dict[str, float], card: ModelCard) -> Score:
     validation = job.config.validation
     metric = validation.metric
+    vocabulary = [card.assets.get("words"), *(card.config[key] for key in job.config.task_type.vocabulary_settings)]
     basis = {
         "records": [[piece.shard.sha256, piece.rows] for piece in job.validation_pieces()],
         # A smaller vocabulary has a lower cross-entropy, and more candidates a higher oracle score.
-        "vocabulary": card.assets.get("words") if metric.endswith("_nll") else None,
+        "vocabulary": vocabulary if metric.endswith("_nll") else None,
         "samples": validation.decoding.samples if metric.startswith("oracle_") else None,
         "verbs": job.verbs if metric.endswith("verb") else None,
     }

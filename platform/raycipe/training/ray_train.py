@@ -1,6 +1,7 @@
 """Running the loop on Ray Train workers."""
 
 import logging
+import signal
 import socket
 from dataclasses import dataclass
 from datetime import timedelta
@@ -84,8 +85,11 @@ def fit_on_workers(job: Job, placement: Placement) -> None:
             failure_config=ray.train.FailureConfig(max_failures=job.config.cluster.max_failures),
         ),
     )
+    on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         trainer.fit()
+    except SystemExit:  # Ray Train's own handler of Ctrl-C would exit as if all were well
+        raise KeyboardInterrupt from None
     except ray.train.TrainingFailedError as failure:
         job.run.check_fence()
         for error in getattr(failure, "worker_failures", {}).values():
@@ -93,4 +97,6 @@ def fit_on_workers(job: Job, placement: Placement) -> None:
                 raise cause from None
         raise
     finally:
+        if signal.getsignal(signal.SIGINT) is not on_interrupt:
+            signal.signal(signal.SIGINT, on_interrupt)
         (scratch / f"attempt-{job.run.attempt}").delete()

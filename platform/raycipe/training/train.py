@@ -11,6 +11,7 @@ from raycipe.data.prepare import Preparation, find_data
 from raycipe.errors import Diverged, UserError
 from raycipe.evaluation.meteor import Meteor
 from raycipe.runtime.cluster import connect
+from raycipe.runtime.location import locate
 from raycipe.runtime.store import Store, StoreLike, open_store
 from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.config import RunConfig
@@ -63,6 +64,9 @@ def find_training_data(config: RunConfig, store: Store) -> tuple[RunConfig, Data
     check_mlflow(config)
     if config.validation.metric.endswith("meteor"):
         Meteor().close()  # fails at once without Java
+    # A sweep's trials may run in another folder than the driver.
+    files = {"data.verbs": config.data.verbs, "data.word_vectors": config.data.word_vectors}
+    config = config.override({key: str(locate(uri)) for key, uri in files.items() if uri})
     workers = None if config.cluster.workers else 0
     options = PrepareConfig(limit=config.data.limit, encoder=config.data.encoder, workers=workers)
     data = find_data(config.data.source, store, options)

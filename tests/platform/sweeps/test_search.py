@@ -1,6 +1,7 @@
 """Sweeps without Ray: the config, the search and the bookkeeping."""
 
 import math
+from types import SimpleNamespace
 
 import optuna
 import pytest
@@ -13,6 +14,7 @@ from raycipe.sweeps.ledger import Ledger
 from raycipe.sweeps.records import FULL, SweepFolder, Trial, best_first
 from raycipe.sweeps.study import as_sqlite, importances
 from raycipe.sweeps.trial import Report, TrialRunner, TrialSetting, stops
+from raycipe.sweeps.tune import scheduler_for
 from raycipe.training.config import RunConfig
 from raycipe.training.job import job_for
 from raycipe.training.placement import Placement
@@ -77,6 +79,9 @@ def test_the_ablation_grid_removes_one_loss_at_a_time(folder):
         ({"model.beta": {"log": [0.01, 1]}}, {"metric": "loss/pred"}, "rewards a beta of zero"),
         ({"model.beta_schedule.length": {"uniform": [1, 2]}}, {"metric": "loss"}, "is a training loss"),
         ({"model.min_word_count": {"integer": [1, 9]}}, {}, "vocabulary shrinks"),
+        ({"model.max_target_tokens": {"integer": [2, 9]}}, {}, "vocabulary shrinks"),
+        ({"optim.lr": {"log": [0.1, 1]}}, {"metric": "val_loss"}, "there is no val_loss"),
+        ({"train.batch_size": {"log": [8, 64]}}, {}, "valid integer"),
         ({"model.alpah": {"log": [1, 2]}}, {}, r"did you mean model\.alpha"),
         ({"model.alpha": {"uniform": [-1, 2]}}, {}, "greater than or equal to 0"),
         ({"model.alpha": {"log": [0, 2]}}, {}, "above 0"),
@@ -156,14 +161,13 @@ def test_hours_count_over_all_attempts(load, folder):
 
 
 def test_asha_remembers_its_rungs_after_a_restart(load, folder):
-    from types import SimpleNamespace
-
-    from raycipe.sweeps.tune import scheduler_for
-
     folder.save(Trial(id=0, params={"model.alpha": 3}, run="r", status="complete", reports={200: 2, 600: 1, FULL: 1}))
     decisions = []
     for value in 3.0, 1.5:
         scheduler = scheduler_for(reopened(load({"model.alpha": {"log": [1, 9]}}), folder))
+        scheduler.on_trial_add(None, late := SimpleNamespace(trial_id="skipped the first rung", status="RUNNING"))
+        scheduler.on_trial_result(None, late, {"progress": 600, "value": 0.2})
+        scheduler.on_trial_complete(None, late, {"progress": FULL, "value": 0.1})
         scheduler.on_trial_add(None, trial := SimpleNamespace(trial_id="new", status="RUNNING"))
         decisions.append(scheduler.on_trial_result(None, trial, {"progress": 200, "value": value}))
     assert decisions == ["STOP", "CONTINUE"]
@@ -176,20 +180,20 @@ def dataset(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("length", "asha", "expected"),
-    [(0.1, {}, [200, 600, FULL]), (0.3, {}, [600, FULL]), (0.3, {"respect_annealing": False}, [200, 600, FULL])],
+    [(0.1, {}, [200, 600, FULL]), (0.3, {}, [600, FULL]), (0.3, {"asha.respect_annealing": False}, [200, 600, FULL])],
 )
 def test_no_trial_is_judged_before_its_annealing_ends(load, dataset, tmp_path, length, asha, expected):
     base = {"train.epochs": 50, "model.beta_schedule": {"length": length, "length_unit": "run"}}
-    config = load({"model.alpha": {"log": [1, 9]}}, base, asha=asha)
+    config = load({"model.alpha": {"log": [1, 9]}}, base, **asha)
     assert list(stops(config, job_for(config.base, Run(dataset.root), dataset))) == expected
 
 
-def test_a_trial_resumes_from_its_checkpoint_and_equals_a_plain_run(load, dataset, tmp_path):
+def test_a_trial_resumes_from_its_checkpoint_and_equals_a_plain_run(load, dataset, folder, tmp_path):
     store = open_store(tmp_path)
     config = load(
         {"optim.lr": {"log": [1e-3, 1e30]}}, {"train.epochs": 5, "data": str(dataset.root)}, metric="loss/pred"
     )
-    setting = TrialSetting(config, "s", dataset, store, Placement(workers=1, cpus=1, gpus=0, threads=1))
+    setting = TrialSetting(config, folder, dataset, store, Placement(workers=1, cpus=1, gpus=0, threads=1))
     trial = Trial(id=0, params={"optim.lr": 0.02}, run="s-trial-0")
     first = TrialRunner(setting, trial).advance()
     trial.reports[first.progress] = first.value

@@ -149,7 +149,7 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
         return []
 
     def make_optimizer(self, optim: OptimConfig) -> torch.optim.Optimizer:
-        """The loop sets each group's `lr` before every update."""
+        """The loop sets each group's `lr` before every update, times the group's `lr_scale` if it has one."""
         return torch.optim.AdamW(self.parameters(), lr=optim.lr, weight_decay=optim.weight_decay, fused=True)
 
     @property

@@ -38,8 +38,10 @@ def contexts(model, ingredients, steps):
     return hidden
 
 
-def logits(decoder, vector, ids):
-    inputs = torch.cat([decoder.condition(vector)[None], decoder.embedding(torch.tensor(ids, dtype=torch.long))])
+def logits(model, vector, ids):
+    decoder = model.decoder
+    first, words = decoder.condition(vector), decoder.embedding(torch.tensor(ids, dtype=torch.long))
+    inputs = torch.cat([first[None], words + first if model.config.condition_every_word else words])
     return decoder.output(decoder.lstm(inputs)[0])
 
 
@@ -55,7 +57,7 @@ def losses(model, recipes, noise):
             words = [model.words.ids.get(token, UNKNOWN) for token in step.tokens]
             targets = [START, *words, END][: model.config.max_target_tokens]
             for name, vector in ("pred", predicted), ("rec", own):
-                scores = logits(model.decoder, vector, targets[:-1])
+                scores = logits(model, vector, targets[:-1])
                 sums[name] += functional.cross_entropy(scores, torch.tensor(targets), reduction="sum")
             sums["aux"] += ((predicted - own.detach()) ** 2).sum()
             sums["kl"] += 0.5 * (mean**2 + log_variance.exp() - log_variance - 1).sum()
@@ -71,6 +73,6 @@ def single_predictions(model, recipe):
     for context in contexts(model, ingredients, step_vectors(model, recipe)):
         vector, ids = model.head(torch.cat([torch.zeros(model.config.latent), context])), []
         while len(ids) <= model.config.max_generated_words and END not in ids:
-            ids.append(int(logits(model.decoder, vector, ids)[-1].argmax()))
+            ids.append(int(logits(model, vector, ids)[-1].argmax()))
         sentences.append(" ".join(model.words.words[i] for i in ids if i not in (PAD, START, END)))
     return sentences

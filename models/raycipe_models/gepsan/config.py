@@ -22,6 +22,8 @@ class GepsanConfig(ModelConfig):
     decoder_layers: int = Field(default=3, ge=1)
     dropout: float = Field(default=0.1, ge=0, lt=1)
     norm_momentum: float = Field(default=0.01, gt=0, le=1)
+    condition_every_word: bool = False
+    projection_lr_scale: float = Field(default=1.0, ge=0)
 
     alpha: float = Field(default=3.0, ge=0)
     beta: float = Field(default=0.2, ge=0)
@@ -48,7 +50,12 @@ def _ramp(length: float, unit: str) -> dict[str, Any]:
     return {"shape": "linear", "floor": 0.005, "length": length, "length_unit": unit}
 
 
+# At a high learning rate the step vectors grow until they saturate the LSTM, which then ignores them. Slowed, they
+# stay small, and it takes a larger alpha and a smaller beta than the paper's to keep the latent in use.
+_QUICK_TO_LEARN = {"projection_lr_scale": 0.05, "condition_every_word": True, "alpha": 10.0, "beta": 0.08}
+
 _TINY = {
+    **_QUICK_TO_LEARN,
     "width": 32,
     "heads": 2,
     "layers": 1,
@@ -75,6 +82,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "small": {
         "model": {
+            **_QUICK_TO_LEARN,
             "width": 192,
             "heads": 4,
             "layers": 2,
@@ -86,10 +94,10 @@ PRESETS: dict[str, dict[str, Any]] = {
             "decoder_layers": 1,
             "norm_momentum": 0.1,
             "min_ingredient_count": 5,
-            "beta_schedule": _ramp(0.4, "run"),
+            "beta_schedule": _ramp(0.2, "run"),
         },
         "optim": {"lr": 2e-3, "warmup": 0.03, "warmup_unit": "run", "decay": "linear", "clip_norm": 1.0},
-        "train": {"batch_size": 32, "epochs": 6},
+        "train": {"batch_size": 32, "epochs": 4},
         "validation": {"metric": "prior_nll"},
     },
     "demo": {

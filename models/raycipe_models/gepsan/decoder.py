@@ -8,15 +8,17 @@ from torch import Tensor, nn
 
 from raycipe_models.cross_entropy import summed_cross_entropy
 from raycipe_models.gepsan.batch import END, PAD, SEGMENT, START, UNKNOWN, Sentences
+from raycipe_models.gepsan.config import GepsanConfig
 
 
 class SentenceDecoder(nn.Module):
-    def __init__(self, vector_width: int, words: int, word_width: int, width: int, layers: int) -> None:
+    def __init__(self, words: int, config: GepsanConfig) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(words, word_width)
-        self.condition = nn.Linear(vector_width, word_width)
-        self.lstm = nn.LSTM(word_width, width, layers)
-        self.output = nn.Linear(width, words)
+        self.conditions_every_word = config.condition_every_word
+        self.embedding = nn.Embedding(words, config.word_width)
+        self.condition = nn.Linear(config.width, config.word_width)
+        self.lstm = nn.LSTM(config.word_width, config.decoder_width, config.decoder_layers)
+        self.output = nn.Linear(config.decoder_width, words)
 
     def cross_entropies(self, vectors: Sequence[Tensor], sentences: Sentences) -> list[Tensor]:
         """The summed loss of the same sentences under each `[sentences, width]` conditioning, in one pass.
@@ -30,6 +32,8 @@ class SentenceDecoder(nn.Module):
             start = index * SEGMENT
             words = self.embedding(sentences.inputs[max(0, start - 1) : start + SEGMENT - 1, :rows])
             inputs = words[:, :, None].expand(-1, -1, ways, -1)
+            if self.conditions_every_word:
+                inputs = inputs + first[:, :rows]
             if state is None:
                 inputs = torch.cat([first.to(inputs.dtype), inputs])
             else:
@@ -45,11 +49,13 @@ class SentenceDecoder(nn.Module):
         """Word ids for each vector. A row leaves the batch when it ends."""
         written = torch.full((len(vectors), max_words), PAD, device=vectors.device)
         rows = torch.arange(len(vectors), device=vectors.device)
-        _, state = self.lstm(self.condition(vectors)[None])
+        first = self.condition(vectors)
+        _, state = self.lstm(first[None])
         # A trained decoder always opens with <start>, so that position is not scored.
         last = torch.full_like(rows, START)
         for position in range(max_words):
-            output, state = self.lstm(self.embedding(last)[None], state)
+            inputs = self.embedding(last) + first[rows] if self.conditions_every_word else self.embedding(last)
+            output, state = self.lstm(inputs[None], state)
             logits = self.output(output[0])
             if not allow_unknown:
                 logits[:, UNKNOWN] = -torch.inf

@@ -14,7 +14,7 @@ from raycipe_models.gepsan.batch import SPECIAL_WORDS, UNKNOWN, GepsanBatch, col
 from raycipe_models.gepsan.config import PRESETS, GepsanConfig
 from raycipe_models.gepsan.decoder import SentenceDecoder
 from raycipe_models.gepsan.encoders import ContextEncoder, IngredientEncoder, Projection, mlp
-from raycipe_models.schedules import Clock, Schedule
+from raycipe_models.schedules import Clock, OptimConfig, Schedule
 from raycipe_models.seeds import derive_seed
 from raycipe_models.task import Assets, Decoding, Generated, Summary, Task
 from raycipe_models.text.vocabulary import Vocabulary
@@ -46,9 +46,7 @@ class Gepsan(Task[GepsanConfig, GepsanAssets, GepsanBatch]):
         self.context = ContextEncoder(width, config.heads, config.feedforward, config.layers, config.dropout)
         self.posterior = mlp(2 * width, *hidden, 2 * config.latent)
         self.head = mlp(config.latent + width, *hidden, width)
-        self.decoder = SentenceDecoder(
-            width, len(self.words), config.word_width, config.decoder_width, config.decoder_layers
-        )
+        self.decoder = SentenceDecoder(len(self.words), config)
 
     @classmethod
     def create(cls, config: GepsanConfig, corpus: Corpus) -> Self:
@@ -148,6 +146,11 @@ class Gepsan(Task[GepsanConfig, GepsanAssets, GepsanBatch]):
                 generator = np.random.default_rng(derive_seed(decoding.seed, *step))
                 generator.standard_normal(dtype=np.float32, out=row[1:])
         return draws
+
+    def make_optimizer(self, optim: OptimConfig) -> torch.optim.Optimizer:
+        others = [weight for name, weight in self.named_parameters() if not name.startswith("projection.")]
+        slowed = {"params": list(self.projection.parameters()), "lr_scale": self.config.projection_lr_scale}
+        return torch.optim.AdamW([{"params": others}, slowed], optim.lr, weight_decay=optim.weight_decay, fused=True)
 
     def as_known(self, tokens: Sequence[str]) -> list[str]:
         return [token if token in self.words else SPECIAL_WORDS[UNKNOWN] for token in tokens]

@@ -22,12 +22,13 @@ _SHARED_BY_TRIALS = (
 _DEFAULT_SWEEP = {
     "base": {"model.beta_schedule": {"start": 0, "length": 0.2, "length_unit": "run"}},
     "space": {
-        "model.alpha": {"log": [0.3, 10]},
-        "model.beta": {"log": [0.02, 1]},
+        "model.alpha": {"log": [1, 30]},
+        "model.beta": {"log": [0.01, 0.5]},
         "model.gamma": {"uniform": [0, 2]},
         "model.beta_schedule.shape": {"choice": ["linear", "cosine", "cyclical"]},
         "model.beta_schedule.length": {"uniform": [0.05, 0.2]},
     },
+    "metric": "oracle_bleu4",
 }
 
 
@@ -88,9 +89,13 @@ class SweepConfig(Settings):
         """None where time, or the end of the grid, is the only limit."""
         return self.trials or (None if self.hours or self.search == "grid" else DEFAULT_TRIALS)
 
-    def base_values(self) -> Params:
-        """The base run's values of the searched keys, as far as the space holds them."""
+    def first_values(self) -> Params:
+        """The paper's loss weights and the base run's other values, as far as the space holds them."""
         values = flatten(self.base.model_dump(mode="json"))
+        paper = RunConfig.from_layers({"task": self.base.task, "preset": "paper"}).model.model_dump()
+        values |= {
+            f"model.{key}": paper[key] for key in self.base.task_type.loss_settings if isinstance(paper[key], float)
+        }
         return {key: values[key] for key, dimension in self.space.items() if dimension.holds(values.get(key, ()))}
 
     def fixed_settings(self) -> dict[str, Any]:

@@ -48,8 +48,8 @@ def _study(config: SweepConfig, trials: Sequence[Trial], *, to_sample: bool, **o
 
 
 def next_params(config: SweepConfig, trials: Sequence[Trial]) -> Params | None:
-    """The next point to try: the base run's own first, and never one tried before. None when there is none left."""
-    tried, base = [trial.params for trial in trials], config.base_values()
+    """The next point to try: the paper's first, and never one tried before. None when there is none left."""
+    tried, base = [trial.params for trial in trials], config.first_values()
     if config.search == "grid":
 
         def changes(point: Params) -> int:

@@ -114,10 +114,10 @@ def _open(config: SweepConfig, dataset: Dataset, store: Store) -> SweepFolder:
                 f"cannot resume the sweep {name!r}, which was started differently:\n  {lines}\nChoose another --name"
             )
     if outside := [
-        key for key, dimension in config.space.items() if not dimension.when and key not in config.base_values()
+        key for key, dimension in config.space.items() if not dimension.when and key not in config.first_values()
     ]:
         log.warning(
-            "The base run's %s lies outside the space, so the first trial differs from it there",
+            "The first trial draws %s, because the space excludes the paper's or the base run's value",
             ", ".join(outside),
         )
     job = job_for(config.base, Run(folder.root), dataset)

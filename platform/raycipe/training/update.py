@@ -87,7 +87,7 @@ class Updater:
         if self.optim.clip_norm:
             nn.utils.clip_grad_norm_(self.task.parameters(), self.optim.clip_norm)
         for parameters in self.optimizer.param_groups:
-            parameters["lr"] = self.optim.lr_at(clock)
+            parameters["lr"] = self.optim.lr_at(clock) * parameters.get("lr_scale", 1.0)
         self.optimizer.step()
 
     def _parts(self, records: pa.Table | None) -> Sequence[pa.Table]:

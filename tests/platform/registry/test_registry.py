@@ -41,7 +41,7 @@ def test_lineage_says_where_a_model_came_from(trained):
     store, dataset = trained
     lineage = Registry(store).resolve("gepsan-demo@best").lineage
     assert (lineage.run, lineage.data_fingerprint) == ("run", dataset.manifest.fingerprint)
-    assert (lineage.config["model"]["alpha"], lineage.encoders["text"].name) == (3, "hashing")
+    assert (lineage.config["model"]["alpha"], lineage.encoders["text"].name) == (10, "hashing")
     assert {"torch", "ray", "raycipe", "source_sha256"} <= set(lineage.versions)
 
 

@@ -87,7 +87,7 @@ def test_more_epochs_extend_a_run_unless_a_schedule_depends_on_them(config, stor
 
 def test_resuming_with_other_settings_or_data_names_the_difference(config, store):
     train(config.override({"train.max_steps": 1}), store)
-    with pytest.raises(UserError, match=r"model\.alpha was 3\.0, now 1\.0"):
+    with pytest.raises(UserError, match=r"model\.alpha was 10\.0, now 1\.0"):
         train(config.override({"model.alpha": 1}), store)
     with pytest.raises(UserError, match=r"the data was synthetic-sample-.*, now other"):
         train(config.override({"data": sample_dataset(store, 30, name="other").name}), store)
@@ -168,7 +168,7 @@ def test_tensorboard_holds_what_the_json_lines_hold(config, store):
         scalars |= {(value.tag, event.step): value.simple_value for value in event.summary.value}
     last_train, last_validation = read_metrics(run)[-2:]
     assert scalars["train/loss/kl", 12] == pytest.approx(last_train["loss/kl"])
-    assert scalars["train/beta", 12] == pytest.approx(0.2)
+    assert scalars["train/beta", 12] == pytest.approx(config.model.beta)
     assert scalars["validation/prior_nll", 12] == pytest.approx(last_validation["prior_nll"])
 
 
@@ -195,7 +195,7 @@ def test_mlflow_gets_each_metric_once(config, store, tmp_path, monkeypatch):
 
     client = mlflow.MlflowClient(mirrored.mlflow)
     (run,) = client.search_runs([client.get_experiment_by_name("raycipe-gepsan").experiment_id])
-    assert (run.info.run_name, run.info.status, run.data.params["model.alpha"]) == ("run", "FINISHED", "3.0")
+    assert (run.info.run_name, run.info.status, run.data.params["model.alpha"]) == ("run", "FINISHED", "10.0")
     assert run.data.tags["raycipe.model"] == result.model
     assert sorted(point.step for point in client.get_metric_history(run.info.run_id, "train/loss/kl")) == [
         *range(1, 13)

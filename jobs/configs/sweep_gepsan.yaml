@@ -12,6 +12,6 @@ space:
   model.beta_schedule.length:
     uniform: [0.03, 0.17]
     when: {model.beta_schedule.shape: [linear, cosine, cyclical]}
-metric: oracle_bleu4 # the best of five candidates, which an ignored latent cannot win
+metric: oracle_cider # the best of five candidates, which an ignored latent cannot win
 direction: maximize
 trials: 16

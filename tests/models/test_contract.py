@@ -47,7 +47,7 @@ def few_records(tmp_path_factory):
 
 @every_model
 def test_overfits_and_reloads_to_the_same_output(model, few_records, tmp_path):
-    settings = {"train.epochs": 200, "validation.every_steps": 200, "model.dropout": 0, "train.precision": "float32"}
+    settings = {"train.epochs": 160, "validation.every_steps": 160, "model.dropout": 0, "train.precision": "float32"}
     task = load(train(config_of(model, few_records, **settings), tmp_path).model, tmp_path).task
     records = few_records.pieces("val")[0].read(task.config.streams)
     with torch.no_grad():

@@ -34,7 +34,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {
         "model": {"width": 32, "heads": 2, "word_width": 16, "min_word_count": 1},
         "optim": {
-            "lr": 3e-3,
+            "lr": 1e-3,
             "weight_decay": 0.01,
             "warmup": 5,
             "warmup_unit": "steps",

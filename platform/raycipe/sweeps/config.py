@@ -28,7 +28,7 @@ _DEFAULT_SWEEP = {
         "model.beta_schedule.shape": {"choice": ["linear", "cosine", "cyclical"]},
         "model.beta_schedule.length": {"uniform": [0.05, 0.2]},
     },
-    "metric": "oracle_bleu4",
+    "metric": "oracle_cider",
 }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -149,7 +149,10 @@ class Gepsan(Task[GepsanConfig, GepsanAssets, GepsanBatch]):
 
     def make_optimizer(self, optim: OptimConfig) -> torch.optim.Optimizer:
         others = [weight for name, weight in self.named_parameters() if not name.startswith("projection.")]
-        slowed = {"params": list(self.projection.parameters()), "lr_scale": self.config.projection_lr_scale}
+        slowed: dict[str, Any] = {
+            "params": list(self.projection.parameters()),
+            "lr_scale": self.config.projection_lr_scale,
+        }
         return torch.optim.AdamW([{"params": others}, slowed], optim.lr, weight_decay=optim.weight_decay, fused=True)
 
     def as_known(self, tokens: Sequence[str]) -> list[str]:

@@ -38,7 +38,7 @@ class Sources:
         sample = _SAMPLE.fullmatch(first)
         if sample and not others and not (config.sources and Path(first).exists()):
             return cls(config, sample_size=int(sample[1] or config.limit or DEFAULT_SAMPLE_SIZE))
-        files = {}
+        files: dict[Location, FileInfo] = {}
         for uri in config.sources:
             found = visible_files(place := locate(uri))
             if store_root.uri.startswith(f"{place}/"):  # as with `--source .` and the default store

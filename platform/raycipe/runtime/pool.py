@@ -86,6 +86,7 @@ def map_on_actors(
                 # On one machine no node can be lost, and an actor that ran out of memory would do so again.
                 max_restarts=0 if private_cores() else -1,
             )
+        batch: Any
         for batch in outputs.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
             for result in map(pickle.loads, batch["result"].to_pylist()):
                 if isinstance(result, UserError):

@@ -40,7 +40,7 @@ def _join(address: tuple[str, int], backend: str, rank: int, size: int, seconds:
 class _NodeBoundBackend(_TorchBackend):
     """Ray's backend, but the rendezvous listens on the node's own address: torch's default is every interface."""
 
-    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
         address, size = worker_group.execute_single(0, _listen), len(worker_group)
         settings = (address, backend_config.backend)
         ray.get(

@@ -24,6 +24,8 @@ class CaptionerConfig(ModelConfig):
     """Training reads this many steps of a video. Generation reads them all."""
     shuffle_ingredients: bool = False
     collapse_repeats: bool = True
+    end_penalty: float = Field(default=0.0, ge=0)
+    """Taken off the log-probability of ending a sentence, in decoding."""
     speech_mentions: bool = False
     """Tell the model which ingredients and words each transcript has. Needs the `speech` stream."""
 

@@ -69,6 +69,7 @@ class Copier(nn.Module):
 class OutputHead(nn.Module):
     def __init__(self, words: int, config: CaptionerConfig, *, copies: bool) -> None:
         super().__init__()
+        self.end_penalty = config.end_penalty
         self.hidden = nn.Linear(config.width, config.width)
         self.norm = Norm(config.width)
         self.words = nn.Linear(config.width, words)

@@ -18,7 +18,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "validation": {"metric": "cider", "patience": 11},
     },
     "small": {
-        "model": {"width": 192, "heads": 4, "word_width": 128, "speech_mentions": True},
+        "model": {"width": 192, "heads": 4, "word_width": 128, "speech_mentions": True, "end_penalty": 1.0},
         "optim": {
             "lr": 5e-4,
             "weight_decay": 0.1,
@@ -28,8 +28,8 @@ PRESETS: dict[str, dict[str, Any]] = {
             "clip_norm": 1.0,
             "ema_decay": 0.99,
         },
-        "train": {"batch_size": 16, "epochs": 20},
-        "validation": {"metric": "cider", "patience": 6},
+        "train": {"batch_size": 16, "epochs": 12},
+        "validation": {"metric": "cider", "patience": 6, "beam": 3},
     },
     "tiny": {
         "model": {"width": 32, "heads": 2, "word_width": 16, "min_word_count": 1},

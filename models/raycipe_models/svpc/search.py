@@ -56,6 +56,7 @@ def search(
         layout = Layout.full(len(live), 1, device)
         states, cache = advance(ids, layout, cache, offset)
         logs = _writable(head(states, layout, lexicon), head.words.out_features)
+        logs[:, EOS] -= head.end_penalty
         gains, best = logs.topk(choices)
 
         offers = scores.new_full((len(scores), choices), -torch.inf)

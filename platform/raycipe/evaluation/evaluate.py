@@ -36,7 +36,8 @@ _MOST_RECORDS_A_CALL = 256
 class Generation:
     samples: int | None = None
     """Candidates a step, for the best of k. None: 5 for a model that samples."""
-    beam: int = 1
+    beam: int | None = None
+    """None: the one that the model was validated with."""
     streams: Sequence[str] = ()
     """The dataset's streams to read in place of the model's own, in their order."""
     shuffle_ingredients: bool = False
@@ -105,7 +106,7 @@ def evaluate(
         "reference_sentences": "vocabulary" if known_references else "raw",
         "dataset_fingerprint": dataset.manifest.fingerprint,
         "streams": list(jobs[0].streams),
-        "beam": generation.beam,
+        "beam": jobs[0].decoding.beam,
         "shuffle_ingredients": generation.shuffle_ingredients,
     }
     evaluation = Evaluation(
@@ -136,7 +137,8 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Job:
     task, own = model.task, model.task.config.streams
     if generation.samples and not task.can_sample:
         raise UserError(f"{model.ref} draws no candidates: leave out --samples")
-    if generation.beam > 1 and not task.can_beam_search:
+    beam = generation.beam or model.version.lineage.config["validation"]["beam"]
+    if beam > 1 and not task.can_beam_search:
         raise UserError(f"{model.ref} has no beam search: leave out --beam")
     if generation.streams and not len(generation.streams) == len(set(generation.streams)) == len(own):
         raise UserError(f"{model.ref} reads {', '.join(own)}: give --stream one different name for each")
@@ -145,7 +147,7 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Job:
         ref=model.ref,
         store=store,
         streams=dict(zip(generation.streams or own, own, strict=True)),
-        decoding=Decoding(samples, generation.beam, seed),
+        decoding=Decoding(samples, beam, seed),
         batch_size=generation.batch_size,
         shuffle_ingredients=generation.shuffle_ingredients,
     )

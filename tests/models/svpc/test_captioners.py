@@ -9,6 +9,7 @@ from safetensors.torch import load, save
 from raycipe_models.errors import UserError
 from raycipe_models.records import Procedure, to_table
 from raycipe_models.svpc.config import CaptionAssets
+from raycipe_models.svpc.words import EOS
 from raycipe_models.task import Decoding
 from tests.support.captioning import (
     CLOCK,
@@ -131,6 +132,15 @@ def test_every_step_gets_a_caption(model):
     assert [len(steps) for steps in captions(task, [empty, long, videos()[1]])] == [0, 70, 1]
     assert captions(task, [empty]) == [[]]
     assert task.collate(table([long]), training=True).steps.size == 12
+
+
+def test_the_end_penalty_keeps_sentences_going():
+    def lengths(penalty):
+        task = build("v", max_words=5, collapse_repeats=False, end_penalty=penalty)
+        task.head.words.bias.data[EOS] = 20
+        return {len(sentence.split()) for video in captions(task, videos()) for sentence in video}
+
+    assert (lengths(0), lengths(40)) == ({0}, {6})
 
 
 def test_a_beam_may_be_wider_than_the_vocabulary():

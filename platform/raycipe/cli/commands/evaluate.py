@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("generation").add_argument
     add("--stream", nargs="+", action="extend", metavar="S", help="read in place of the model's own streams")
     add("-k", "--samples", type=int, metavar="K", help="candidates a step (default: 5 if the model samples)")
-    add("--beam", type=int, default=1, metavar="N", help="the width of a beam search (default: greedy)")
+    add("--beam", type=int, metavar="N", help="the width of a beam search (default: as in the model's validation)")
     add("--shuffle-ingredients", action="store_true", help="so that their order does not give the steps away")
     add("--batch-size", type=int, default=16, metavar="N", help="records at a time (default: 16)")
     add("--workers", type=int, metavar="N", help="default: one a GPU, else one a core; 0 runs without Ray")

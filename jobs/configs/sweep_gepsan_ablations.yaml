@@ -3,7 +3,7 @@ base:
   preset: small
   validation.samples: 5 # the auxiliary loss shows mostly in the best-of-5 scores
 space:
-  model.alpha: {choice: [3, 0]}
+  model.alpha: {choice: [10, 0]} # the small preset's; the paper's is 3
   model.pred_weight: {choice: [1, 0]}
   model.gamma: {choice: [1, 0]}
 search: grid

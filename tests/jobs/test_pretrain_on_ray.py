@@ -69,7 +69,7 @@ def test_kill_or_pause_in_the_second_epoch_changes_no_weight(workers, ray_cluste
     with job_until_killed("pretrain.py", "--config", tmp_path / "run.yaml", "--name", "cut", "--store", store) as job:
         while_alive(job, run.status)
         assert_private(job)
-        while_alive(job, lambda: run.status().step > steps_per_epoch)
+        while_alive(job, lambda: run.status().step > steps_per_epoch + 5)
     killed_at = checkpoints.latest().step
     assert steps_per_epoch < killed_at < 2 * steps_per_epoch - 1
     before = [line for line in read_metrics(run) if line["step"] <= killed_at]

@@ -44,7 +44,7 @@ def result_output(result: "Result", title: str, closing: Sequence[str] = ()) -> 
     steps = f", {result.examples:,} steps" if result.protocol == "step" else ""
     shown = [name for name in result.metrics if not name.endswith(_JSON_ONLY)]
     blocks = [
-        f"{title}: {result.protocol} protocol, split {result.split}, {result.videos:,} videos{steps}",
+        f"{title}: {result.protocol} protocol, split {result.split}, {result.videos:,} records{steps}",
         _scores(result, "single prediction", [name for name in shown if not name.startswith(ORACLE)]),
     ]
     if result.oracle_curve:

@@ -90,13 +90,11 @@ class SweepConfig(Settings):
         return self.trials or (None if self.hours or self.search == "grid" else DEFAULT_TRIALS)
 
     def first_values(self) -> Params:
-        """The paper's loss weights and the base run's other values, as far as the space holds them."""
-        values = flatten(self.base.model_dump(mode="json"))
+        """The paper's loss weights, else the base run's values, as far as the space holds them."""
         paper = RunConfig.from_layers({"task": self.base.task, "preset": "paper"}).model.model_dump()
-        values |= {
-            f"model.{key}": paper[key] for key in self.base.task_type.loss_settings if isinstance(paper[key], float)
-        }
-        return {key: values[key] for key, dimension in self.space.items() if dimension.holds(values.get(key, ()))}
+        names = [name for name in self.base.task_type.loss_settings if isinstance(paper[name], float)]
+        offers = [*flatten(self.base.model_dump(mode="json")).items(), *((f"model.{n}", paper[n]) for n in names)]
+        return {key: value for key, value in offers if key in self.space and self.space[key].holds(value)}
 
     def fixed_settings(self) -> dict[str, Any]:
         """What must not change when a sweep resumes."""

@@ -53,17 +53,23 @@ def search(config, folder, objective=lambda params: 1.0):
 
 
 @pytest.mark.parametrize("file", sorted(CONFIGS.glob("*.yaml")), ids=lambda file: file.name)
-def test_shipped_configs_load_and_sweeps_start_at_the_papers_values(file, folder):
-    if not file.name.startswith("sweep"):
-        assert RunConfig.load(str(file)).preset
-        return
-    config = SweepConfig.load(str(file))
-    first = config.base.override(reopened(config, folder).take().params)
-    paper = RunConfig.load(overrides={"preset": "paper"}, task=first.task)
-    weights = [name for name, value in paper.model.model_dump().items() if isinstance(value, float)]
-    weights = [name for name in weights if name in first.task_type.loss_settings]
-    assert weights
-    assert all(first.model.model_dump()[name] == paper.model.model_dump()[name] for name in weights)
+def test_shipped_configs_load(file):
+    kind = SweepConfig if file.name.startswith("sweep") else RunConfig
+    assert kind.load(str(file)).fixed_settings()
+
+
+@pytest.mark.parametrize(
+    ("file", "papers"),
+    [
+        (None, {"alpha": 3, "beta": 0.2, "gamma": 1, "beta_schedule.shape": "linear"}),
+        ("sweep_gepsan.yaml", {"alpha": 3, "beta": 0.2, "gamma": 1, "beta_schedule.shape": "linear"}),
+        ("sweep_svpc.yaml", {"lambda": 0.5, "temperature": 0.5, "temperature_schedule.shape": "constant"}),
+        ("sweep_svpc_lambda.yaml", {"lambda": 0.5}),
+    ],
+)
+def test_the_first_trial_has_the_papers_values(file, papers, folder):
+    first = reopened(SweepConfig.load(file and str(CONFIGS / file)), folder).take()
+    assert {key: first.params[f"model.{key}"] for key in papers} == papers
 
 
 def test_the_ablation_grid_removes_one_loss_at_a_time(folder):

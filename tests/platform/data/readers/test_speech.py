@@ -50,7 +50,7 @@ def test_mistakes_are_named(tmp_path, name, content, message):
 
 
 def test_a_missing_source_is_named(tmp_path):
-    with pytest.raises(UserError, match=r"--speech .*nowhere: no file"):
+    with pytest.raises(UserError, match=r"nowhere does not exist"):
         attached(tmp_path / "nowhere")
 
 

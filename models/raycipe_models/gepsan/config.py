@@ -106,7 +106,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         | {"dropout": 0.0, "beta_schedule": _ramp(0.5, "run")},
         "optim": {"lr": 6e-3, "warmup": 0.05, "warmup_unit": "run", "decay": "linear", "clip_norm": 1.0},
         "data": {"limit": 4000},
-        "train": {"batch_size": 32, "epochs": 6},
+        "train": {"batch_size": 32, "epochs": 4},
         "validation": {"metric": "prior_nll", "limit": 100},
     },
     "tiny": {

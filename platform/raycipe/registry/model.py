@@ -22,12 +22,12 @@ from raycipe_models.encoders.base import SentenceEncoder
 from raycipe_models.encoders.loading import reload_encoder
 from raycipe_models.records import Procedure, Step, to_table
 from raycipe_models.task import AnyTask, Decoding
-from raycipe_models.text.tokens import readable
+from raycipe_models.text.tokens import readable, tokenize
 
 log = logging.getLogger(__name__)
 
 MAX_CANDIDATES = 100
-_DRAWS_PER_CANDIDATE = 6
+_DRAWS_PER_CANDIDATE = 16
 
 
 class Model:
@@ -75,7 +75,7 @@ class Model:
     def predict(self, ingredients: Sequence[str], steps: Sequence[str] = (), k: int = 5, seed: int = 0) -> list[str]:
         """`k` candidates for the next step: the central prediction, then the most often drawn others.
 
-        They repeat only if the model offers fewer than `k` different ones.
+        Those that bring in a new ingredient come last. They repeat only if the model offers fewer than `k`.
         """
         if not 1 <= k <= MAX_CANDIDATES:
             raise UserError(f"k must be from 1 to {MAX_CANDIDATES}, not {k}")
@@ -93,8 +93,15 @@ class Model:
         with torch.inference_mode():
             generated = self.task.generate(batch, decoding)[0][-1]
         drawn = [sample for sample, _ in Counter(generated.samples).most_common()]
+        at_hand = set(tokenize(" ".join([*procedure.ingredients, *steps]).lower()))
+        drawn.sort(key=lambda sample: self._needs_more_than(sample, at_hand))
         distinct = [text for text in dict.fromkeys([generated.sentence, *drawn]) if text] or [""]
         return [readable(distinct[index % len(distinct)]) for index in range(k)]
+
+    def _needs_more_than(self, sentence: str, at_hand: set[str]) -> bool:
+        """Whether it names an ingredient that neither the list nor the steps so far do."""
+        new = [word.replace("_", " ") for word in sentence.lower().split() if not at_hand & set(word.split("_"))]
+        return len(self.task.unknown_ingredients(new)) < len(new)
 
     def _names(self, lines: Sequence[str]) -> list[str]:
         """Each ingredient as the model knows it: as given, else without amounts, else in the other number."""

@@ -121,7 +121,7 @@ def test_a_later_step_changes_no_earlier_prediction(trained, recipes):
 
 def test_samples_depend_on_the_seed_and_not_on_the_batch(trained, recipes):
     trained = copy.deepcopy(trained)
-    trained.head[0].weight.data[:, : trained.config.latent] *= 100  # so briefly trained, it hardly heeds the latent
+    trained.head[0].weight.data[:, : trained.config.latent] *= 8  # so briefly trained, it hardly heeds the latent
     together = generate(trained, recipes, samples=4)
     assert [generate(trained, [recipe], samples=4)[0] for recipe in recipes] == together
     assert [step.samples[:2] for step in together[0]] == [s.samples for s in generate(trained, recipes, samples=2)[0]]

@@ -12,6 +12,7 @@ from raycipe.registry.model import load
 from raycipe.registry.registry import Registry
 from raycipe.registry.transfer import export_model, import_model
 from raycipe.registry.version import Version
+from raycipe_models.task import Generated
 from tests.support.datasets import sample_dataset
 from tests.support.registering import register_copy, register_when_all_are_ready
 from tests.support.s3 import seaweed_server
@@ -120,6 +121,13 @@ def test_export_and_import_keep_the_model_and_its_lineage(trained, registry, exp
     assert answers[0] == answers[1] == answers[2]
     with pytest.raises(UserError, match="not empty"):
         export_model(registry, "copy", str(exported))
+
+
+def test_candidates_are_distinct_and_keep_to_the_ingredients_first(exported, monkeypatch):
+    model = load(str(exported))
+    samples = [*["Chop the garlic ."] * 3, "Stir .", "Serve .", "Melt the butter .", "Melt the butter ."]
+    monkeypatch.setattr(model.task, "generate", lambda *_: [[Generated("Serve .", samples)]])
+    assert model.predict(["butter"], k=5) == ["Serve.", "Melt the butter.", "Stir.", "Chop the garlic.", "Serve."]
 
 
 def test_a_crash_leaves_no_version_and_clean_up_spares_all_that_is_needed(trained, tmp_path, monkeypatch):

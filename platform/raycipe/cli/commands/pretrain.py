@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> Output:
     ingredients, steps = SAMPLE_PROMPT.ingredients, SAMPLE_PROMPT.steps
     closing = []
     if result.synthetic and not args.json:
-        candidates = dict.fromkeys(load(result.model, args.store).predict(ingredients, steps))
+        candidates = dict.fromkeys(load(result.model, args.store).predict(ingredients, steps)[:3])
         closing += [
             f'With {", ".join(ingredients)}, after "{" ".join(steps)}", this model of synthetic recipes proposes:'
         ]

@@ -152,6 +152,6 @@ def find_data(data: str | None, store: Store, options: PrepareConfig | None = No
     return Preparation((options or PrepareConfig()).model_copy(update={"sources": (data,) if data else ()}), store)
 
 
-def resolve_dataset(data: str | None, store: Store, options: PrepareConfig | None = None) -> Dataset:
-    found = find_data(data, store, options)
+def resolve_dataset(data: str | None, store: Store) -> Dataset:
+    found = find_data(data, store)
     return found if isinstance(found, Dataset) else found.run()

@@ -1,6 +1,5 @@
 """A file or folder, on disk or in S3. Nothing else in the project branches on the scheme."""
 
-import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from raycipe.errors import UserError
 
@@ -86,15 +85,6 @@ class Location(ABC):
     def read_bytes(self) -> bytes:
         with self.open() as file:
             return file.read()
-
-    def read_json(self) -> Any:
-        try:
-            return json.loads(self.read_bytes())
-        except ValueError as error:
-            raise UserError(f"{self} is not valid JSON: {error}") from None
-
-    def write_json(self, value: Any) -> None:
-        self.write_bytes(json.dumps(value, indent=1, allow_nan=False).encode())
 
 
 def locate(uri: "str | PathLike[str] | Location") -> Location:

@@ -66,7 +66,7 @@ def map_on_actors(
         import ray.data
 
         capacity = Capacity.of_cluster()
-        gpus = float(capacity.gpus > 0) if gpus_per_worker is None else gpus_per_worker
+        gpus = capacity.gpus_per_worker(gpus_per_worker)
         capacity.require(workers or 1, 1, gpus)
         fitting = capacity.workers_that_fit(1, gpus)
         most = min(len(items), workers or min(fitting, private_cores() or fitting))

@@ -42,6 +42,10 @@ class Capacity:
     def gpus(self) -> float:
         return sum(group.gpus * group.count for group in self.groups)
 
+    def gpus_per_worker(self, asked: float | None) -> float:
+        """Unless asked otherwise, one where the cluster has or can get any."""
+        return float(self.gpus > 0) if asked is None else asked
+
     def workers_that_fit(self, cpus: float, gpus: float, spare_cpus: float = 0) -> int:
         def on_one_node(group: NodeGroup) -> int:
             by_gpus = group.gpus * math.floor(1 / gpus) if 0 < gpus < 1 else group.gpus / gpus if gpus else math.inf

@@ -22,7 +22,7 @@ class Placement:
 
 def _needs(config: RunConfig, capacity: Capacity) -> tuple[int, float, float]:
     cluster = config.cluster
-    gpus = float(capacity.gpus > 0) if cluster.gpus_per_worker is None else cluster.gpus_per_worker
+    gpus = capacity.gpus_per_worker(cluster.gpus_per_worker)
     return max(1, cluster.workers), cluster.cpus_per_worker, gpus
 
 

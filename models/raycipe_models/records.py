@@ -147,5 +147,17 @@ def step_means(records: pa.Table, stream: str) -> tuple[np.ndarray, np.ndarray]:
     return means, present
 
 
+def with_stream(records: pa.Table, stream: str, rows: np.ndarray, counts: np.ndarray) -> pa.Table:
+    """The records with this stream added or replaced, from arrays such as `stream_rows` gives."""
+    _, steps = unnest(records["sentence"])
+    offsets = np.append(0, counts.cumsum()).astype(np.int64) * 4 * rows.shape[1]
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(rows.astype("<f4", copy=False).tobytes())]
+    blobs = pa.Array.from_buffers(pa.large_binary(), len(counts), buffers)
+    column = pa.ListArray.from_arrays(np.append(0, steps.cumsum()).astype(np.int32), blobs)
+    field = pa.field(STREAM_PREFIX + stream, column.type, metadata={"width": str(rows.shape[1])})
+    others = [name for name in records.column_names if name != field.name]
+    return records.select(others).append_column(field, column)
+
+
 def _width(records: pa.Table, stream: str) -> int:
     return int(records.schema.field(STREAM_PREFIX + stream).metadata[b"width"])

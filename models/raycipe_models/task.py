@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
@@ -32,12 +32,21 @@ class Batch:
     """Subclasses add tensors."""
 
     def to(self, device: torch.device) -> Self:
-        moved: dict[str, Any] = {
-            name: value.to(device, non_blocking=True) if isinstance(value, Tensor) else value.to(device)
-            for name, value in vars(self).items()
-            if isinstance(value, Tensor | Batch)
-        }
-        return dataclasses.replace(self, **moved)
+        return self._map(lambda tensor: tensor.to(device, non_blocking=True))
+
+    def pin_memory(self) -> Self:
+        """So that the copy to a GPU does not stall the host."""
+        return self._map(Tensor.pin_memory)
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        def changed(value: Any) -> Any:
+            if isinstance(value, list) and value and isinstance(value[0], Tensor | Batch):
+                return [changed(item) for item in value]
+            if isinstance(value, Batch):
+                return value._map(change)
+            return change(value) if isinstance(value, Tensor) else value
+
+        return dataclasses.replace(self, **{name: changed(value) for name, value in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,12 @@ class Decoding:
     seed: int = 0
     allow_unknown: bool = True
     """Whether a task whose paper lets it write its unknown-word token may do so."""
+    top_p: float | None = None
+    """Draw the candidates' words from this nucleus. None: as the task's paper does."""
+    observed: bool = False
+    """Say what each step shows instead of predicting it, for tasks with `can_describe`."""
+    last_only: bool = False
+    """A task may leave all but each record's last step empty, and so spare the work."""
 
 
 @dataclass(frozen=True)
@@ -85,9 +100,15 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     assets_type: ClassVar[type[Assets]]
     presets: ClassVar[Mapping[str, Mapping[str, Any]]]
     """`paper`, `small`, `tiny` and, if `small` does not suit the sample, `demo`: partial run configs."""
+    finetuning: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """For each preset, what fine-tuning changes in it."""
+    stream_modules: ClassVar[tuple[str, ...]] = ()
+    """The submodules whose shapes follow the streams. Fine-tuning starts one afresh if it no longer fits."""
     predicts: ClassVar[Literal["next_step", "caption"]]
     can_sample: ClassVar[bool] = False
     can_beam_search: ClassVar[bool] = False
+    can_describe: ClassVar[bool] = False
+    """Whether a next-step model can also caption the steps that it has seen."""
     validation_loss_names: ClassVar[tuple[str, ...]] = ()
     """The keys of `validation_losses`."""
     loss_settings: ClassVar[tuple[str, ...]] = ()
@@ -147,6 +168,19 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     def unknown_ingredients(self, names: Sequence[str]) -> list[str]:
         """Those that the model would ignore."""
         return []
+
+    def known_ingredients(self) -> list[str]:
+        """The most frequent first; none if the model keeps no list."""
+        return []
+
+    def unknown_words(self, tokens: Sequence[str]) -> list[str]:
+        """Those that its vocabulary lacks."""
+        return [token for token, known in zip(tokens, self.as_known(tokens), strict=True) if known != token]
+
+    @property
+    def reads_features(self) -> bool:
+        """False for a model that reads the sentences themselves, and so cannot be shown anything else."""
+        return True
 
     def make_optimizer(self, optim: OptimConfig) -> torch.optim.Optimizer:
         """The loop sets each group's `lr` before every update, times the group's `lr_scale` if it has one."""

@@ -9,6 +9,7 @@ from raycipe.errors import UserError
 from raycipe.evaluation.names import text_metrics
 from raycipe.runtime.configs import merge, read_yaml, validated
 from raycipe.runtime.store import checked_name
+from raycipe.training.cluster_config import CheckpointConfig, ClusterConfig
 from raycipe_models.catalog import task_type
 from raycipe_models.schedules import OptimConfig
 from raycipe_models.settings import Settings
@@ -32,6 +33,7 @@ class TrainConfig(Settings):
     max_steps: int | None = Field(default=None, ge=1)
     accumulate: int = Field(default=1, ge=1)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    feature_noise: float = Field(default=0.0, ge=0)
     log_every: int = Field(default=10, ge=1)
 
 
@@ -56,20 +58,6 @@ class ValidationConfig(Settings):
         return Decoding(samples=samples, beam=self.beam, seed=self.seed)
 
 
-class CheckpointConfig(Settings):
-    every_steps: int | None = Field(default=None, ge=1)
-    every_minutes: float | None = Field(default=5, gt=0)
-    keep_best: int = Field(default=3, ge=1)
-
-
-class ClusterConfig(Settings):
-    workers: int = Field(default=1, ge=0)
-    gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
-    cpus_per_worker: float = Field(default=1, gt=0)
-    threads: int | None = Field(default=None, ge=1)
-    max_failures: int = Field(default=3, ge=0)
-
-
 class RunConfig(Settings):
     """Build one with `RunConfig.load`; docs/training.md describes every key."""
 
@@ -77,6 +65,8 @@ class RunConfig(Settings):
     preset: str
     name: str | None = None
     register_as: str | None = Field(default=None, alias="register")
+    parent: str | None = None
+    """The model that fine-tuning starts from."""
     seed: int = Field(default=0, ge=0)
     mlflow: str | None = None
     data: DataConfig = DataConfig()
@@ -144,10 +134,10 @@ class RunConfig(Settings):
         length_matters = self.optim.decay != "none" or "run" in units
         kept = {
             "data": ["subset", "verbs", "word_vectors"],
-            "train": ["batch_size", "epochs"] if length_matters else ["batch_size"],
+            "train": ["batch_size", "feature_noise", *["epochs"] * length_matters],
             "validation": ["metric", "limit", "seed", "samples", "beam"],
         }
-        whole = {key: values[key] for key in ("task", "seed", "model", "optim")}
+        whole = {key: values[key] for key in ("task", "parent", "seed", "model", "optim")}
         return whole | {section: {key: values[section][key] for key in keys} for section, keys in kept.items()}
 
 

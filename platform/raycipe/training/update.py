@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from raycipe.data.plan import shares
 from raycipe.training.group import Group
+from raycipe.training.noise import with_noise
 from raycipe_models.schedules import Clock, OptimConfig
 from raycipe_models.task import AnyTask, Batch
 
@@ -22,6 +24,14 @@ def uses_bfloat16(precision: str, device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """One worker's share of a global batch, collated: a batch for each accumulation step."""
+
+    batches: list[Batch]
+    rows: int
 
 
 class _Losses(nn.Module):
@@ -51,7 +61,9 @@ class Updater:
         *,
         accumulate: int = 1,
         precision: str = "float32",
+        feature_noise: float = 0.0,
     ) -> None:
+        self.feature_noise = feature_noise
         self.task, self.optim, self.group, self.accumulate = task, optim, group, accumulate
         self.bfloat16 = uses_bfloat16(precision, group.device)
         self.optimizer = task.make_optimizer(optim)
@@ -61,9 +73,18 @@ class Updater:
             # otherwise a resumed run would round differently.
             self.losses = DistributedDataParallel(self.losses, broadcast_buffers=False, find_unused_parameters=True)
 
-    def backward(self, records: pa.Table | None, clock: Clock, seed: int) -> dict[str, Tensor]:
-        """Leave the global batch's gradients on every worker. Returns this worker's share of each loss."""
+    def prepare(self, records: pa.Table | None, seed: int) -> Prepared:
+        """May run ahead on another thread: it uses neither torch's generator nor the other workers."""
+        if records is not None and self.feature_noise:
+            records = with_noise(records, self.task.assets.streams, self.feature_noise, seed)
         batches = [self.task.collate(part, training=True, seed=seed) for part in self._parts(records)]
+        if self.group.device.type == "cuda":
+            batches = [batch.pin_memory() for batch in batches]
+        return Prepared(batches, 0 if records is None else len(records))
+
+    def backward(self, records: pa.Table | Prepared | None, clock: Clock, seed: int) -> dict[str, Tensor]:
+        """Leave the global batch's gradients on every worker. Returns this worker's share of each loss."""
+        batches = (records if isinstance(records, Prepared) else self.prepare(records, seed)).batches
         summaries = [part for parts in self.group.gather(list(map(self.task.summarize, batches))) for part in parts]
         denominators: Counter[str] = Counter()
         for summary in summaries:

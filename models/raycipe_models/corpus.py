@@ -26,6 +26,10 @@ class StreamInfo(BaseModel):
     mean: list[float]
     std: list[float]
     """Per dimension, over the training split's steps, each step's rows averaged first."""
+    space: str | None = None
+    """The user's label for features that came as files. Streams with the same label are aligned."""
+    frame_rate: float | None = None
+    """Frames a second that were sampled from video files; None for stills and for features from files."""
 
 
 class Counts(BaseModel):

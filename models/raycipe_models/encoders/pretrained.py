@@ -1,11 +1,12 @@
 import hashlib
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from raycipe_models.corpus import EncoderInfo
 from raycipe_models.encoders.base import SentenceEncoder
+from raycipe_models.encoders.precision import fastest_dtype
+from raycipe_models.encoders.snapshot import Snapshot
 from raycipe_models.errors import UserError
 
 MAX_TOKENS = 512
@@ -15,27 +16,14 @@ _TOKENS_PER_BATCH = 2048
 class PretrainedEncoder(SentenceEncoder):
     """A `transformers` text model: the mean of its token outputs, scaled to length 1."""
 
-    def __init__(self, name: str, revision: str | None = None, device: str = "cpu") -> None:
-        import transformers
-        from huggingface_hub import hf_hub_download
-
-        transformers.utils.logging.set_verbosity_error()
-        transformers.utils.logging.disable_progress_bar()
-        folder = Path(name)
-        if folder.is_dir():
-            name, revision = str(folder.resolve()), None
-        try:
-            if not folder.is_dir():
-                # The cache keeps a file under its commit, which pins a moving name such as `main`.
-                revision = Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
-            model = transformers.AutoModel.from_pretrained(name, revision=revision, dtype=torch.float32)
-        except (OSError, ValueError) as error:
-            raise UserError(
-                f"cannot load or download the encoder {name!r}: {str(error).splitlines()[0]} "
-                "Check the name and the connection, give a folder that holds the model, or use `hashing`"
-            ) from None
-        self.model = model.eval().to(device)
+    def __init__(
+        self, name: str, revision: str | None = None, device: str = "cpu", dtype: torch.dtype | None = None
+    ) -> None:
+        snapshot = Snapshot.find(name, revision)
+        self.tokenizer = snapshot.load("AutoTokenizer")
+        model = snapshot.load("AutoModel", dtype=torch.float32)
+        name, revision = snapshot.name, snapshot.revision or _weights_digest(model)
+        self.model = model.eval().to(device, dtype or fastest_dtype(device))
         self.max_tokens = min(MAX_TOKENS, self.tokenizer.model_max_length)
         try:
             self.width = model.config.hidden_size
@@ -44,7 +32,7 @@ class PretrainedEncoder(SentenceEncoder):
             raise UserError(f"{name!r} is not a BERT-like sentence encoder, and cannot be used: {error}") from None
         self.info = EncoderInfo(
             name=name,
-            revision=revision or _weights_digest(model),
+            revision=revision,
             preprocessing={"pooling": "mean", "normalize": True, "max_tokens": self.max_tokens},
         )
 
@@ -59,7 +47,7 @@ class PretrainedEncoder(SentenceEncoder):
             chosen = order[first : first + max(1, _TOKENS_PER_BATCH // len(ids[order[first]]))]
             batch = self.tokenizer.pad({"input_ids": [ids[index] for index in chosen]}, return_tensors="pt")
             batch = batch.to(self.model.device)
-            outputs = self.model(**batch).last_hidden_state * batch["attention_mask"][..., None]
+            outputs = self.model(**batch).last_hidden_state.float() * batch["attention_mask"][..., None]
             vectors[chosen] = torch.nn.functional.normalize(outputs.sum(1), dim=-1).cpu().numpy()
             first += len(chosen)
         return vectors

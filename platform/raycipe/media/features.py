@@ -1,0 +1,48 @@
+"""A video's frames as features, made in the same way for training and for inference."""
+
+from dataclasses import dataclass
+from math import ceil, floor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from raycipe.media.decoder import Decoder
+from raycipe.media.video import Sampling
+from raycipe_models.corpus import EncoderInfo
+
+if TYPE_CHECKING:
+    from raycipe_models.encoders.frames import FrameEncoder
+
+
+@dataclass(frozen=True)
+class TimedFeatures:
+    rows: np.ndarray
+    """`[frames, width]`. Row `k` stands for the time from `k / fps` to `(k + 1) / fps`."""
+    fps: float
+    duration: float
+
+    def span(self, start: float, end: float) -> slice:
+        """The rows whose middle lies in that time, or else the nearest. None of them if it is outside the video."""
+        if not max(start, 0) < min(end, self.duration):
+            return slice(0, 0)
+        first, stop = (min(max(ceil(time * self.fps - 0.5), 0), len(self.rows)) for time in (start, end))
+        if first < stop:
+            return slice(first, stop)
+        nearest = min(floor((max(start, 0) + end) / 2 * self.fps), len(self.rows) - 1)
+        return slice(nearest, nearest + 1)
+
+    def step_rows(self, start: float, end: float) -> np.ndarray:
+        return self.rows[self.span(start, end)]
+
+
+def sampling_for(encoder: EncoderInfo, fps: float) -> Sampling:
+    return Sampling(fps, int(encoder.preprocessing["frame_size"]), str(encoder.preprocessing["frame_fit"]))
+
+
+def video_features(path: Path, decoder: Decoder, encoder: "FrameEncoder", fps: float) -> TimedFeatures:
+    rows, duration = [], 0.0
+    for chunk in decoder.frames(path, sampling_for(encoder.info, fps)):
+        rows.append(encoder.encode_frames(chunk.pixels))
+        duration = chunk.ending.duration if chunk.ending else duration
+    return TimedFeatures(np.concatenate(rows), fps, duration)

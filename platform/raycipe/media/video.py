@@ -1,0 +1,71 @@
+"""What is asked of the decoder, and what it gives back."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from raycipe.errors import UserError
+
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
+DEFAULT_FPS = 2.0
+CHUNK_FRAMES = 64
+SAMPLE_RATE = 16_000
+CHUNK_SECONDS = 30
+"""Of sound: what Whisper hears at a time."""
+
+
+class BadVideo(UserError):
+    """This one video cannot be used, and others still can. The message is the reason, without the path."""
+
+
+def is_video(name: str) -> bool:
+    return name.lower().endswith(VIDEO_SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_seconds: float = 4 * 3600
+    max_side: int = 4096
+    """Pixels."""
+    stall_seconds: float = 60
+    """A decoder that gets no further for this long is taken to hang."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Frame `k` is the one on screen at `(k + 0.5) / fps` seconds, upright and `size` pixels square."""
+
+    fps: float
+    size: int
+    fit: str = "stretch"
+    """Or `crop`, which keeps the middle."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What is known of a video once it is decoded."""
+
+    duration: float
+    damaged_packets: int = 0
+    cut_from: float | None = None
+    """The length that the file states, if decoding was asked to stop sooner."""
+
+
+@dataclass(frozen=True)
+class FrameChunk:
+    number: int
+    pixels: np.ndarray
+    """`[frames, size, size, 3]` uint8 RGB. Never empty, and `CHUNK_FRAMES` long unless it is the last."""
+    thumbnails: dict[int, bytes] = field(default_factory=dict)
+    """Small JPEGs of some frames, by their index in the whole video."""
+    ending: Ending | None = None
+    """On the last chunk."""
+
+
+@dataclass(frozen=True)
+class SoundChunk:
+    number: int
+    start: float
+    samples: np.ndarray
+    """Mono float32 at `SAMPLE_RATE`. A video without sound has one chunk, which is empty."""
+    ending: Ending | None = None

@@ -74,7 +74,12 @@ class _Loop:
         self.average = WeightAverage(self.task, self.config.optim.ema_decay)
         train = self.config.train
         self.updater = Updater(
-            self.task, self.config.optim, group, accumulate=train.accumulate, precision=train.precision
+            self.task,
+            self.config.optim,
+            group,
+            accumulate=train.accumulate,
+            precision=train.precision,
+            feature_noise=train.feature_noise,
         )
         for data in self.checkpoints.read(saved, "resume").values():
             resume = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)

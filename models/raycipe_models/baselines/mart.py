@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from raycipe_models.baselines.stack import Opened, Span, Stack
+from raycipe_models.layers import Dropout, Linear
 from raycipe_models.svpc.blocks import Attention, Keys, Norm, Residual, precise
 from raycipe_models.svpc.config import CaptionerConfig
 from raycipe_models.svpc.layout import Layout
@@ -25,13 +26,13 @@ class MemoryCell(nn.Module):
         super().__init__()
         width = config.width
         self.first_bias = nn.Parameter(torch.randn(1))
-        self.first = nn.Linear(width, width)
+        self.first = Linear(width, width)
         self.first_norm = Norm(width, decayed=True)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.attention = Attention(config)
         # Each gives the candidate and the gate side by side.
-        self.from_memory = nn.Linear(width, 2 * width, bias=False)
-        self.from_step = nn.Linear(width, 2 * width)
+        self.from_memory = Linear(width, 2 * width, bias=False)
+        self.from_step = Linear(width, 2 * width)
 
     def start(self, inner: Tensor, context: Span) -> Tensor:
         in_clip = context.layout.pad(context.positions >= 0)[..., None]
@@ -49,10 +50,10 @@ class MartLayer(nn.Module):
         super().__init__()
         self.own = Attention(config)
         self.attended = Residual(config)
-        self.hidden = nn.Linear(config.width, config.width)
+        self.hidden = Linear(config.width, config.width)
         self.cell = MemoryCell(config)
         self.recall = Attention(config)
-        self.recalled = nn.Linear(config.width, config.width)
+        self.recalled = Linear(config.width, config.width)
         self.output = Residual(config)
 
     def attend(self, x: Tensor, layout: Layout, keys: Keys, *, causal: bool) -> tuple[Tensor, Tensor]:

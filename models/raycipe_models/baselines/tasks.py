@@ -10,8 +10,9 @@ from raycipe_models.baselines.mart import MartStack
 from raycipe_models.baselines.stack import Span, Stack
 from raycipe_models.baselines.transformer_xl import XlStack
 from raycipe_models.baselines.turns import TurnBatch, in_turns
+from raycipe_models.layers import Dropout, position_table
 from raycipe_models.schedules import Clock
-from raycipe_models.svpc.blocks import Norm, WordEmbedding, initialize, position_table
+from raycipe_models.svpc.blocks import Norm, WordEmbedding, initialize
 from raycipe_models.svpc.captioner import SENTENCE_LOSS_SETTINGS, Captioner
 from raycipe_models.svpc.config import CaptionAssets, CaptionerConfig
 from raycipe_models.svpc.encoders import FeatureProjection
@@ -39,7 +40,7 @@ class Baseline(Captioner[CaptionerConfig, TurnBatch]):
         self.features = FeatureProjection(list(self.stream_widths.values()), config)
         self.types = nn.Embedding(_FIRST_STREAM + len(config.streams) + self.reads_ingredients, config.width)
         self.norm = Norm(config.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.stack: Stack[Any, Any] = self.stack_type(config)
         initialize(self)
 

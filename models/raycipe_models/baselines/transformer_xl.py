@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from raycipe_models.baselines.stack import Opened, Span, Stack
-from raycipe_models.svpc.blocks import INIT_SPREAD, Attention, Keys, Norm, position_table
+from raycipe_models.layers import Dropout, Linear, position_table
+from raycipe_models.svpc.blocks import INIT_SPREAD, Attention, Keys, Norm
 from raycipe_models.svpc.config import CaptionerConfig
 from raycipe_models.svpc.layout import Layout
 
@@ -42,13 +43,13 @@ class XlLayer(nn.Module):
         super().__init__()
         width = config.width
         self.attention = Attention(config, bias=False)
-        self.distance = nn.Linear(width, width, bias=False)
-        self.attended = nn.Linear(width, width, bias=False)
+        self.distance = Linear(width, width, bias=False)
+        self.attended = Linear(width, width, bias=False)
         self.attended_norm = Norm(width, decayed=True, eps=1e-5)
-        self.hidden = nn.Linear(width, width)
-        self.output = nn.Linear(width, width)
+        self.hidden = Linear(width, width)
+        self.output = Linear(width, width)
         self.output_norm = Norm(width, decayed=True, eps=1e-5)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def forward(
         self,
@@ -80,7 +81,7 @@ class XlStack(Stack[Memory, Cache]):
         self.layers = nn.ModuleList(XlLayer(config) for _ in range(config.layers))
         # For content and for distance; every layer uses the same two.
         self.query_biases = nn.Parameter(torch.randn(2, config.heads, config.width // config.heads) * INIT_SPREAD)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def _layers(self) -> Iterator[XlLayer]:
         return cast(Iterator[XlLayer], iter(self.layers))

@@ -1,15 +1,38 @@
 """What a captioner reads. Steps are packed video by video, and tokens step by step."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from torch import Tensor
 
-from raycipe_models.svpc.layout import Layout, Nested
+from raycipe_models.svpc.layout import Layout
 from raycipe_models.task import Batch
+
+_MOST_GROUPS = 4
+_LEAST_GROUP_ITEMS = 512
 
 
 @dataclass
-class Clips(Nested):
+class LengthGroups(Batch):
+    """The rows of a layout in groups of like length, so that attention meets little padding."""
+
+    layouts: list[Layout]
+    items: Tensor
+    """The items, group after group."""
+    restore: Tensor
+    """Each row's place among the groups' rows."""
+
+    @classmethod
+    def of(cls, layout: Layout) -> Self:
+        lengths, rows = layout.mask.sum(1).sort(stable=True)
+        groups = lengths.tensor_split(max(1, min(_MOST_GROUPS, layout.size // _LEAST_GROUP_ITEMS)))
+        restore = rows.argsort()
+        items = layout.spread(restore).argsort(stable=True)
+        return cls([Layout.of_lengths(group) for group in groups], items, restore)
+
+
+@dataclass
+class Clips(Batch):
     """For every step: [CLS], the rows of each stream, [SEP]."""
 
     layout: Layout
@@ -20,6 +43,7 @@ class Clips(Nested):
     kinds: Tensor
     """CLS, SEP, or VID plus the stream's number."""
     positions: Tensor
+    groups: LengthGroups | None = None
 
 
 @dataclass
@@ -67,7 +91,7 @@ class Speech(Batch):
 
 
 @dataclass
-class CaptionBatch(Nested):
+class CaptionBatch(Batch):
     steps: Layout
     """Videos by steps."""
     clips: Clips

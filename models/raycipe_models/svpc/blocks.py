@@ -1,17 +1,16 @@
 """The authors' building blocks. They read packed `[items, width]` tensors; only attention pads."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from raycipe_models.layers import sinusoids
+from raycipe_models.layers import Dropout, Linear, attend, dropout, position_table
 from raycipe_models.svpc.config import CaptionerConfig
 from raycipe_models.svpc.layout import Layout
 
 INIT_SPREAD = 0.02
+_CACHED_ELEMENTS = 1 << 21  # a CPU takes wide features in pieces that stay in its cache
 
 
 def precise(x: Tensor) -> Tensor:
@@ -19,16 +18,15 @@ def precise(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
+def as_multiplied(x: Tensor) -> Tensor:
+    """What autocast would make of `x` for a matrix product. Made early, it serves several and costs less memory."""
+    device = x.device.type
+    casts = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    return x.to(torch.get_autocast_dtype(device)) if casts else x
+
+
 def full_precision(like: Tensor) -> torch.autocast:
     return torch.autocast(like.device.type, enabled=False)
-
-
-def position_table(length: int, width: int, device: torch.device) -> Tensor:
-    return _sinusoids(1 << length.bit_length(), width, device)[:length]
-
-
-# Kept on the device, because copying a table there would make the host wait.
-_sinusoids = lru_cache(maxsize=64)(sinusoids)
 
 
 def with_positions(x: Tensor, layout: Layout) -> Tensor:
@@ -54,12 +52,17 @@ class Projection(nn.Module):
     def __init__(self, in_width: int, config: CaptionerConfig) -> None:
         super().__init__()
         self.in_norm = Norm(in_width, decayed=True)
-        self.dropout = nn.Dropout(config.dropout)
-        self.linear = nn.Linear(in_width, config.width)
+        self.dropout = Dropout(config.dropout)
+        self.linear = Linear(in_width, config.width)
         self.out_norm = Norm(config.width, decayed=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        return precise(self.out_norm(self.linear(self.dropout(self.in_norm(x))).relu()))
+        if x.is_cpu and x.numel() > _CACHED_ELEMENTS:
+            return torch.cat([self._project(rows) for rows in x.split(_CACHED_ELEMENTS // x.shape[1])])
+        return self._project(x)
+
+    def _project(self, x: Tensor) -> Tensor:
+        return precise(self.out_norm(self.linear(self.dropout(as_multiplied(self.in_norm(x)))).relu()))
 
 
 class WordEmbedding(nn.Module):
@@ -105,9 +108,9 @@ class Attention(nn.Module):
         super().__init__()
         self.heads = config.heads
         self.dropout = config.dropout
-        self.query = nn.Linear(config.width, config.width, bias)
-        self.key = nn.Linear(config.width, config.width, bias)
-        self.value = nn.Linear(config.width, config.width, bias)
+        self.query = Linear(config.width, config.width, bias)
+        self.key = Linear(config.width, config.width, bias)
+        self.value = Linear(config.width, config.width, bias)
 
     def split(self, padded: Tensor) -> Tensor:
         return padded.unflatten(2, (self.heads, -1)).transpose(1, 2)
@@ -119,7 +122,7 @@ class Attention(nn.Module):
         return Keys(self.by_head(self.key(y), layout), self.by_head(self.value(y), layout), layout.mask)
 
     def forward(self, x: Tensor, layout: Layout, keys: Keys, causal: bool = False) -> Tensor:
-        mixed = functional.scaled_dot_product_attention(
+        mixed = attend(
             self.by_head(self.query(x), layout),
             keys.keys,
             keys.values,
@@ -139,7 +142,7 @@ class Attention(nn.Module):
         probe = torch.einsum("rhe,hew->rhw", query, self.key.weight.unflatten(0, by_head))
         scores = probe @ padded.mT + (query * self.key.bias.view(by_head)).sum(2, keepdim=True)
         weights = scores.masked_fill(~mask[:, None], -torch.inf).softmax(2)
-        weights = functional.dropout(weights, self.dropout, self.training)
+        weights = dropout(weights, self.dropout, self.training)
         mixed = torch.einsum("rhw,hew->rhe", weights @ padded, self.value.weight.unflatten(0, by_head))
         return (mixed + weights.sum(2, keepdim=True) * self.value.bias.view(by_head)).flatten(1)
 
@@ -149,8 +152,8 @@ class Residual(nn.Module):
 
     def __init__(self, config: CaptionerConfig) -> None:
         super().__init__()
-        self.linear = nn.Linear(config.width, config.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.linear = Linear(config.width, config.width)
+        self.dropout = Dropout(config.dropout)
         self.norm = Norm(config.width)
 
     def forward(self, x: Tensor, update: Tensor) -> Tensor:

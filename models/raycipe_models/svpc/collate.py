@@ -1,5 +1,6 @@
 """Arrow records to the tensors and indices of a batch."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,12 +12,15 @@ import torch
 from raycipe_models.errors import UserError
 from raycipe_models.records import stream_names, stream_rows, unnest
 from raycipe_models.seeds import derive_seed
-from raycipe_models.svpc.batch import Clips, Labels, Materials, Sentences
+from raycipe_models.svpc.batch import Clips, Labels, LengthGroups, Materials, Sentences
 from raycipe_models.svpc.labels import mentioned_actions, mentioned_materials
 from raycipe_models.svpc.layout import Layout
 from raycipe_models.svpc.words import BOS, CLS, EOS, PAD, SEP, SPECIALS, UNK, VID
 from raycipe_models.text.tokens import tokenize
 from raycipe_models.text.vocabulary import Vocabulary
+
+# What the tokeniser, which is slow, would cut only at its spaces.
+_PLAIN_NAME = re.compile(r"(?!.*(cannot|gimme|gonna|gotta|lemme|wanna))[a-z ]*")
 
 
 def _starts(lengths: np.ndarray) -> np.ndarray:
@@ -64,8 +68,10 @@ def collate_clips(steps: Steps, widths: dict[str, int], max_frames: int) -> Clip
     owner = np.concatenate([*owners, markers])
     order = np.argsort(owner, kind="stable")
     source = np.concatenate([markers, np.arange(2 * count, len(owner)), count + markers])
+    layout = Layout.of_lengths(np.bincount(owner, minlength=count))
     return Clips(
-        layout=Layout.of_lengths(np.bincount(owner, minlength=count)),
+        layout=layout,
+        groups=LengthGroups.of(layout),
         features=features,
         order=torch.from_numpy(source[order]),
         kinds=torch.from_numpy(np.concatenate([*kinds, np.full(count, SEP)])[order]),
@@ -95,6 +101,10 @@ def ingredient_orders(records: pa.Table, shuffle: bool, seed: int) -> list[list[
     ]
 
 
+def _name_words(name: str) -> list[str]:
+    return name.split() if _PLAIN_NAME.fullmatch(name) else tokenize(name)
+
+
 def collate_materials(names: Sequence[Sequence[str]], orders: list[list[int]], vocabulary: Vocabulary) -> Materials:
     ids: list[int] = []
     lengths: list[int] = []
@@ -103,7 +113,7 @@ def collate_materials(names: Sequence[Sequence[str]], orders: list[list[int]], v
         extra: dict[str, int] = {}
         before = len(ids)
         for name in ingredients:
-            words = tokenize(name.lower()) or [SPECIALS[UNK]]
+            words = _name_words(name.lower()) or [SPECIALS[UNK]]
             lengths.append(len(words))
             for word in words:
                 known = vocabulary.ids.get(word)

@@ -6,7 +6,8 @@ from typing import cast
 
 from torch import Tensor, nn
 
-from raycipe_models.svpc.blocks import Attention, Keys, Norm, Residual, WordEmbedding, position_table
+from raycipe_models.layers import position_table
+from raycipe_models.svpc.blocks import Attention, Keys, Norm, Residual, WordEmbedding, as_multiplied
 from raycipe_models.svpc.config import CaptionerConfig
 from raycipe_models.svpc.layout import Layout
 
@@ -27,8 +28,9 @@ class DecoderLayer(nn.Module):
         self.output = Residual(config)
 
     def forward(self, x: Tensor, layout: Layout, cache: LayerCache) -> tuple[Tensor, LayerCache]:
-        written = self.own.keys(x, layout).after(cache.written)
-        x = self.own_norm(x + self.own(x, layout, written, causal=True))
+        inputs = as_multiplied(x)
+        written = self.own.keys(inputs, layout).after(cache.written)
+        x = self.own_norm(x + self.own(inputs, layout, written, causal=True))
         x = self.cross_norm(x + self.cross(x, layout, cache.memory))
         return self.output(x, x), LayerCache(cache.memory, written)
 

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from raycipe_models.layers import Linear, position_table
 from raycipe_models.svpc.batch import Clips, Materials
 from raycipe_models.svpc.blocks import (
     Attention,
     Projection,
     Residual,
     WordEmbedding,
-    position_table,
+    as_multiplied,
     with_positions,
 )
 from raycipe_models.svpc.config import CaptionerConfig
@@ -43,17 +44,18 @@ class EncoderLayer(nn.Module):
         super().__init__()
         self.attention = Attention(config)
         self.attended = Residual(config)
-        self.hidden = nn.Linear(config.width, config.width)
+        self.hidden = Linear(config.width, config.width)
         self.output = Residual(config)
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
-        return self._finish(x, self.attention(x, layout, self.attention.keys(x, layout)))
+        inputs = as_multiplied(x)
+        return self._finish(x, self.attention(inputs, layout, self.attention.keys(inputs, layout)))
 
     def first_column(self, x: Tensor, layout: Layout) -> Tensor:
         """The output at the start of each row, without computing the rest."""
-        padded = layout.pad(x)
-        first = padded[:, 0]
-        return self._finish(first, self.attention.pool(first, padded, layout.mask))
+        lengths = layout.mask.sum(1)
+        first = x.index_select(0, lengths.cumsum(0) - lengths)
+        return self._finish(first, self.attention.pool(first, layout.pad(as_multiplied(x)), layout.mask))
 
     def _finish(self, x: Tensor, attended: Tensor) -> Tensor:
         x = self.attended(x, attended)
@@ -74,9 +76,16 @@ class ClipEncoder(nn.Module):
     def forward(self, clips: Clips) -> Tensor:
         x = self.features(clips) + self.kinds(clips.kinds)
         x = x + position_table(self.positions, x.shape[1], x.device)[clips.positions]
+        groups = clips.groups
+        if groups is None or not x.is_cpu:  # padding costs a GPU less than further kernel launches would
+            return self._encode(x, clips.layout)
+        parts = x.index_select(0, groups.items).split([layout.size for layout in groups.layouts])
+        return torch.cat(list(map(self._encode, parts, groups.layouts))).index_select(0, groups.restore)
+
+    def _encode(self, x: Tensor, layout: Layout) -> Tensor:
         for layer in self.layers:
-            x = layer(x, clips.layout)
-        return self.last.first_column(x, clips.layout)
+            x = layer(x, layout)
+        return self.last.first_column(x, layout)
 
 
 class StepEncoder(nn.Module):

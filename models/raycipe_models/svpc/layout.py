@@ -10,20 +10,8 @@ from torch import Tensor
 from raycipe_models.task import Batch
 
 T = TypeVar("T")
-
-
-@dataclass
-class Nested(Batch):
-    """A batch whose fields may also be lists of tensors or of batches."""
-
-    def to(self, device: torch.device) -> Self:
-        moved = super().to(device)
-        for name, items in vars(self).items():
-            if isinstance(items, list) and items and isinstance(items[0], Tensor):
-                setattr(moved, name, [item.to(device, non_blocking=True) for item in items])
-            elif isinstance(items, list) and items and isinstance(items[0], Batch):
-                setattr(moved, name, [item.to(device) for item in items])
-        return moved
+Nested = Batch
+"""Its earlier name, for batches that hold lists."""
 
 
 @dataclass

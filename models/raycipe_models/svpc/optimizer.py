@@ -7,6 +7,9 @@ from torch import nn
 
 from raycipe_models.svpc.blocks import Norm
 
+# By this step AdamW's bias correction is exactly 1, so its fused kernel serves.
+_LATE_STEP = 1e6
+
 
 def decay_groups(model: nn.Module, weight_decay: float) -> list[dict[str, Any]]:
     decayed: list[nn.Parameter] = []
@@ -33,15 +36,19 @@ class UncorrectedAdam(torch.optim.Optimizer):
             for weight in weights:
                 if not self.state[weight]:
                     self.state[weight].update(exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight))
-            gradients = [weight.grad for weight in weights]
-            means = [self.state[weight]["exp_avg"] for weight in weights]
-            squares = [self.state[weight]["exp_avg_sq"] for weight in weights]
             first, second = group["betas"]
-            torch._foreach_lerp_(means, gradients, 1 - first)
-            torch._foreach_mul_(squares, second)
-            torch._foreach_addcmul_(squares, gradients, gradients, 1 - second)
-            roots = torch._foreach_sqrt(squares)
-            torch._foreach_add_(roots, group["eps"])
-            if group["weight_decay"]:
-                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_addcdiv_(weights, means, roots, -group["lr"])
+            torch._fused_adamw_(
+                weights,
+                [weight.grad for weight in weights],
+                [self.state[weight]["exp_avg"] for weight in weights],
+                [self.state[weight]["exp_avg_sq"] for weight in weights],
+                [],
+                [torch.full((), _LATE_STEP, device=weights[0].device)] * len(weights),
+                lr=group["lr"],
+                beta1=first,
+                beta2=second,
+                weight_decay=group["weight_decay"],
+                eps=group["eps"],
+                amsgrad=False,
+                maximize=False,
+            )

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from raycipe_models.layers import Linear, linear
 from raycipe_models.svpc.batch import CaptionBatch
 from raycipe_models.svpc.blocks import Norm, full_precision, precise
 from raycipe_models.svpc.config import CaptionerConfig
@@ -51,12 +52,12 @@ class Distribution:
 class Copier(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.key = nn.Linear(width, width)
-        self.gate = nn.Linear(2 * width, 1)
+        self.key = Linear(width, width)
+        self.gate = Linear(2 * width, 1)
 
     def forward(self, states: Tensor, layout: Layout, generated: Tensor, source: Copyable) -> Tensor:
         # Mapping each state once costs less than mapping every material at every step.
-        scores = layout.pad(states @ self.key.weight) @ source.keys.mT
+        scores = layout.pad(linear(states, self.key.weight.T)) @ source.keys.mT
         scores = scores + layout.pad(states @ self.key.bias)[..., None]
         weights = scores.masked_fill(~source.mask[:, None], torch.finfo(scores.dtype).min).softmax(2)
         context = layout.pack(weights @ source.keys)
@@ -70,14 +71,14 @@ class OutputHead(nn.Module):
     def __init__(self, words: int, config: CaptionerConfig, *, copies: bool) -> None:
         super().__init__()
         self.end_penalty = config.end_penalty
-        self.hidden = nn.Linear(config.width, config.width)
+        self.hidden = Linear(config.width, config.width)
         self.norm = Norm(config.width)
-        self.words = nn.Linear(config.width, words)
+        self.words = Linear(config.width, words)
         self.copier = Copier(config.width) if copies else None
         self.heard_bonus = None
         if config.reads_transcripts:
-            self.heard_bonus = nn.Linear(config.width, 1 + _HEARD_RANK)
-            self.heard_words = nn.Linear(_HEARD_RANK, words, bias=False)
+            self.heard_bonus = Linear(config.width, 1 + _HEARD_RANK)
+            self.heard_words = Linear(_HEARD_RANK, words, bias=False)
 
     def lexicon(self, batch: CaptionBatch, keys: Tensor | None) -> Lexicon:
         """`keys` is `[steps, materials, width]`, for a head that copies."""

@@ -8,11 +8,9 @@ from torch import Tensor
 
 from raycipe_models.svpc.layout import Layout, take
 from raycipe_models.svpc.output import Distribution, Lexicon, OutputHead
-from raycipe_models.svpc.words import BOS, CLS, EOS, PAD, SEP, UNK, VID
+from raycipe_models.svpc.words import BOS, EOS, PAD, SPECIALS, UNK
 
 Cache = TypeVar("Cache")
-
-_NEVER_WRITTEN = [PAD, CLS, SEP, VID, BOS, UNK]
 
 
 def fed_back(ids: Tensor, head: OutputHead) -> Tensor:
@@ -23,7 +21,8 @@ def fed_back(ids: Tensor, head: OutputHead) -> Tensor:
 def _writable(words: Distribution, known: int) -> Tensor:
     """Log-probabilities, with -inf for the words that may not be chosen."""
     logs = words.logs.masked_fill(words.absent, -torch.inf)
-    logs[:, _NEVER_WRITTEN] = -torch.inf
+    logs[:, :EOS].fill_(-torch.inf)
+    logs[:, EOS + 1 : len(SPECIALS)].fill_(-torch.inf)
     # Two unknown words of one ingredient tie exactly and have the same future, so rounding, and with it the
     # batch, would decide between them. Only the first stays.
     extra = logs[:, known:]

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from raycipe_models.layers import Dropout, Linear
 from raycipe_models.svpc.blocks import full_precision, precise
 from raycipe_models.svpc.config import SvpcConfig
 from raycipe_models.svpc.layout import Layout
+
+_NEVER = -1e9
+"""The selection logit of padding."""
 
 
 @dataclass
@@ -33,14 +37,14 @@ class Simulator(nn.Module):
     def __init__(self, verbs: int, config: SvpcConfig) -> None:
         super().__init__()
         width = config.width
-        self.action_hidden = nn.Linear(width, width)
-        self.dropout = nn.Dropout(config.action_dropout if config.dropout else 0.0)
-        self.action_selector = nn.Linear(width, verbs)
+        self.action_hidden = Linear(width, width)
+        self.dropout = Dropout(config.action_dropout if config.dropout else 0.0)
+        self.action_selector = Linear(width, verbs)
         self.actions = nn.Embedding(verbs, config.word_width)
-        self.hidden = nn.Linear(width, width)
-        self.query = nn.Linear(width + verbs, width)
-        self.choice = nn.Linear(width, 3)
-        self.strength = nn.Linear(config.word_width, 1)
+        self.hidden = Linear(width, width)
+        self.query = Linear(width + verbs, width)
+        self.choice = Linear(width, 3)
+        self.strength = Linear(config.word_width, 1)
 
     def forward(self, x: Tensor, steps: Layout, raw: Tensor, mask: Tensor, cues: Tensor | None = None) -> Simulation:
         """`x` has a row a step and `raw` a row a video. `cues` are added to the states while selecting."""
@@ -51,22 +55,26 @@ class Simulator(nn.Module):
             action = _normalized(probabilities) @ self.actions.weight
             hidden = self.hidden(x).relu()
             queries = self.query(torch.cat([hidden, probabilities], 1))
-            offsets = x.new_zeros(len(x), 1) if cues is None else (cues * queries[:, None]).sum(2)
-            per_step = (queries, offsets, self.choice(hidden).softmax(1), self.strength(action))
+            offsets = torch.where(steps.spread(mask), 0.0, _NEVER).to(x.dtype)
+            offsets = offsets if cues is None else offsets + (cues * queries[:, None]).sum(2)
+            own, carried, _ = self.choice(hidden).softmax(1).split(1, 1)
+            # Shaped for the loop, where every operation is a kernel launch at each step.
+            per_step = (queries, offsets, own, carried, self.strength(action))
+            by_turn = (steps.pad(t)[..., None].unbind(1) for t in per_step)
 
-            states, previous = raw, raw.new_zeros(mask.shape)
+            states, previous = raw, raw.new_zeros(*mask.shape, 1)
             history, logits, materials = [], [], []
-            for query, offset, choice, strength in zip(*(steps.pad(t).unbind(1) for t in per_step), strict=True):
-                logit = (states * query[:, None]).sum(2) + offset
-                selection = logit.sigmoid() * mask
-                attention = choice[:, :1] * selection + choice[:, 1:2] * previous
-                material = (_normalized(attention)[..., None] * states).sum(1)
-                states = states.lerp((strength * material).relu()[:, None], attention[..., None])
+            for query, offset, own_share, carried_share, strength in zip(*by_turn, strict=True):
+                logit = torch.baddbmm(offset, states, query)
+                selection = logit.sigmoid()
+                attention = torch.addcmul(own_share * selection, carried_share, previous)
+                material = torch.bmm(_normalized(attention.mT), states)
+                states = states.lerp((strength * material).relu(), attention)
                 previous = selection
                 history.append(states)
                 logits.append(logit)
                 materials.append(material)
-            selection_logits, material = (steps.pack(torch.stack(t, 1)) for t in (logits, materials))
+            selection_logits, material = (steps.pack(torch.stack(t, 1)).flatten(1) for t in (logits, materials))
             return Simulation(probabilities, action, selection_logits, material, history)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from raycipe_models.layers import Dropout, Linear
 from raycipe_models.svpc.batch import Speech
 from raycipe_models.svpc.blocks import Norm
 from raycipe_models.svpc.config import CaptionerConfig
@@ -84,14 +85,14 @@ class Listener(nn.Module):
 
     def __init__(self, words: int, config: CaptionerConfig, *, materials: bool) -> None:
         super().__init__()
-        self.words = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(words, config.width, bias=False))
+        self.words = nn.Sequential(Dropout(config.dropout), Linear(words, config.width, bias=False))
         self.mentions = None
         if materials:
             self.mentions = nn.Sequential(
-                nn.Linear(MENTION_FEATURES, _MENTION_HIDDEN),
+                Linear(MENTION_FEATURES, _MENTION_HIDDEN),
                 Norm(_MENTION_HIDDEN, eps=1e-5),
                 nn.ReLU(),
-                nn.Linear(_MENTION_HIDDEN, config.width),
+                Linear(_MENTION_HIDDEN, config.width),
             )
 
     def forward(self, speech: Speech, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional
 
 from raycipe_models.corpus import Corpus
 from raycipe_models.errors import UserError
+from raycipe_models.layers import Linear
 from raycipe_models.schedules import Clock, Schedule
 from raycipe_models.svpc.batch import CaptionBatch
 from raycipe_models.svpc.blocks import full_precision, initialize, precise
@@ -64,8 +66,8 @@ class Svpc(Captioner[SvpcConfig, CaptionBatch]):
         self.decoder = Decoder(len(self.vocabulary), config)
         self.simulator = Simulator(len(self.verbs), config) if config.simulates else None
         if config.simulates:
-            self.material_slot = nn.Linear(config.width, config.width)
-            self.action_slot = nn.Linear(config.word_width, config.width)
+            self.material_slot = Linear(config.width, config.width)
+            self.action_slot = Linear(config.word_width, config.width)
         self.resimulator = Resimulator(len(self.verbs), config) if config.variant == "vivt" else None
         initialize(self)
 
@@ -191,7 +193,7 @@ class Svpc(Captioner[SvpcConfig, CaptionBatch]):
             layout, table = batch.sentences.layout, self.decoder.embedding.table.weight
             noisy = (words.logs + self.gumbel_noise(words.logs)).masked_fill_(words.absent, -torch.inf)
             drawn = noisy.detach().max(1).indices
-            vectors = table[drawn.clamp(max=len(table) - 1)] * (drawn < len(table))[:, None]
+            vectors = functional.embedding(drawn.clamp(max=len(table) - 1), table) * (drawn < len(table))[:, None]
             # The second term is zero, and carries the soft sample's gradient.
             soft = layout.mean(noisy.mul_(1 / temperature).softmax(1))[:, : len(table)]
             return layout.mean(vectors) + (soft - soft.detach()) @ table.detach()

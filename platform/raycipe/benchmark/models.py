@@ -1,0 +1,102 @@
+"""The model cases, against the machine's matrix-product peak. They need PyTorch alone: no Ray and no data."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from statistics import median
+from typing import Any
+
+import pyarrow as pa
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from raycipe.benchmark.hardware import chosen_device, peak_flops, seconds_of, torch_threads
+from raycipe.benchmark.options import BenchmarkConfig
+from raycipe.benchmark.result import Case
+from raycipe.benchmark.steps import Generation, TrainingStep
+from raycipe.benchmark.workloads import WORKLOADS
+from raycipe.training.config import RunConfig
+from raycipe.training.update import uses_bfloat16
+
+log = logging.getLogger(__name__)
+
+ROUND_SECONDS = 1.0
+_MOST_BATCHES_A_ROUND = 30
+
+
+def model_cases(name: str, options: BenchmarkConfig) -> Iterator[Case]:
+    """At the precision that the hardware chooses and, if that is not float32, also as `NAME-float32`."""
+    model, action = name.split("-")
+    workload, device = WORKLOADS[model], chosen_device(options.device)
+    config = RunConfig.load(overrides={"preset": options.preset or "paper"}, task=model)
+    size = options.batch_size or config.train.batch_size
+    task = workload.model(config.task_type, config.model).to(device)
+    first = workload.records(size, seed=0)
+
+    def work_at(precision: str) -> Any:
+        trains = action == "train"
+        return TrainingStep(task, config.optim, precision) if trains else Generation(task, workload, precision)
+
+    precisions = {name: "float32"}
+    if uses_bfloat16("auto", device):
+        precisions = {name: "bfloat16", f"{name}-float32": "float32"}
+    with torch_threads(options.threads):
+        work = work_at("float32")
+        flops = count_flops(partial(work, work.prepare(first)))
+        for label, precision in precisions.items():
+            work = work_at(precision)
+            seconds = _seconds_a_batch(work, partial(workload.records, size), device, options.repeats)
+            peak = peak_flops(device, precision, options.threads)
+            details: dict[str, Any] = {
+                "batch_size": size,
+                "seconds_a_batch": median(seconds),
+                "seconds_to_collate": seconds_of(partial(work.prepare, first), device),
+                "gflop_a_batch": flops / 1e9,
+                "peak_gflops": peak / 1e9,
+            }
+            if isinstance(work, Generation):
+                details["words_a_sentence"] = work.mean_words
+            if options.profile:
+                log.info("%s\n%s", label, _profile(partial(work, work.prepare(first)), device))
+            rounds = [(size / taken, size * peak / flops) for taken in seconds]
+            yield Case.of_rounds(label, "matrix-product peak", f"{workload.unit}/s", rounds, precision, **details)
+
+
+def count_flops(work: Callable[[], None]) -> int:
+    """Those of the matrix products. Fused LSTM and attention kernels would hide theirs, so they are turned off."""
+
+    def added_product(total: Any, left: Any, right: Any, **_: Any) -> int:
+        return 2 * left[0] * left[1] * right[1]
+
+    with (
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        torch.backends.cudnn.flags(enabled=False),
+        sdpa_kernel(SDPBackend.MATH),
+        FlopCounterMode(display=False, custom_mapping={torch.ops.aten.addmm_: added_product}) as counter,
+    ):
+        work()
+    return counter.get_total_flops()
+
+
+def _seconds_a_batch(work: Any, records: Callable[[int], pa.Table], device: torch.device, rounds: int) -> list[float]:
+    """No batch is used twice, since real ones all differ in shape and some kernels are built anew for each."""
+    seeds = iter(range(1, 1_000_000))
+
+    def timed(count: int) -> float:
+        batches = [work.prepare(records(next(seeds))) for _ in range(count)]
+        return seconds_of(lambda: list(map(work, batches)), device) / count
+
+    warming = timed(1)
+    if device.type == "cuda":
+        warming = min(timed(3), timed(3))
+    count = min(max(1, round(ROUND_SECONDS / warming)), _MOST_BATCHES_A_ROUND)
+    return [timed(count) for _ in range(rounds)]
+
+
+def _profile(work: Callable[[], None], device: torch.device) -> str:
+    with torch.profiler.profile() as profiler:
+        seconds_of(work, device)
+    orders = ["self_cpu_time_total", *["self_device_time_total"] * (device.type == "cuda")]
+    operations = profiler.key_averages()
+    return "\n".join(operations.table(order, row_limit=20, max_name_column_width=44) for order in orders)

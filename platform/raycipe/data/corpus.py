@@ -7,6 +7,7 @@ import numpy as np
 
 from raycipe.data.dataset import Dataset
 from raycipe.data.readers.word_files import read_word_vectors
+from raycipe.data.text_columns import TEXT_STREAMS
 from raycipe.runtime.location import locate
 from raycipe_models.corpus import Corpus
 from raycipe_models.encoders.loading import reload_encoder
@@ -15,11 +16,10 @@ GLOVE_SPREAD = 0.4
 
 
 def corpus_of(dataset: Dataset, verbs: Sequence[str] = (), word_vectors: str | None = None) -> Corpus:
-    """Word vectors come from a GloVe text file if one is given, else from the dataset's sentence encoder."""
+    """Word vectors come from a GloVe text file if one is given, else from the dataset's sentence encoder, if any."""
     manifest = dataset.manifest
-    info = manifest.streams["text"].encoder
-    assert info is not None
-    encoder = cache(partial(reload_encoder, info))
+    infos = [stream.encoder for name in TEXT_STREAMS if (stream := manifest.streams.get(name)) and stream.encoder]
+    encoder = cache(lambda: reload_encoder(infos[0]))
 
     def from_encoder(words: Sequence[str], width: int) -> np.ndarray:
         vectors = encoder().encode(words)
@@ -30,7 +30,7 @@ def corpus_of(dataset: Dataset, verbs: Sequence[str] = (), word_vectors: str | N
         vectors = vectors @ _rotation(vectors.shape[1], width)
         return (vectors * GLOVE_SPREAD / (vectors.std() or 1)).astype(np.float32)
 
-    vectors = partial(read_word_vectors, locate(word_vectors)) if word_vectors else from_encoder
+    vectors = partial(read_word_vectors, locate(word_vectors)) if word_vectors else from_encoder if infos else None
     return Corpus(dataset.counts(), manifest.streams, verbs or manifest.verbs, vectors)
 
 

@@ -1,38 +1,24 @@
 """The second pass of preparation: tokenise and encode one staged shard."""
 
-import hashlib
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pydantic import BaseModel
 
-from raycipe.data.manifest import Shard
-from raycipe.data.staging import Staged, StagedShard, parquet_bytes
-from raycipe.runtime.documents import Document
+from raycipe.data.footage import Footage
+from raycipe.data.manifest import Tally
+from raycipe.data.readers.annotations import VIDEO_STREAM
+from raycipe.data.shards import EncodedShard, Moments, write_shard
+from raycipe.data.staging import Staged, StagedShard, read_staged, staged_media
+from raycipe.data.text_columns import TEXT_STREAMS, token_column, vector_column
 from raycipe.runtime.location import Location
-from raycipe_models.corpus import Counts
 from raycipe_models.encoders.base import SentenceEncoder
 from raycipe_models.encoders.loading import reload_encoder
-from raycipe_models.records import Procedure, Step, from_table, step_means, to_table
+from raycipe_models.records import STREAM_PREFIX, Procedure, Step, from_table, to_table
 from raycipe_models.seeds import derive_seed
 from raycipe_models.text.tokens import join_names, tokenize
 
-
-class Moments(BaseModel):
-    steps: int
-    total: list[float]
-    squares: list[float]
-
-
-class EncodedShard(Document):
-    """Marks a shard as finished, and holds its part of the dataset's statistics."""
-
-    shard: Shard
-    counts: Counts
-    moments: dict[str, Moments]
+__all__ = ["EncodedShard", "Moments", "ShardEncoder", "encode_text"]
 
 
 def encode_text(procedures: Sequence[Procedure], encoder: SentenceEncoder, joins_names: bool) -> None:
@@ -53,48 +39,45 @@ def encode_text(procedures: Sequence[Procedure], encoder: SentenceEncoder, joins
 class ShardEncoder:
     def __init__(self, root: Location, work: str, staged: Staged, shuffle_features: bool, device: str) -> None:
         self.root, self.work, self.staged, self.shuffle_features = root, work, staged, shuffle_features
-        self.encoder = reload_encoder(staged.encoder, device)
-        encoded = ["text", "speech"] if staged.has_speech else ["text"]
-        self.widths = staged.stream_widths | dict.fromkeys(encoded, self.encoder.width)
+        self.encoder = reload_encoder(staged.encoder, device) if staged.encoder else None
+        self.footage = Footage(staged, self.encoder, device) if staged.frame_encoder else None
+        self.widths = staged.stream_widths | ({VIDEO_STREAM: self.footage.encoder.width} if self.footage else {})
+        wanted = ["text", "speech"] if staged.has_speech else ["text"]
+        self.text_streams = [stream for stream in wanted if stream not in self.widths]
 
     def __call__(self, staged: StagedShard) -> int:
         staging = self.root / self.work / "staging"
-        data = (staging / f"{staged.name}.parquet").read_bytes()
-        procedures = from_table(pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False))
-        steps = [step for procedure in procedures for step in procedure.steps]
+        table = read_staged(staging / f"{staged.name}.parquet")
+        dropped, adjusted = Tally(), Tally()
+        if self.footage:
+            kept = self.footage.encode(from_table(table), staged_media(table), dropped, adjusted)
+            table = to_table(kept, self.widths)
         if self.shuffle_features:
-            _shuffle_features(steps, derive_seed(staged.name))
-        encode_text(procedures, self.encoder, self.staged.joins_names)
-        table = to_table(procedures, self.widths)
-        data = parquet_bytes(table)
-        digest = hashlib.sha256(data).hexdigest()
-        # Named by content, so that two jobs preparing the same data cannot overwrite each other's shards.
-        path = f"{self.work}/{staged.name}-{digest[:8]}.parquet"
-        (self.root / path).write_bytes(data)
-        EncodedShard(
-            shard=Shard(path=path, split=staged.split, procedures=len(table), steps=len(steps), sha256=digest),
-            counts=_count(procedures, steps) if staged.split == "train" else Counts(),
-            moments={stream: _moments(table, stream) for stream in self.widths},
-        ).write(staging / f"{staged.name}.json")
-        return len(table)
+            table = to_table(_with_shuffled_features(from_table(table), derive_seed(staged.name)), self.widths)
+        encoded = write_shard(self._with_text(table), self.root, f"{self.work}/{staged.name}", staged.split)
+        encoded.dropped, encoded.adjusted = dropped, adjusted
+        encoded.write(staging / f"{staged.name}.json")
+        return staged.procedures
+
+    def _with_text(self, table: pa.Table) -> pa.Table:
+        # A shard that was staged before any record had a stream lacks its column.
+        if any(STREAM_PREFIX + stream not in table.column_names for stream in self.widths):
+            table = to_table(from_table(table), self.widths)
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        columns["tokens"] = token_column(table, self.staged.joins_names)
+        widths = dict(self.widths)
+        for stream in self.text_streams:
+            assert self.encoder is not None
+            columns[STREAM_PREFIX + stream] = vector_column(table[TEXT_STREAMS[stream]], self.encoder)
+            widths[stream] = self.encoder.width
+        return pa.Table.from_pydict(columns, to_table([], widths).schema)
 
 
-def _shuffle_features(steps: Sequence[Step], seed: int) -> None:
+def _with_shuffled_features(procedures: list[Procedure], seed: int) -> list[Procedure]:
+    """A `text` stream from files stays with its sentence."""
+    steps = [step for procedure in procedures for step in procedure.steps]
+    own = [{"text": step.streams.pop("text")} if "text" in step.streams else {} for step in steps]
     inputs = [(step.streams, step.transcript) for step in steps]
-    for step, other in zip(steps, np.random.default_rng(seed).permutation(len(steps)), strict=True):
-        step.streams, step.transcript = inputs[other]
-
-
-def _count(procedures: Sequence[Procedure], steps: Sequence[Step]) -> Counts:
-    return Counts(
-        words=Counter(token for step in steps for token in step.tokens),
-        ingredients=Counter(name for procedure in procedures for name in procedure.ingredients),
-        opening_words=Counter(step.tokens[0].lower() for step in steps if step.tokens and step.tokens[0].isalpha()),
-        actions=Counter(action for step in steps for action in step.actions or ()),
-    )
-
-
-def _moments(table: pa.Table, stream: str) -> Moments:
-    means, present = step_means(table, stream)
-    rows = means[present].astype(np.float64)
-    return Moments(steps=len(rows), total=rows.sum(0).tolist(), squares=np.square(rows).sum(0).tolist())
+    for step, text, other in zip(steps, own, np.random.default_rng(seed).permutation(len(steps)), strict=True):
+        step.streams, step.transcript = inputs[other][0] | text, inputs[other][1]
+    return procedures

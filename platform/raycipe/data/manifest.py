@@ -26,7 +26,9 @@ class Tally(BaseModel):
     examples: dict[str, list[str]] = {}
 
     def add(self, reason: str, example: str) -> None:
-        self.merge(Tally(counts={reason: 1}, examples={reason: [example]}))
+        self.counts[reason] = self.counts.get(reason, 0) + 1
+        if len(examples := self.examples.setdefault(reason, [])) < EXAMPLES_KEPT:
+            examples.append(example)
 
     def merge(self, other: "Tally") -> None:
         for reason, count in other.counts.items():

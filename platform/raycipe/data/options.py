@@ -11,7 +11,8 @@ DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 class ReadOptions(Settings):
     split_sentences: bool | None = None
-    """Make a step of each sentence of a direction. None: yes for written recipes, except Recipe1M+."""
+    """Make a step of each sentence of a direction. None: yes for written recipes, except Recipe1M+, and
+    except with text features, whose rows belong to the directions as they stand."""
     min_steps: int = Field(default=2, ge=1)
     """Written recipes with fewer steps are dropped and counted."""
     val_share: float = Field(default=0.05, ge=0, lt=1)
@@ -27,7 +28,13 @@ class PrepareConfig(ReadOptions):
     name: str | None = None
     encoder: str | None = None
     """A Hugging Face name or folder, or `hashing`. None: `DEFAULT_ENCODER`, but `hashing` for the sample."""
+    frame_encoder: str | None = None
+    """For pictures and video files. None: `encoder` if that sees pictures or is `hashing`, else SigLIP 2."""
     features: str | None = None
+    text_features: str | None = None
+    """Files that map each id to `[steps, width]`, in place of the sentence encoder's `text` stream."""
+    feature_space: str | None = Field(default=None, min_length=1)
+    """A label for the features from files. Streams with the same label, in any dataset, count as aligned."""
     speech: str | None = None
     durations: str | None = None
     """A file of `video,duration,frames`, which gives the time between the rows of YouCook2's features."""
@@ -36,7 +43,7 @@ class PrepareConfig(ReadOptions):
     feature_rows: Literal["step", "frame"] | None = None
     """What one row of a feature file describes. None: a step, if every video has as many rows as steps."""
     skip_missing_features: bool = False
-    """Drop and count the videos that have no feature file, instead of stopping."""
+    """Drop and count the records that have no features, instead of stopping."""
     limit: int | None = Field(default=None, ge=1)
     """Keep the first so many usable records."""
     join_names: bool | None = None

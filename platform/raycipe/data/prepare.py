@@ -2,14 +2,17 @@
 
 import logging
 import re
+from math import inf
 from pathlib import Path
 
 from raycipe.data.dataset import Dataset
-from raycipe.data.encoding import EncodedShard, ShardEncoder
+from raycipe.data.encoding import ShardEncoder
 from raycipe.data.manifest import MANIFEST, Manifest
 from raycipe.data.options import DEFAULT_ENCODER, PrepareConfig
+from raycipe.data.readers.annotations import VIDEO_STREAM
+from raycipe.data.shards import EncodedShard
 from raycipe.data.sources import Sources
-from raycipe.data.staging import Staged, stage
+from raycipe.data.staging import SHARD_FRAMES, Staged, nothing_usable, stage
 from raycipe.data.totals import Totals
 from raycipe.errors import UserError
 from raycipe.runtime.documents import digest, now
@@ -17,11 +20,13 @@ from raycipe.runtime.location import NotFound, locate
 from raycipe.runtime.pool import map_on_actors
 from raycipe.runtime.progress import Progress
 from raycipe.runtime.store import Store, StoreLike, is_name, open_store
-from raycipe_models.encoders.loading import load_encoder
+from raycipe_models.corpus import EncoderInfo, StreamInfo
+from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, sees_frames
+from raycipe_models.encoders.loading import WEIGHTLESS, load_encoder, load_frame_encoder
 
 log = logging.getLogger(__name__)
 
-_PLACES = {"sources", "features", "speech", "durations"}
+_PLACES = {"sources", "features", "text_features", "speech", "durations"}
 
 
 class Preparation:
@@ -64,7 +69,8 @@ class Preparation:
             )
         return dataset
 
-    def run(self) -> Dataset:
+    def run(self, warn: bool = True) -> Dataset:
+        """`warn` logs what was dropped and adjusted, for a caller that will not show it."""
         if dataset := self.finished():
             log.info("Using the prepared dataset %s", self.name)
             return dataset
@@ -80,7 +86,7 @@ class Preparation:
         dataset = self.finished()
         assert dataset is not None
         for label, tally in ("Dropped", dataset.manifest.dropped), ("Adjusted", dataset.manifest.adjusted):
-            if tally.counts:
+            if warn and tally.counts:
                 log.warning("%s: %s", label, tally.describe())
         return dataset
 
@@ -91,15 +97,37 @@ class Preparation:
         source = self.sources.open()
         if self.config.join_names is not None:
             source.joins_names = self.config.join_names
+        config = self.config
         # Loading it here downloads it once, and fails before any long work.
-        encoder = load_encoder(self.encoder).info
+        encoder = load_encoder(self.encoder).info if config.speech or not config.text_features else None
+        frame_encoder = self._frame_encoder(encoder)
+        # A control deals features out within a shard, which must then hold many videos.
+        shard_frames = inf if config.shuffle_features else SHARD_FRAMES
         try:
-            staged = stage(source, encoder, self.staging, self.config.shard_size)
+            staged = stage(source, encoder, self.staging, config.shard_size, frame_encoder, None, shard_frames)
+            _check_space(config.feature_space, staged.stream_widths)
         except UserError:
             self.staging.delete()
             raise
         staged.write(marker)
         return staged
+
+    def _frame_encoder(self, of_text: EncoderInfo | None) -> EncoderInfo | None:
+        if not self.sources.pictures:
+            return None
+        serves_both = sees_frames(of_text) or self.encoder == "hashing"
+        name = self.config.frame_encoder or (self.encoder if serves_both else DEFAULT_FRAME_ENCODER)
+        return load_frame_encoder(name).info
+
+    def _gpus_per_worker(self, staged: Staged) -> float | None:
+        """None leaves it to the cluster."""
+        if all(info is None or info.name in WEIGHTLESS for info in (staged.encoder, staged.frame_encoder)):
+            return 0
+        if self.config.workers == 0:
+            import torch
+
+            return float(torch.cuda.is_available())
+        return None
 
     def _encode(self, staged: Staged) -> None:
         present = set(self.staging.children())
@@ -107,32 +135,54 @@ class Preparation:
         if len(left) < len(staged.shards):
             log.info("%d of %d shards are already encoded", len(staged.shards) - len(left), len(staged.shards))
         arguments = (self.root, self.work, staged, self.config.shuffle_features)
-        gpus = 0 if self.encoder == "hashing" else None
+        gpus = self._gpus_per_worker(staged)
         with Progress("Encoding", sum(shard.procedures for shard in left), "record") as progress:
             for done in map_on_actors(ShardEncoder, arguments, left, workers=self.config.workers, gpus_per_worker=gpus):
                 progress.advance(done)
 
     def _write_manifest(self, staged: Staged) -> None:
         totals = Totals()
+        totals.dropped.merge(staged.dropped)
+        totals.adjusted.merge(staged.adjusted)
         for shard in staged.shards:
             totals.add(EncodedShard.read(self.staging / f"{shard.name}.json"))
+        if not totals.shards:
+            self.staging.delete()
+            raise nothing_usable(totals.dropped)
         counts_path = f"{self.work}/counts.json"
         totals.counts().write(self.root / counts_path)
         Manifest(
             name=self.name,
             created=now(),
-            fingerprint=digest([[shard.sha256 for shard in totals.shards], staged.verbs]),
+            fingerprint=totals.fingerprint(staged.verbs),
             request=self.request,
             sources=["synthetic sample"] if self.synthetic else [str(locate(uri)) for uri in self.config.sources],
             options=self.options | {"join_names": staged.joins_names},
             synthetic=self.synthetic,
             shards=totals.shards,
-            streams=totals.streams(staged.encoder),
+            streams=self._streams(staged, totals),
             counts_path=counts_path,
             verbs=staged.verbs,
-            dropped=staged.dropped,
-            adjusted=staged.adjusted,
+            dropped=totals.dropped,
+            adjusted=totals.adjusted,
         ).create(self.root / MANIFEST)
+
+    def _streams(self, staged: Staged, totals: Totals) -> dict[str, StreamInfo]:
+        streams = {name: info for name, info in totals.streams(staged.encoder).items() if name in totals.filled}
+        for name, info in streams.items():
+            if name in staged.stream_widths:
+                info.encoder, info.space = None, self.config.feature_space
+            elif name == VIDEO_STREAM:
+                info.encoder, info.frame_rate = staged.frame_encoder, staged.frame_rate
+        return streams
+
+
+def _check_space(space: str | None, widths: dict[str, int]) -> None:
+    if space and not widths:
+        raise UserError("--feature-space names the space of feature files. Give --text-features or --features too")
+    if space and len(set(widths.values())) > 1:
+        found = " and ".join(f"{name} is {width} wide" for name, width in widths.items())
+        raise UserError(f"the features cannot share the space {space!r}: {found}. Leave out --feature-space")
 
 
 def prepare(config: PrepareConfig, store: StoreLike = None) -> Dataset:

@@ -2,8 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,12 +17,13 @@ from raycipe.data.readers.files import suffix, visible_files
 from raycipe.data.readers.recipe_files import RECIPE_SUFFIXES
 from raycipe.data.readers.recipes import open_recipes
 from raycipe.data.readers.speech import attach_speech
-from raycipe.data.readers.videos import open_videos
+from raycipe.data.readers.stills import keep_existing_pictures
+from raycipe.data.readers.text_features import attach_text_features
+from raycipe.data.readers.videos import find_pictures, open_videos
 from raycipe.data.sample.generator import DEFAULT_SAMPLE_SIZE, SAMPLE_VERSION, sample_procedures
 from raycipe.errors import UserError
 from raycipe.runtime.location import FileInfo, Location, locate
 from raycipe_models.records import Procedure
-from raycipe_models.seeds import derive_seed
 
 _SAMPLE = re.compile(r"sample(?::([1-9]\d*))?")
 
@@ -30,6 +33,7 @@ class Sources:
     config: PrepareConfig
     files: Sequence[FileInfo] = ()
     sample_size: int | None = None
+    pictures: Mapping[str, FileInfo] = field(default_factory=dict)
 
     @classmethod
     def find(cls, config: PrepareConfig, store_root: Location) -> Self:
@@ -49,7 +53,8 @@ class Sources:
                     f"{', '.join(RECIPE_SUFFIXES)}, gzipped or not"
                 )
             files |= {info.location: info for info in found}
-        return cls(config, list(files.values()))
+        listed = list(files.values())
+        return cls(config, listed, pictures={} if config.features else find_pictures(listed, config))
 
     def identity(self) -> Any:
         """Changes whenever the records would. Feature files are too large to hash, so their times stand in."""
@@ -57,10 +62,15 @@ class Sources:
         texts = [info for info in self.files if suffix(info.location) in (*RECIPE_SUFFIXES, ".npz")]
         texts += [info for uri in (config.speech, config.durations) if uri for info in visible_files(locate(uri))]
         features = visible_files(locate(config.features)) if config.features else []
-        return {
+        # Left out where there are none, so that datasets from before these sources are still recognised.
+        later = {
+            "pictures": _stamps(self.pictures.values()),
+            "text_features": _stamps(visible_files(locate(config.text_features)) if config.text_features else []),
+        }
+        return {kind: stamps for kind, stamps in later.items() if stamps} | {
             "sample": self.sample_size and [self.sample_size, SAMPLE_VERSION],
             "texts": [[info.location.name, _sha256(info.location)] for info in texts],
-            "features": [[info.location.name, info.size, info.modified] for info in features],
+            "features": _stamps(features),
         }
 
     def open(self) -> Source:
@@ -70,6 +80,11 @@ class Sources:
             records = attach_speech(records, locate(self.config.speech))
         if self.config.features:
             records = attach_features(records, self.config)
+        else:
+            records = keep_existing_pictures(records, self.pictures)
+        if self.config.text_features:
+            text_features = locate(self.config.text_features)
+            records = attach_text_features(records, text_features, self.config.skip_missing_features)
         return Source(records, source.verbs, source.joins_names)
 
     def _annotations(self) -> Source:
@@ -77,13 +92,20 @@ class Sources:
             return Source(sample_procedures(self.sample_size))
         videos, rest = open_videos(self.files, self.config)
         recipe_files = [info for info in rest if suffix(info.location) in RECIPE_SUFFIXES]
+        options = self.config
+        if options.text_features and options.split_sentences is None:
+            options = options.model_copy(update={"split_sentences": False})
         if videos is None:
-            return open_recipes(recipe_files, self.config)
+            return open_recipes(recipe_files, options)
         if not recipe_files:
             return videos
-        recipes = open_recipes(recipe_files, self.config)
+        recipes = open_recipes(recipe_files, options)
         records = (record for source in (videos, recipes) for record in source.records)
         return Source(records, videos.verbs, recipes.joins_names)
+
+
+def _stamps(files: Iterable[FileInfo]) -> list[Any]:
+    return [[info.location.name, info.size, info.modified] for info in files]
 
 
 def _sha256(file: Location) -> str:
@@ -96,15 +118,21 @@ def _sha256(file: Location) -> str:
 
 def _checked(records: Reading, limit: int | None) -> Reading:
     """The first `limit` procedures, each within the limits and under an id of its own."""
-    seen: set[int] = set()
-    for record in records:
-        if isinstance(record, Procedure):
-            check_limits(record)
-            given = record.id
-            if derive_seed(given) in seen:
-                record.id = f"{given}#{len(seen) + 1}"
-                yield Adjusted("repeated_id_renamed", f"{given} -> {record.id}")
-            seen.add(derive_seed(record.id))
-        yield record
-        if len(seen) == limit:
-            return
+    # The empty name gives a temporary file that SQLite deletes. A set would grow with the corpus.
+    with closing(sqlite3.connect("", check_same_thread=False)) as seen:
+        seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY) WITHOUT ROWID")
+
+        def is_new(id_: str) -> bool:
+            return seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", (id_,)).rowcount == 1
+
+        for record in records:
+            if isinstance(record, Procedure):
+                check_limits(record)
+                given = record.id
+                while not is_new(record.id):
+                    record.id += f"#{seen.total_changes + 1}"
+                if record.id != given:
+                    yield Adjusted("repeated_id_renamed", f"{given} -> {record.id}")
+            yield record
+            if seen.total_changes == limit:
+                return

@@ -1,11 +1,14 @@
 """The first pass of preparation: records into unencoded shards, so that workers need only the store."""
 
+from dataclasses import dataclass, field
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from raycipe.data.manifest import Tally
-from raycipe.data.readers.base import Adjusted, Source, Unusable
+from raycipe.data.readers.base import Adjusted, Filmed, Media, Source, Unusable
+from raycipe.data.readers.segments import span
 from raycipe.errors import UserError
 from raycipe.runtime.documents import Document
 from raycipe.runtime.location import Location
@@ -15,6 +18,9 @@ from raycipe_models.records import SPLITS, Procedure, to_table
 
 SHARD_PROCEDURES = 512
 SHARD_FEATURE_BYTES = 32 << 20
+SHARD_FRAMES = 256
+"""About a minute of a CPU core, so that a few videos already spread over the actors."""
+_MEDIA_COLUMN = "media"
 
 
 class StagedShard(BaseModel):
@@ -24,7 +30,11 @@ class StagedShard(BaseModel):
 
 
 class Staged(Document):
-    encoder: EncoderInfo
+    encoder: EncoderInfo | None
+    """None if no text is to be encoded."""
+    frame_encoder: EncoderInfo | None = None
+    frame_rate: float | None = None
+    """None unless there are video files."""
     shards: list[StagedShard] = []
     stream_widths: dict[str, int] = {}
     has_speech: bool = False
@@ -41,16 +51,47 @@ def parquet_bytes(table: pa.Table) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def stage(source: Source, encoder: EncoderInfo, folder: Location, shard_size: int | None) -> Staged:
-    staged = Staged(encoder=encoder, verbs=source.verbs, joins_names=source.joins_names)
-    waiting: dict[str, list[Procedure]] = {split: [] for split in SPLITS}
-    waiting_bytes = dict.fromkeys(SPLITS, 0)
+def read_staged(file: Location) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(use_threads=False)
+
+
+def staged_media(table: pa.Table) -> list[Media]:
+    return list(map(Media.model_validate_json, table[_MEDIA_COLUMN].to_pylist()))
+
+
+@dataclass
+class _Waiting:
+    procedures: list[Procedure] = field(default_factory=list)
+    feature_bytes: int = 0
+    frames: float = 0
+
+
+def stage(
+    source: Source,
+    encoder: EncoderInfo | None,
+    folder: Location,
+    shard_size: int | None,
+    frame_encoder: EncoderInfo | None = None,
+    frame_rate: float | None = None,
+    shard_frames: float = SHARD_FRAMES,
+) -> Staged:
+    staged = Staged(
+        encoder=encoder,
+        frame_encoder=frame_encoder,
+        frame_rate=frame_rate,
+        verbs=source.verbs,
+        joins_names=source.joins_names,
+    )
+    waiting = {split: _Waiting() for split in SPLITS}
 
     def flush(split: str) -> None:
-        shard = StagedShard(name=f"{split}-{len(staged.shards):06}", split=split, procedures=len(waiting[split]))
-        (folder / f"{shard.name}.parquet").write_bytes(parquet_bytes(to_table(waiting[split], staged.stream_widths)))
+        procedures, waiting[split] = waiting[split].procedures, _Waiting()
+        shard = StagedShard(name=f"{split}-{len(staged.shards):06}", split=split, procedures=len(procedures))
+        table = to_table(procedures, staged.stream_widths)
+        if staged.frame_encoder:
+            table = table.append_column(_MEDIA_COLUMN, [[_media(each).model_dump_json() for each in procedures]])
+        (folder / f"{shard.name}.parquet").write_bytes(parquet_bytes(table))
         staged.shards.append(shard)
-        waiting[split], waiting_bytes[split] = [], 0
 
     with Progress("Reading", None, " records") as progress:
         for record in source.records:
@@ -59,18 +100,37 @@ def stage(source: Source, encoder: EncoderInfo, folder: Location, shard_size: in
                 tally.add(record.reason, record.where)
                 continue
             split = record.split = record.split or "train"
-            waiting[split].append(record)
-            waiting_bytes[split] += _note_streams(record, staged)
-            if len(waiting[split]) >= (shard_size or SHARD_PROCEDURES) or waiting_bytes[split] >= SHARD_FEATURE_BYTES:
+            held = waiting[split]
+            held.procedures.append(record)
+            held.feature_bytes += _note_streams(record, staged)
+            if staged.frame_encoder:
+                held.frames += _frames(record, staged.frame_rate or 0)
+            full = len(held.procedures) >= (shard_size or SHARD_PROCEDURES)
+            if full or held.feature_bytes >= SHARD_FEATURE_BYTES or held.frames >= shard_frames:
                 flush(split)
             progress.advance()
     for split in SPLITS:
-        if waiting[split]:
+        if waiting[split].procedures:
             flush(split)
     if not staged.shards:
-        reasons = staged.dropped.describe() or "the files hold no records"
-        raise UserError(f"no usable record was found: {reasons}")
+        raise nothing_usable(staged.dropped)
     return staged
+
+
+def nothing_usable(dropped: Tally) -> UserError:
+    return UserError(f"no usable record was found: {dropped.describe() or 'the files hold no records'}")
+
+
+def _media(procedure: Procedure) -> Media:
+    return procedure.media if isinstance(procedure, Filmed) else Media()
+
+
+def _frames(procedure: Procedure, frame_rate: float) -> float:
+    """About how many will be encoded."""
+    media = _media(procedure)
+    if media.video:
+        return sum(max(1, (end - start) * frame_rate) for start, end in map(span, procedure.steps))
+    return sum(map(len, media.pictures.values()))
 
 
 def _note_streams(procedure: Procedure, staged: Staged) -> int:

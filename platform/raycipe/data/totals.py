@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from raycipe.data.encoding import EncodedShard
-from raycipe.data.manifest import CountsDocument, Shard
+from raycipe.data.manifest import CountsDocument, Shard, Tally
+from raycipe.data.shards import EncodedShard
+from raycipe.runtime.documents import digest
 from raycipe_models.corpus import EncoderInfo, StreamInfo
 
 _CONSTANT_BELOW = 1e-6
@@ -14,24 +15,35 @@ _CONSTANT_BELOW = 1e-6
 class Totals:
     def __init__(self) -> None:
         self.shards: list[Shard] = []
+        self.dropped, self.adjusted = Tally(), Tally()
+        self.filled: set[str] = set()
+        """The streams that some step has."""
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._steps: Counter[str] = Counter()
         self._sums: dict[str, np.ndarray] = {}
 
     def add(self, encoded: EncodedShard) -> None:
-        self.shards.append(encoded.shard)
+        if encoded.shard.procedures:
+            self.shards.append(encoded.shard)
+        self.dropped.merge(encoded.dropped)
+        self.adjusted.merge(encoded.adjusted)
         for kind, counts in encoded.counts:
             self._counts[kind].update(counts)
         for stream, moments in encoded.moments.items():
             sums = self._sums.setdefault(stream, np.zeros((2, len(moments.total))))
+            if moments.steps:
+                self.filled.add(stream)
             if encoded.shard.split == "train":
                 self._steps[stream] += moments.steps
                 sums += [moments.total, moments.squares]
 
+    def fingerprint(self, verbs: list[str]) -> str:
+        return digest([[shard.sha256 for shard in self.shards], verbs])
+
     def counts(self) -> CountsDocument:
         return CountsDocument.model_validate(self._counts)
 
-    def streams(self, encoder: EncoderInfo) -> dict[str, StreamInfo]:
+    def streams(self, encoder: EncoderInfo | None) -> dict[str, StreamInfo]:
         streams = {}
         for stream, sums in self._sums.items():
             mean, mean_square = sums / max(1, self._steps[stream])

@@ -44,7 +44,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--min-steps", metavar="N", help="drop and count shorter recipes (default 2)")
 
     add = parser.add_argument_group("videos").add_argument
+    add(
+        "--frame-encoder",
+        metavar="NAME",
+        help="for stills and video files: a CLIP-like Hugging Face name, a folder or hashing (default: SigLIP 2)",
+    )
     add("--speech", metavar="SRC", help="transcripts, which become the speech stream")
+
+    add = parser.add_argument_group("features from files").add_argument
+    add("--text-features", metavar="SRC", help="files of id -> [steps, width], which become the text stream")
+    add("--feature-space", metavar="NAME", help="declare text and video features of this name aligned")
     add("--features", metavar="SRC", help="feature files, which become the video stream")
     add("--feature-rows", choices=["step", "frame"], help="what one row of a feature file describes")
     add("--feature-fps", metavar="F", help="rows a second in per-frame features")
@@ -53,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--skip-missing-features",
         action="store_true",
         default=None,
-        help="drop and count such videos instead of stopping",
+        help="drop and count such records instead of stopping",
     )
     add(
         "--shuffle-features",
@@ -65,8 +74,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Output:
     from raycipe.data.options import PrepareConfig
-    from raycipe.data.prepare import prepare
+    from raycipe.data.prepare import Preparation
     from raycipe.runtime.configs import validated
+    from raycipe.runtime.store import open_store
     from raycipe_models.records import SPLITS
 
     if not all("=" in pair for pair in args.column):
@@ -75,7 +85,7 @@ def run(args: argparse.Namespace) -> Output:
         key: value for key, value in vars(args).items() if key in PrepareConfig.model_fields and value is not None
     }
     values["columns"] = dict(pair.split("=", 1) for pair in args.column)
-    dataset = prepare(validated(PrepareConfig, values), args.store)
+    dataset = Preparation(validated(PrepareConfig, values), open_store(args.store)).run(warn=False)
     manifest = dataset.manifest
     splits = {split: dataset.size(split) for split in SPLITS}
     widths = {name: stream.width for name, stream in manifest.streams.items()}

@@ -1,7 +1,7 @@
 """What the readers of annotated videos share."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from math import isfinite
 from typing import Any
@@ -24,6 +24,7 @@ class Rank(IntEnum):
     INGREDIENT_ANNOTATIONS = 0
     OTHER = 1
     OFFICIAL_YOUCOOK2 = 2
+    STILLS = 3
 
 
 @dataclass
@@ -33,6 +34,8 @@ class Annotations:
     origin: str
     videos: list[Procedure]
     rank: Rank = Rank.OTHER
+    pictures: dict[str, dict[int, list[str]]] = field(default_factory=dict)
+    """By video id and the step's position in this file."""
 
 
 def seconds(value: Any, where: str) -> float:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from pydantic import BaseModel
+
 from raycipe_models.records import Procedure
 
 
@@ -20,6 +22,24 @@ class Adjusted:
 
     reason: str
     where: str
+
+
+class Media(BaseModel):
+    """Files that the encoding actors will open for one record."""
+
+    pictures: dict[int, list[str]] = {}
+    """By the step's position."""
+    video: str | None = None
+    subtitles: str | None = None
+
+
+@dataclass
+class Filmed(Procedure):
+    media: Media = field(default_factory=Media)
+
+
+def with_media(procedure: Procedure, media: Media) -> Filmed:
+    return Filmed(**vars(procedure) | {"media": media})
 
 
 Reading = Iterator[Procedure | Unusable | Adjusted]

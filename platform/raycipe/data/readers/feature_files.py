@@ -9,14 +9,14 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from raycipe.data.readers.annotations import id_spellings
-from raycipe.data.readers.arrays import ARCHIVE_SUFFIXES, Archive, BadArray, as_rows, open_archive, read_npy
+from raycipe.data.readers.arrays import Archive, BadArray, array_files, as_rows, open_archive, read_npy
 from raycipe.data.readers.feature_faults import BadFeatures, MissingFeatures
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location
 
 _PAIR = ("_resnet", "_bn")
 _USUAL_NAMES = ("features", "feature", "feats", "feat")
-_LAYOUTS = "<id>_resnet.npy with <id>_bn.npy, <id>.npy, <id>.npz, or an .npz or HDF5 file keyed by video id"
+_LAYOUTS = "<id>_resnet.npy with <id>_bn.npy, <id>.npy, <id>.npz, or an .npz, HDF5, .pt or .pkl file keyed by video id"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class FeatureFiles:
     """Archives keyed by video id stay open on `stack`, so that S3 is not asked again for each video."""
 
     def __init__(self, source: Location, files: Sequence[Location], stack: ExitStack) -> None:
-        arrays = [file for file in files if file.name.lower().endswith((".npy", *ARCHIVE_SUFFIXES))]
+        arrays = array_files(files)
         if not arrays:
             raise UserError(f"--features {source} has no feature files. It takes {_LAYOUTS}")
         self._stack = stack

@@ -4,16 +4,24 @@ import ast
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from unicodedata import normalize
 
-from raycipe.data.readers.annotations import VIDEO_HEADERS, Annotations, seconds, stated_split, video_duration
+from raycipe.data.readers.annotations import (
+    VIDEO_HEADERS,
+    Annotations,
+    Rank,
+    segment,
+    stated_split,
+    video_duration,
+)
 from raycipe.data.readers.files import match_keys
-from raycipe.data.readers.row_files import records
+from raycipe.data.readers.row_files import possible_headers, records
 from raycipe.data.readers.segments import span
+from raycipe.data.readers.stills import PICTURE_HEADERS, picture_place
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location
 from raycipe_models.records import Procedure, Step
@@ -27,11 +35,14 @@ _COLUMNS = {
     "end": (*(f"end{unit}" for unit in _UNITS), "stop", "to"),
     "sentence": ("sentence", "caption", "description", "instruction", "text"),
     "split": ("split", "subset", "partition"),
-    "dish": ("dish", "recipe", "title"),
+    "dish": ("dish", "recipe", "title", "recipe_type"),
     "ingredients": ("ingredients",),
     "duration": ("video_duration", "duration"),
+    "segment": ("segment", "timestamp"),
+    "image": PICTURE_HEADERS,
 }
 _REQUIRED = ("video", "start", "end", "sentence")
+_REQUIRED_WITH_SEGMENT = ("video", "segment", "sentence")
 
 
 @dataclass
@@ -42,20 +53,36 @@ class _Row:
     dish: str
     ingredients: list[str]
     duration: float | None
+    picture: str | None
 
 
 def is_step_header(headers: Iterable[str], renamed: Mapping[str, str]) -> bool:
     """A near miss counts, so that the reader can name the column that is missing."""
     found = match_keys(dict.fromkeys(headers), _COLUMNS, renamed).keys()
-    return {"start", "end"} <= found or len(found & set(_REQUIRED)) >= 3
+    return {"start", "end"} <= found or len(found & set(_REQUIRED)) >= 3 or _has_segment(found)
+
+
+def _has_segment(found: Collection[str]) -> bool:
+    """Whether one column holds both times."""
+    return all(name in found for name in _REQUIRED_WITH_SEGMENT) and "start" not in found and "end" not in found
+
+
+def _cells(location: Location, renamed: Mapping[str, str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    headers = [match_keys(dict.fromkeys(header), _COLUMNS, renamed) for header in possible_headers(location)]
+    required = _REQUIRED_WITH_SEGMENT if any(map(_has_segment, headers)) else _REQUIRED
+    return records(location, _COLUMNS, required, renamed)
+
+
+def named_pictures(location: Location, renamed: Mapping[str, str]) -> list[str]:
+    return [place for _, cells in _cells(location, renamed) if (place := picture_place(cells.get("image"), location))]
 
 
 def read_step_table(location: Location, renamed: Mapping[str, str]) -> Annotations:
     videos: dict[str, list[_Row]] = defaultdict(list)
-    for where, cells in records(location, _COLUMNS, _REQUIRED, renamed):
+    for where, cells in _cells(location, renamed):
         if not (id_ := _text(cells["video"])):
             raise UserError(f"{where} names no video. Give every row its video")
-        videos[id_].append(_row(cells, where))
+        videos[id_].append(_row(cells, where, location))
     if not videos:
         raise UserError(f"{location} has a header and no steps")
     _warn_of_near_ids(videos, location)
@@ -63,7 +90,12 @@ def read_step_table(location: Location, renamed: Mapping[str, str]) -> Annotatio
     if all(_is_step_length(row) for row in rows):
         for row in rows:
             row.duration = None
-    return Annotations(str(location), [_video(id_, videos[id_]) for id_ in sorted(videos)])
+    file = Annotations(str(location), [], Rank.STILLS if any(row.picture for row in rows) else Rank.OTHER)
+    for id_ in sorted(videos):
+        ordered = sorted(videos[id_], key=lambda row: (*span(row.step), row.step.sentence))
+        steps, file.pictures[id_] = _steps(ordered)
+        file.videos.append(_video(id_, steps, ordered))
+    return file
 
 
 def _warn_of_near_ids(ids: Iterable[str], location: Location) -> None:
@@ -83,17 +115,20 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _row(cells: dict[str, Any], where: str) -> _Row:
+def _row(cells: dict[str, Any], where: str, table: Location) -> _Row:
     sentence = cells["sentence"] or ""
     if not isinstance(sentence, str):
         raise UserError(f"{where}: the sentence must be a string, not {sentence!r}")
+    times = [cells["start"], cells["end"]] if "start" in cells and "end" in cells else cells["segment"]
+    start, end = segment(_bracketed(times) or times if isinstance(times, str) else times, where)
     return _Row(
         where,
-        Step(sentence, start=seconds(cells["start"], where), end=seconds(cells["end"], where)),
+        Step(sentence, start=start, end=end),
         stated_split(cells.get("split"), where),
         _text(cells.get("dish")),
         _ingredients(cells.get("ingredients"), where),
         video_duration(cells.get("duration"), where),
+        picture_place(cells.get("image"), table),
     )
 
 
@@ -123,11 +158,22 @@ def _bracketed(text: str) -> Any:
     return None
 
 
-def _video(id_: str, rows: Sequence[_Row]) -> Procedure:
-    rows = sorted(rows, key=lambda row: (*span(row.step), row.step.sentence))
+def _steps(rows: Sequence[_Row]) -> tuple[list[Step], dict[int, list[str]]]:
+    """The steps, and their pictures by position. Rows that differ only in their picture are one step."""
+    steps: list[Step] = []
+    pictures: dict[int, list[str]] = {}
+    for row in rows:
+        if not (row.picture and len(steps) - 1 in pictures and row.step == steps[-1]):
+            steps.append(row.step)
+        if row.picture:
+            pictures.setdefault(len(steps) - 1, []).append(row.picture)
+    return steps, pictures
+
+
+def _video(id_: str, steps: list[Step], rows: Sequence[_Row]) -> Procedure:
     return Procedure(
         id_,
-        [row.step for row in rows],
+        steps,
         _agreed(id_, rows, "ingredients") or [],
         dish=_agreed(id_, rows, "dish") or "",
         split=_agreed(id_, rows, "split"),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from raycipe.data.options import ReadOptions
 from raycipe.data.readers.annotations import Annotations, Rank, step_place
-from raycipe.data.readers.base import Adjusted, Reading, Unusable
+from raycipe.data.readers.base import Adjusted, Media, Reading, Unusable, with_media
 from raycipe.data.readers.recipe_splits import hashed_split
 from raycipe.data.readers.segments import fit_segment, span
 from raycipe_models.records import Procedure, Step
@@ -22,6 +22,7 @@ class _Account(NamedTuple):
 
     video: Procedure
     file: Annotations
+    pictures: dict[int, list[str]]
 
 
 def join_videos(files: Sequence[Annotations], options: ReadOptions) -> Reading:
@@ -29,16 +30,17 @@ def join_videos(files: Sequence[Annotations], options: ReadOptions) -> Reading:
     accounts: dict[str, list[_Account]] = defaultdict(list)
     for file in sorted(files, key=lambda file: (file.rank, file.origin)):
         for video in file.videos:
-            accounts[video.id].append(_Account(video, file))
+            accounts[video.id].append(_Account(video, file, file.pictures.get(video.id, {})))
     split_anew = any(
         found[0].file.rank is Rank.INGREDIENT_ANNOTATIONS
         and found[0].video.split
-        and found[-1].file.rank is Rank.OFFICIAL_YOUCOOK2
+        and any(account.file.rank is Rank.OFFICIAL_YOUCOOK2 for account in found)
         for found in accounts.values()
     )
     for id_, found in accounts.items():
         first = found[0]
         where = f"{id_} in {first.file.origin}"
+        found = [_among(first.video.steps, account) for account in found]
         if conflict := _conflict(found):
             yield conflict
             continue
@@ -57,7 +59,24 @@ def join_videos(files: Sequence[Annotations], options: ReadOptions) -> Reading:
                 continue
             yield Adjusted("train_without_ingredients", where)
         yield from _fit_steps(video)
-        yield video
+        pictures: dict[int, list[str]] = defaultdict(list)
+        for account in found:
+            for index, places in account.pictures.items():
+                pictures[index] += [place for place in places if place not in pictures[index]]
+        yield with_media(video, Media(pictures=pictures)) if pictures else video
+
+
+def _among(steps: Sequence[Step], account: _Account) -> _Account:
+    """A table of stills may list only some of a video's steps. Each is the one with its times and sentence."""
+    if account.file.rank is not Rank.STILLS or len(account.video.steps) == len(steps):
+        return account
+    pictures: dict[int, list[str]] = defaultdict(list)
+    for own, still in enumerate(account.video.steps):
+        index = next((index for index, step in enumerate(steps) if not _step_difference([step], [still])), None)
+        if index is None:
+            return account
+        pictures[index] += account.pictures.get(own, [])
+    return _Account(replace(account.video, steps=list(steps)), account.file, pictures)
 
 
 def _conflict(found: Sequence[_Account]) -> Unusable | None:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 _BUILT_IN_TASKS = {
     "gepsan": "raycipe_models.gepsan.task:Gepsan",
+    "sener-yao": "raycipe_models.baselines.sener_yao:SenerYao",
     "svpc": "raycipe_models.svpc.task:Svpc",
     "mart": "raycipe_models.baselines.tasks:Mart",
     "mart-i": "raycipe_models.baselines.tasks:MartWithIngredients",

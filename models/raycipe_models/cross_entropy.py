@@ -4,10 +4,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 # Logits held at once: a cache's worth on a CPU, and enough to keep a GPU busy.
 _CHUNK_LOGITS = {"cpu": 1 << 19, "cuda": 1 << 27}
 _MIN_CHUNK_ROWS = 256
+_GPU_ALIGNMENT = 64
 
 
 def summed_cross_entropy(hidden: Tensor, layer: nn.Linear, targets: Tensor) -> Tensor:
@@ -15,8 +17,12 @@ def summed_cross_entropy(hidden: Tensor, layer: nn.Linear, targets: Tensor) -> T
     device = hidden.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else layer.weight.dtype
     needs_gradient = torch.is_grad_enabled()
+    weight: Tensor = layer.weight
+    bias: Tensor = layer.bias
+    if hidden.is_cuda and (spare := -len(weight) % _GPU_ALIGNMENT):  # odd sizes miss the fast matrix kernels
+        weight, bias = functional.pad(weight, (0, 0, 0, spare)), functional.pad(bias, (0, spare), value=-torch.inf)
     with torch.autocast(device, enabled=False):
-        return _Chunked.apply(hidden.to(dtype), layer.weight, layer.bias, targets, needs_gradient)
+        return _Chunked.apply(hidden.to(dtype), weight, bias, targets, needs_gradient)
 
 
 class _Chunked(torch.autograd.Function):

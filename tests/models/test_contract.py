@@ -20,6 +20,7 @@ from tests.support.training import tiny_config
 MODELS = {name: (name, {}) for name in task_paths() if name != "svpc"} | {
     f"svpc-{variant}": ("svpc", {"model.variant": variant}) for variant in ("v", "vi", "viv", "vivt")
 }
+MODELS["gepsan-copying"] = ("gepsan", {"model.copy_ingredients": True})
 every_model = pytest.mark.parametrize("model", MODELS)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from raycipe_models.corpus import StreamInfo
+from raycipe_models.gepsan.slots import Slots, collate_slots, list_words
 from raycipe_models.layers import segment_positions
 from raycipe_models.records import step_means, unnest
 from raycipe_models.task import Batch
@@ -31,7 +32,16 @@ class Sentences(Batch):
     real: Tensor
     """`[tokens]` the places, in the segments' flattened outputs, that are not padding."""
     targets: Tensor
-    """`[tokens]`"""
+    """`[tokens]` in order of time, as in a packed sequence."""
+    owner: Tensor
+    """`[tokens]` the sentence of each."""
+    time: Tensor
+    per_time: list[int]
+    """How many sentences reach each time."""
+
+    def previous_words(self) -> Tensor:
+        """`[tokens]` the target before each; of no meaning for a sentence's first."""
+        return self.inputs[(self.time - 1).clamp(min=0), self.owner]
 
 
 @dataclass
@@ -50,6 +60,7 @@ class GepsanBatch(Batch):
     visible: Tensor
     """`[recipes, 1, longest, longest]` attention mask."""
     sentences: Sentences
+    slots: Slots | None = None
 
 
 def multi_hot(id_lists: list[list[int]], size: int) -> Tensor:
@@ -63,17 +74,20 @@ def collate(
     records: pa.Table,
     words: Vocabulary,
     ingredients: Vocabulary,
-    stream: tuple[str, StreamInfo],
+    stream: tuple[str, StreamInfo] | None,
     *,
     max_targets: int,
     targets_need_features: bool,
+    copies: bool = False,
 ) -> GepsanBatch:
-    name, info = stream
-    means, has_features = step_means(records, name)
-    features = (means - np.asarray(info.mean, np.float32)) / np.asarray(info.std, np.float32)
-
+    """Without a `stream`, a step's words stand for its features."""
     step_tokens, step_counts = unnest(records["tokens"])
     tokens, lengths = unnest(step_tokens)
+    features, has_features = np.zeros((len(lengths), 0), np.float32), lengths > 0
+    if stream:
+        name, info = stream
+        means, has_features = step_means(records, name)
+        features = (means - np.asarray(info.mean, np.float32)) / np.asarray(info.std, np.float32)
     is_target = (lengths > 0) & (has_features | (not targets_need_features))
 
     recipe, position = segment_positions(torch.from_numpy(step_counts))
@@ -82,6 +96,11 @@ def collate(
     names, name_counts = unnest(records["ingredients"])
     name_ids = np.split(ingredients.encode(names, unknown=-1), name_counts.cumsum()[:-1])
     ingredient_ids = [ids[ids >= 0].tolist() for ids in name_ids]
+
+    ids = words.encode(tokens, UNKNOWN)
+    listed = list_words(records["ingredients"].to_pylist(), words) if copies else None
+    sentences = _sentences(listed.extend(tokens, ids) if listed else ids, lengths, is_target, max_targets)
+    token_recipes = recipe.numpy()[sentences.steps.numpy()[sentences.owner.numpy()]]
     return GepsanBatch(
         ids=records["id"].to_pylist(),
         step_counts=step_counts.tolist(),
@@ -92,7 +111,8 @@ def collate(
         position=position,
         follows_features=follows_features,
         visible=_visible(recipe, position, follows_features | (position == 0), len(records)),
-        sentences=_sentences(words.encode(tokens, UNKNOWN), lengths, is_target, max_targets),
+        sentences=sentences,
+        slots=collate_slots(listed, tokens, lengths, recipe.numpy(), token_recipes) if listed else None,
     )
 
 
@@ -121,10 +141,14 @@ def _sentences(ids: np.ndarray, lengths: np.ndarray, is_target: np.ndarray, max_
     alive = [int((sizes > start).sum()) for start in starts]
     cuts = [(slice(start, start + SEGMENT), slice(rows)) for start, rows in zip(starts, alive, strict=True)]
     real = np.flatnonzero(np.concatenate([(time < sizes)[cut].ravel() for cut in cuts]))
+    token_time, owner = np.nonzero(time < sizes)
     return Sentences(
         steps=torch.from_numpy(steps),
         inputs=torch.from_numpy(targets[:-1]),
         alive=alive,
         real=torch.from_numpy(real),
-        targets=torch.from_numpy(np.concatenate([targets[cut].ravel() for cut in cuts])[real]),
+        targets=torch.from_numpy(targets[token_time, owner]),
+        owner=torch.from_numpy(owner.copy()),
+        time=torch.from_numpy(token_time.copy()),
+        per_time=np.bincount(token_time).tolist(),
     )

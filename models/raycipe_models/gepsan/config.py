@@ -6,23 +6,35 @@ from raycipe_models.schedules import Schedule
 from raycipe_models.task import ModelConfig
 
 
-class GepsanConfig(ModelConfig):
-    """The defaults are the paper's pretraining settings."""
+class NextStepConfig(ModelConfig):
+    """What GEPSAN and its baseline have in common."""
 
     streams: tuple[str, ...] = Field(default=("text",), min_length=1, max_length=1)
 
     width: int = Field(default=512, ge=1)
-    heads: int = Field(default=8, ge=1)
-    layers: int = Field(default=6, ge=1)
-    feedforward: int = Field(default=1024, ge=1)
-    latent: int = Field(default=1024, ge=1)
-    mlp_layers: int = Field(default=5, ge=2)
     word_width: int = Field(default=256, ge=1)
     decoder_width: int = Field(default=512, ge=1)
     decoder_layers: int = Field(default=3, ge=1)
     dropout: float = Field(default=0.1, ge=0, lt=1)
     norm_momentum: float = Field(default=0.01, gt=0, le=1)
     condition_every_word: bool = False
+
+    min_word_count: int = Field(default=10, ge=1)
+    max_words: int = Field(default=30_167, ge=1)
+    min_ingredient_count: int = Field(default=10, ge=1)
+    max_ingredients: int = Field(default=3_769, ge=1)
+    max_target_tokens: int = Field(default=100, ge=2)
+    max_generated_words: int = Field(default=34, ge=1)
+
+
+class GepsanConfig(NextStepConfig):
+    """The defaults are the paper's pretraining settings."""
+
+    heads: int = Field(default=8, ge=1)
+    layers: int = Field(default=6, ge=1)
+    feedforward: int = Field(default=1024, ge=1)
+    latent: int = Field(default=1024, ge=1)
+    mlp_layers: int = Field(default=5, ge=2)
     projection_lr_scale: float = Field(default=1.0, ge=0)
 
     alpha: float = Field(default=3.0, ge=0)
@@ -31,12 +43,12 @@ class GepsanConfig(ModelConfig):
     pred_weight: float = Field(default=1.0, ge=0)
     beta_schedule: Schedule = Schedule()
 
-    min_word_count: int = Field(default=10, ge=1)
-    max_words: int = Field(default=30_167, ge=1)
-    min_ingredient_count: int = Field(default=10, ge=1)
-    max_ingredients: int = Field(default=3_769, ge=1)
-    max_target_tokens: int = Field(default=100, ge=2)
-    max_generated_words: int = Field(default=34, ge=1)
+    copy_ingredients: bool = False
+    mention_weight: float = Field(default=0.3, ge=0)
+    """Of the loss that teaches a copying model which listed words a step names."""
+    hide_ingredients: float = Field(default=0.0, ge=0, le=1)
+    """The share of training records whose list is hidden, so that the model also works without one."""
+    decoder_dropout: float = Field(default=0.0, ge=0, lt=1)
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -115,4 +127,22 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train": {"batch_size": 16, "epochs": 3},
         "validation": {"metric": "prior_nll"},
     },
+}
+
+QUICK_FINETUNING: dict[str, Any] = {
+    "optim": {"lr": 1e-3, "warmup": 0.05, "warmup_unit": "run"},
+    "train": {"batch_size": 16, "epochs": 5},
+}
+
+FINETUNING: dict[str, dict[str, Any]] = {
+    "paper": {
+        "model": {
+            "alpha": 1.0,
+            "beta": 0.1,
+            "gamma": 1.0,
+            "beta_schedule": {"shape": "linear", "floor": 1e-5, "start": 0, "length": 10, "length_unit": "steps"},
+        },
+        "train": {"epochs": 10},
+    },
+    **dict.fromkeys(("small", "demo"), QUICK_FINETUNING | {"model": {"beta_schedule": {"shape": "constant"}}}),
 }

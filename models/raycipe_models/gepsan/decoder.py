@@ -1,36 +1,94 @@
 """The LSTM that writes a sentence from one vector."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
 
 from raycipe_models.cross_entropy import summed_cross_entropy
 from raycipe_models.gepsan.batch import END, PAD, SEGMENT, START, UNKNOWN, Sentences
-from raycipe_models.gepsan.config import GepsanConfig
+from raycipe_models.gepsan.config import NextStepConfig
+from raycipe_models.gepsan.pointer import NEVER, IngredientPointer, Listing, Readers
+from raycipe_models.gepsan.slots import EMPTY
+from raycipe_models.layers import segment_positions
+
+COPY = PAD
+"""Padding is never a target, so its row of the output layer is free to mean "take a listed word"."""
+
+
+@dataclass(frozen=True)
+class Nucleus:
+    """Which rows draw their words, and from what. The others take the likeliest."""
+
+    top_p: float
+    drawing: Tensor
+    """`[rows]`"""
+    uniforms: Tensor
+    """`[rows, words]` given, so that a row's draws depend on no other."""
+
+    def choose(self, probabilities: Tensor, rows: Tensor, position: int) -> Tensor:
+        ranked, words = probabilities.sort(descending=True)
+        running = (ranked / ranked.sum(1, keepdim=True)).cumsum(1)
+        last = (running < self.top_p).sum(1, keepdim=True).clamp(max=ranked.shape[1] - 1)
+        point = (self.uniforms[rows, position] * self.drawing[rows])[:, None] * running.gather(1, last)
+        return words.gather(1, (running < point).sum(1, keepdim=True))[:, 0]
+
+
+def run_packed(lstm: nn.LSTM, inputs: Tensor, per_time: Sequence[int]) -> Tensor:
+    # cuDNN's autocast knows only float16, in which these small gradients would vanish.
+    with torch.autocast(inputs.device.type, enabled=False):
+        return lstm(PackedSequence(inputs.float(), torch.tensor(per_time)))[0].data
 
 
 class SentenceDecoder(nn.Module):
-    def __init__(self, words: int, config: GepsanConfig) -> None:
+    def __init__(
+        self, words: int, config: NextStepConfig, pointer: IngredientPointer | None = None, dropout: float = 0.0
+    ) -> None:
         super().__init__()
         self.conditions_every_word = config.condition_every_word
         self.embedding = nn.Embedding(words, config.word_width)
         self.condition = nn.Linear(config.width, config.word_width)
         self.lstm = nn.LSTM(config.word_width, config.decoder_width, config.decoder_layers)
         self.output = nn.Linear(config.decoder_width, words)
+        self.pointer = pointer
+        self.dropout = nn.Dropout(dropout)
 
-    def cross_entropies(self, vectors: Sequence[Tensor], sentences: Sentences) -> list[Tensor]:
-        """The summed loss of the same sentences under each `[sentences, width]` conditioning, in one pass.
+    def embed(self, ids: Tensor) -> Tensor:
+        """Of ids that may also stand for empty slots or for listed words outside the vocabulary."""
+        return self.embedding(self._known(ids).clamp(min=PAD) if self.pointer else ids)
 
-        Dense segments take the fused LSTM kernel, which a packed sequence does not on a CPU.
-        """
-        ways = len(vectors)
-        first = self.condition(torch.stack(list(vectors), dim=1))[None]
+    def _known(self, ids: Tensor) -> Tensor:
+        return ids.masked_fill(ids >= self.embedding.num_embeddings, UNKNOWN)
+
+    def cross_entropies(
+        self, vectors: Sequence[Tensor], sentences: Sentences, listing: Listing | None = None
+    ) -> list[Tensor]:
+        """The summed loss of the same sentences under each `[sentences, width]` conditioning, in one pass."""
+        first = self.condition(torch.stack(list(vectors), dim=1))
+        hidden = self._packed(first, sentences) if first.is_cuda else self._in_segments(first[None], sentences)
+        targets, pointing = sentences.targets, first.new_zeros(len(vectors), dtype=torch.float32)
+        if listing is not None:
+            hidden, targets, pointing = self._point(hidden, sentences, listing)
+        ways = zip(self.dropout(hidden).unbind(1), pointing, strict=True)
+        return [summed_cross_entropy(way, self.output, targets) + loss for way, loss in ways]
+
+    def _packed(self, first: Tensor, sentences: Sentences) -> Tensor:
+        ways = first.shape[1]
+        words = self.dropout(self.embed(sentences.previous_words()[len(first) :]))[:, None].expand(-1, ways, -1)
+        if self.conditions_every_word:
+            words = words + first.index_select(0, sentences.owner[len(first) :])
+        inputs = torch.cat([first.to(words.dtype), words]).flatten(0, 1)
+        return run_packed(self.lstm, inputs, [rows * ways for rows in sentences.per_time]).unflatten(0, (-1, ways))
+
+    def _in_segments(self, first: Tensor, sentences: Sentences) -> Tensor:
+        """Dense segments take the fused LSTM kernel, which a packed sequence does not on a CPU."""
+        ways = first.shape[2]
         outputs, state = [], None
         for index, rows in enumerate(sentences.alive):
             start = index * SEGMENT
-            words = self.embedding(sentences.inputs[max(0, start - 1) : start + SEGMENT - 1, :rows])
+            words = self.dropout(self.embed(sentences.inputs[max(0, start - 1) : start + SEGMENT - 1, :rows]))
             inputs = words[:, :, None].expand(-1, -1, ways, -1)
             if self.conditions_every_word:
                 inputs = inputs + first[:, :rows]
@@ -38,31 +96,83 @@ class SentenceDecoder(nn.Module):
                 inputs = torch.cat([first.to(inputs.dtype), inputs])
             else:
                 state = tuple(part[:, : rows * ways].contiguous() for part in state)
-            # cuDNN's autocast knows only float16, in which these small gradients would vanish.
-            with torch.autocast("cuda", enabled=False) if inputs.is_cuda else nullcontext():
-                output, state = self.lstm(inputs.flatten(1, 2), state)
+            output, state = self.lstm(inputs.flatten(1, 2), state)
             outputs.append(output.reshape(-1, ways, output.shape[-1]))
-        hidden = torch.cat(outputs).index_select(0, sentences.real)
-        return [summed_cross_entropy(way, self.output, sentences.targets) for way in hidden.unbind(1)]
+        return torch.cat(outputs).index_select(0, sentences.real)
+
+    def _point(self, hidden: Tensor, sentences: Sentences, listing: Listing) -> tuple[Tensor, Tensor, Tensor]:
+        """A listed word must be copied: the output layer's target is `COPY`, and the pointer's is its slots."""
+        assert self.pointer is not None
+        slots, step, time = listing.slots, sentences.steps[sentences.owner], sentences.time[:, None]
+        listed = slots.words[listing.recipe[step]]
+        matches, never = listed == sentences.targets[:, None], len(sentences.per_time)
+        first_time = listed.new_full((len(sentences.steps), listed.shape[1]), never)
+        first_time.scatter_reduce_(0, sentences.owner[:, None].expand_as(listed), time.where(matches, never), "amin")
+        just_written = listed == sentences.previous_words()[:, None]
+        readers = Readers(step, slots.place, slots.most_tokens, first_time[sentences.owner] < time, just_written)
+        hidden, logits = self.pointer(hidden, listing, readers)
+        copied = matches.any(1)
+        losses = logits.logsumexp(-1) - logits.masked_fill(~matches[:, None], NEVER).logsumexp(-1)
+        return hidden, self._known(sentences.targets).masked_fill(copied, COPY), (losses * copied[:, None]).sum(0)
 
     def greedy(self, vectors: Tensor, max_words: int, allow_unknown: bool = True) -> list[list[int]]:
-        """Word ids for each vector. A row leaves the batch when it ends."""
+        return self.write(vectors, max_words, allow_unknown)
+
+    def write(
+        self,
+        vectors: Tensor,
+        max_words: int,
+        allow_unknown: bool = True,
+        nucleus: Nucleus | None = None,
+        lists: tuple[Listing, Tensor] | None = None,
+    ) -> list[list[int]]:
+        """Word ids for each vector. A row leaves the batch when it ends. `lists` has each row's step, in order."""
         written = torch.full((len(vectors), max_words), PAD, device=vectors.device)
         rows = torch.arange(len(vectors), device=vectors.device)
+        copier = _Copier(self.pointer, *lists) if self.pointer and lists else None
         first = self.condition(vectors)
         _, state = self.lstm(first[None])
         # A trained decoder always opens with <start>, so that position is not scored.
         last = torch.full_like(rows, START)
         for position in range(max_words):
-            inputs = self.embedding(last) + first[rows] if self.conditions_every_word else self.embedding(last)
+            inputs = self.embed(last) + first[rows] if self.conditions_every_word else self.embed(last)
             output, state = self.lstm(inputs[None], state)
-            logits = self.output(output[0])
+            scores = copier.probabilities(output[0], self.output, rows, last) if copier else self.output(output[0])
+            if nucleus and not copier:
+                scores = scores.float().softmax(-1)
             if not allow_unknown:
-                logits[:, UNKNOWN] = -torch.inf
-            last = logits.argmax(-1)
+                scores[:, UNKNOWN] = 0 if copier or nucleus else -torch.inf
+            last = nucleus.choose(scores, rows, position) if nucleus else scores.argmax(-1)
             going = (last != END).nonzero()[:, 0]
             if len(going) == 0:
                 break
             rows, last, state = rows[going], last[going], tuple(part[:, going] for part in state)
             written[rows, position] = last
         return [[word for word in row if word not in (PAD, START)] for row in written.tolist()]
+
+
+class _Copier:
+    """The pointer in decoding, where it has to remember what each row has written."""
+
+    def __init__(self, pointer: IngredientPointer, listing: Listing, steps: Tensor) -> None:
+        self.pointer, self.listing, self.steps = pointer, listing, steps
+        counts = listing.recipe[steps].bincount()
+        recipe, rank = segment_positions(counts)
+        self.most = int(counts.max())
+        self.place = recipe * self.most + rank
+        self.listed = listing.slots.words[recipe]
+        self.written = torch.zeros_like(self.listed, dtype=torch.bool)
+
+    def probabilities(self, hidden: Tensor, output: nn.Linear, rows: Tensor, last: Tensor) -> Tensor:
+        """Over the vocabulary and the extra words; not normalised where the list is empty."""
+        listed = self.listed[rows]
+        just_written = listed == last[:, None]
+        self.written[rows] |= just_written
+        readers = Readers(self.steps[rows], self.place[rows], self.most, self.written[rows], just_written)
+        hidden, logits = self.pointer(hidden[:, None], self.listing, readers)
+        words = output(hidden[:, 0]).float().softmax(-1)
+        copied = logits[:, 0].softmax(-1) * words[:, COPY, None] * (listed != EMPTY)
+        if extra := len(self.listing.slots.extra_words):
+            words = nn.functional.pad(words, (0, extra))
+        words[:, COPY] = 0
+        return words.scatter_add_(1, listed.clamp(min=PAD), copied)

@@ -42,6 +42,8 @@ SENTENCE_LOSS_SETTINGS = ("label_smoothing", "min_word_count", "max_words", "max
 class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
     assets_type = CaptionAssets
     presets = PRESETS
+    finetuning = {preset: {"model": {"text_as_clips": False}} for preset in PRESETS}
+    stream_modules = ("clips.features", "clips.kinds", "features", "types", "listener")
     predicts = "caption"
     validation_loss_names = ("caption_nll",)
     vocabulary_settings = ("min_word_count", "max_words")
@@ -132,6 +134,9 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
 
     def as_known(self, tokens: Sequence[str]) -> list[str]:
         return [token.lower() for token in tokens]
+
+    def unknown_words(self, tokens: Sequence[str]) -> list[str]:
+        return [token for token in tokens if token.lower() not in self.vocabulary]
 
     def make_optimizer(self, optim: OptimConfig) -> torch.optim.Optimizer:
         return UncorrectedAdam(decay_groups(self, optim.weight_decay), optim.lr)

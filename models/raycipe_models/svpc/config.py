@@ -28,18 +28,24 @@ class CaptionerConfig(ModelConfig):
     """Taken off the log-probability of ending a sentence, in decoding."""
     speech_mentions: bool = False
     """Tell the model which ingredients and words each transcript has. Needs the `speech` stream."""
+    text_as_clips: bool = False
+    """Allow the `text` stream, to pretrain on written recipes. Scores on it mean nothing: it holds the answer."""
 
     @field_validator("streams")
     @classmethod
     def _check_streams(cls, streams: tuple[str, ...]) -> tuple[str, ...]:
-        if "text" in streams:
-            raise ValueError(
-                "a captioner cannot read the 'text' stream, which encodes the very sentence to be written; "
-                "use 'video' or 'speech'"
-            )
         if len(set(streams)) < len(streams):
             raise ValueError("a stream is listed twice; name each once")
         return streams
+
+    @model_validator(mode="after")
+    def _check_text(self) -> Self:
+        if "text" in self.streams and not self.text_as_clips:
+            raise ValueError(
+                "a captioner cannot read the 'text' stream, which encodes the very sentence to be written; "
+                "use 'video' or 'speech', or set model.text_as_clips to pretrain on written recipes"
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_heads(self) -> Self:

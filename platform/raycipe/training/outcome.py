@@ -9,8 +9,9 @@ from raycipe.registry.version import Lineage, Score
 from raycipe.runtime.documents import digest
 from raycipe.runtime.store import Store
 from raycipe.training.checkpoints import Checkpoints
+from raycipe.training.config import RunConfig
 from raycipe.training.job import Job
-from raycipe.training.run import State
+from raycipe.training.run import DataRecord, State
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def register_best(job: Job, store: Store) -> RunResult:
     files = checkpoints.read(best, "model")
     attempt = run.attempt_record(best.attempt)
     version = Registry(store).register(
-        config.register_as or config.task + "-demo" * record.data.synthetic,
+        config.register_as or _default_name(config, record.data),
         files,
         origin=f"{record.uid}/{best.step}",
         task=config.task,
@@ -74,10 +75,18 @@ def register_best(job: Job, store: Store) -> RunResult:
     )
 
 
+def _default_name(config: RunConfig, data: DataRecord) -> str:
+    if config.parent:
+        return "-".join([config.task, data.name[:80], *config.model.streams])
+    return config.task + "-demo" * data.synthetic
+
+
 def _score(job: Job, metrics: dict[str, float], card: ModelCard) -> Score:
     validation = job.config.validation
     metric = validation.metric
-    vocabulary = [card.assets.get("words"), *(card.config[key] for key in job.config.task_type.vocabulary_settings)]
+    settings = [card.config.get(key, False) for key in job.config.task_type.vocabulary_settings]
+    # An option that is off is left out, so that versions from before it existed stay comparable.
+    vocabulary = [card.assets.get("words"), *(value for value in settings if value is not False)]
     basis = {
         "records": [[piece.shard.sha256, piece.rows] for piece in job.validation_pieces()],
         # A smaller vocabulary has a lower cross-entropy, and more candidates a higher oracle score.

@@ -9,13 +9,17 @@ import torch
 from raycipe.data.corpus import corpus_of
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
+from raycipe.registry.model import Model, load
 from raycipe.registry.model_files import task_to_files
 from raycipe.runtime.configs import differences, validated
 from raycipe.runtime.store import Store, fresh_name
 from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.config import RunConfig
+from raycipe.training.coverage import coverage
 from raycipe.training.job import Job, job_for
 from raycipe.training.run import DataRecord, Run
+from raycipe_models.corpus import Corpus
+from raycipe_models.inherit import inherit
 from raycipe_models.seeds import derive_seed
 from raycipe_models.task import AnyTask
 
@@ -50,7 +54,7 @@ def open_job(config: RunConfig, dataset: Dataset, store: Store, **lineage: Any) 
     settings = config.model_dump(mode="json") | {"name": run.name}
 
     # The model is built before anything is written, so that a refusal leaves the name free.
-    task = None if run.exists() else _new_task(job)
+    task = None if run.exists() else _new_task(job, store)
     streams = dataset.manifest.streams
     data = DataRecord(
         name=dataset.name,
@@ -59,7 +63,7 @@ def open_job(config: RunConfig, dataset: Dataset, store: Store, **lineage: Any) 
         synthetic=dataset.manifest.synthetic,
         encoders={name: streams[name].encoder for name in config.model.streams if name in streams},
     )
-    if task is None or not run.create(config=settings, data=data, **lineage):
+    if task is None or not run.create(config=settings, data=data, parent=config.parent, **lineage):
         check_same_settings(config, run)
         before = run.record().data
         if before.fingerprint != data.fingerprint:
@@ -69,15 +73,26 @@ def open_job(config: RunConfig, dataset: Dataset, store: Store, **lineage: Any) 
     run = run.claim(settings)
     checkpoints = Checkpoints(run)
     if checkpoints.latest() is None:
-        checkpoints.save(Checkpoint(), task_to_files(task or _new_task(job)), None)
+        checkpoints.save(Checkpoint(), task_to_files(task or _new_task(job, store)), None)
     return dataclasses.replace(job, run=run)
 
 
-def _new_task(job: Job) -> AnyTask:
+def _new_task(job: Job, store: Store) -> AnyTask:
     config = job.config
     corpus = corpus_of(job.dataset, job.verbs, config.data.word_vectors)
+    parent = load(config.parent, store) if config.parent else None
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(derive_seed(config.seed, "weights"))
-        task = config.task_type.create(config.model, corpus)
+        task = _child_of(parent, config, corpus) if parent else config.task_type.create(config.model, corpus)
     log.info("%s (%s): %s parameters", config.task, config.preset, f"{sum(p.numel() for p in task.parameters()):,}")
+    return task
+
+
+def _child_of(parent: Model, config: RunConfig, corpus: Corpus) -> AnyTask:
+    if parent.task.name != config.task:
+        raise UserError(f"the parent {parent.ref} is a {parent.task.name} model, and the task is {config.task}")
+    task, afresh = inherit(parent.task, config.model, {name: corpus.stream(name) for name in config.model.streams})
+    log.info("Starting from %s%s", parent.ref, f", with a new {' and '.join(afresh)}" if afresh else "")
+    for kind, covered in coverage(parent.task, corpus.counts).items():
+        log.info("Of the new %s it knows %.1f%%", kind, covered.occurrences)
     return task

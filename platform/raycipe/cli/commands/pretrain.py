@@ -6,6 +6,7 @@ from raycipe.cli.training import add_training_arguments, next_command, overrides
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_training_arguments(parser)
+    parser.add_argument("--task", type=str.lower, help="gepsan (default), or the baseline sener-yao")
 
 
 def run(args: argparse.Namespace) -> Output:
@@ -14,7 +15,7 @@ def run(args: argparse.Namespace) -> Output:
     from raycipe.training.config import RunConfig
     from raycipe.training.train import pretrain
 
-    config = RunConfig.load(args.config, overrides_of(args))
+    config = RunConfig.load(args.config, ({"task": args.task} if args.task else {}) | overrides_of(args))
     result = pretrain(config, args.store)
     if config.model.streams != ("text",):
         return report(

@@ -1,0 +1,96 @@
+"""A model and the records to look at it on. All of it runs in this process."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pyarrow as pa
+
+from raycipe.data.dataset import Dataset, Piece
+from raycipe.data.options import PrepareConfig
+from raycipe.data.prepare import find_data
+from raycipe.errors import UserError
+from raycipe.evaluation.generation import Prediction, predict_records
+from raycipe.evaluation.options import at_least
+from raycipe.registry.model import load
+from raycipe.runtime.store import Store, StoreLike, open_store
+from raycipe_models.records import SPLITS
+from raycipe_models.task import AnyTask, Decoding
+
+_BATCH_SIZE = 16
+
+
+@dataclass(frozen=True)
+class Subject:
+    dataset: Dataset
+    split: str
+    limit: int | None = None
+    seed: int = 0
+    task: AnyTask | None = None
+    model: str | None = None
+    beam: int = 1
+    synthetic_model: bool = False
+
+    def __post_init__(self) -> None:
+        at_least("--limit", self.limit, 1)
+        if not self.dataset.size(self.split):
+            others = ", ".join(name for name in SPLITS if self.dataset.size(name))
+            raise UserError(
+                f"dataset {self.dataset.name} has no split {self.split!r}; choose with --split from: {others}"
+            )
+
+    @classmethod
+    def open(
+        cls,
+        model: str | None = None,
+        data: str | None = None,
+        *,
+        split: str = "test",
+        limit: int | None = None,
+        seed: int = 0,
+        store: StoreLike = None,
+    ) -> Self:
+        """Without `data`, the dataset that the model was trained on."""
+        store = open_store(store)
+        if model is None:
+            if data is None:
+                raise UserError("give --data, --model or both")
+            return cls(dataset_without_ray(data, store), split, limit, seed)
+        loaded = load(model, store)
+        lineage = loaded.version.lineage
+        dataset = dataset_without_ray(data, store) if data else Dataset.find(lineage.dataset, store)
+        if dataset is None:
+            raise UserError(
+                f"the dataset {lineage.dataset}, which {loaded.ref} learned on, is not in {store}: give --data"
+            )
+        loaded.check_dataset(dataset)
+        beam = lineage.config["validation"]["beam"]
+        return cls(dataset, split, limit, seed, loaded.task, loaded.ref, beam, loaded.synthetic)
+
+    def __str__(self) -> str:
+        return f"{self.model} on " * bool(self.model) + f"{self.dataset.name}, {self.split} split"
+
+    def describe(self) -> dict[str, Any]:
+        synthetic = self.synthetic_model or self.dataset.manifest.synthetic
+        return {"model": self.model, "dataset": self.dataset.name, "split": self.split, "synthetic": synthetic}
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return self.dataset.pieces(self.split, self.limit, self.seed)
+
+    def batches(self, streams: Sequence[str]) -> Iterator[pa.Table]:
+        for piece in self.pieces:
+            records = piece.read(streams)
+            yield from (records.slice(first, _BATCH_SIZE) for first in range(0, len(records), _BATCH_SIZE))
+
+    def outputs(self, samples: int = 0) -> Iterator[tuple[dict[str, Any], Prediction]]:
+        """Each record's `ingredients` and `sentence` lists, and what the model writes for it."""
+        assert self.task is not None
+        for records in self.batches(self.task.config.streams):
+            written = predict_records(self.task, records, Decoding(samples, self.beam, self.seed))
+            yield from zip(records.select(["ingredients", "sentence"]).to_pylist(), written, strict=True)
+
+
+def dataset_without_ray(data: str, store: Store) -> Dataset:
+    found = find_data(data, store, PrepareConfig(workers=0))
+    return found if isinstance(found, Dataset) else found.run()

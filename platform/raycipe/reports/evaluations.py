@@ -1,0 +1,76 @@
+"""The stored evaluations of some models, sorted into those that may share a column."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from raycipe.data.dataset import Dataset
+from raycipe.evaluation.evaluate import RESULT, Generation, evaluate
+from raycipe.evaluation.options import Scoring
+from raycipe.evaluation.result import Evaluation
+from raycipe.reports.trained import Trained
+from raycipe.runtime.documents import digest
+from raycipe.runtime.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def stored_evaluations(models: Sequence[Trained], store: Store) -> list[Evaluation]:
+    """Oldest first."""
+    files = (store.folder("evaluation", name) / RESULT for name in store.names("evaluation"))
+    evaluations = (Evaluation.read(file) for file in files if file.is_file())
+    refs = {model.ref for model in models}
+    return sorted((each for each in evaluations if each.model in refs), key=lambda each: each.created)
+
+
+def evaluations_on(
+    dataset: Dataset, split: str, models: Sequence[Trained], store: Store, meteor: bool
+) -> list[Evaluation]:
+    """Those on this split. A model without a plain one is evaluated now, in this process."""
+    evaluations = [
+        each
+        for each in stored_evaluations(models, store)
+        if (each.settings["dataset_fingerprint"], each.split) == (dataset.manifest.fingerprint, split)
+    ]
+    for model in models:
+        if model.ref and not any(_is_plain(each, model) for each in evaluations):
+            log.info("Evaluating %s on the %s split of %s", model.ref, split, dataset.name)
+            options: dict[str, Any] = {"generation": Generation(workers=0), "scoring": Scoring(meteor=meteor)}
+            evaluations.append(evaluate(model.ref, str(dataset.root), split=split, store=store, **options))
+    return evaluations
+
+
+def _is_plain(evaluation: Evaluation, model: Trained) -> bool:
+    settings = evaluation.settings
+    own_input = (settings["streams"], settings["beam"]) == (
+        model.config["model"]["streams"],
+        model.config["validation"]["beam"],
+    )
+    return evaluation.model == model.ref and own_input and bool(evaluation.intervals) and not departures(evaluation)
+
+
+def departures(evaluation: Evaluation) -> list[str]:
+    """How it was scored, where that is not the default."""
+    settings, found = evaluation.settings, []
+    if settings["limit"]:
+        found.append(f"a subset drawn with seed {settings['seed']}")
+    if settings["shuffle_ingredients"]:
+        found.append("shuffled ingredients")
+    if settings["reference_sentences"] != "raw":
+        found.append(f"references in the vocabulary of {evaluation.model}")
+    for key in "ingredient_list", "verb_list":
+        if "/" in (source := settings.get(key, {}).get("source", "")) or "." in source:
+            found.append(f"the {key.replace('_', ' ')} {source}")
+    return found
+
+
+def comparable_groups(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
+    """By all that changes what a score means. Of one model's like evaluations, the newest with intervals stays."""
+    groups: dict[str, dict[object, Evaluation]] = defaultdict(dict)
+    for each in sorted(evaluations, key=lambda each: bool(each.intervals)):
+        settings = each.settings
+        lists = [settings.get(key, {}).get("sha256") for key in ("ingredient_list", "verb_list")]
+        basis = [settings["dataset_fingerprint"], each.split, each.protocol, each.examples, lists, departures(each)]
+        groups[digest(basis)][each.model, tuple(settings["streams"]), settings["beam"], settings["samples"]] = each
+    return sorted((list(group.values()) for group in groups.values()), key=lambda group: -len(group))

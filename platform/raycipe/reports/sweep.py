@@ -1,0 +1,183 @@
+"""The page of a sweep, finished or not."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+
+from matplotlib.ticker import MaxNLocator
+
+from raycipe.data.dataset import Dataset
+from raycipe.reports import charts
+from raycipe.reports.charts import BLUE, GREY, ORANGE, Chart, Key
+from raycipe.reports.page import SYNTHETIC, Page, Part, Section, duration
+from raycipe.reports.tables import Row, Score, Table, heading
+from raycipe.reports.trained import all_versions
+from raycipe.runtime.configs import flatten
+from raycipe.runtime.store import Store
+from raycipe.runtime.tables import cell
+from raycipe.sweeps.config import SweepConfig
+from raycipe.sweeps.records import FULL, SweepFolder, SweepRecord, Trial, best_first
+from raycipe.sweeps.space import Dimension, Value
+from raycipe.sweeps.study import importances
+
+RECORD = "sweep.json"
+_RED = "#c0392b"
+_BEST, _COMPLETE = Key("best", ORANGE), Key("complete", BLUE)
+_UNFINISHED, _BROKEN = Key("stopped or running", GREY), Key("diverged or failed", _RED, "dashed")
+_FEW_TRIALS = 20
+
+
+def sweep_page(folder: SweepFolder, store: Store) -> Page:
+    record, trials = SweepRecord.read(folder.root / RECORD), folder.trials()
+    space = {key: Dimension.model_validate(dimension) for key, dimension in record.settings["space"].items()}
+    # Only these two matter here, so a sweep of a task that is not installed opens too.
+    config = SweepConfig.model_construct(space=space, metric=record.settings["metric"])  # type: ignore[call-arg]
+    ranking = best_first(trials, config.maximizes)
+    registered = [version for version in all_versions(store) if version.lineage.sweep == folder.name]
+    chosen = max(registered, key=lambda version: version.created, default=None)
+    best = next((trial for trial in ranking if trial.status == "complete"), None)
+    keys = {trial.id: _key(trial, best) for trial in trials}
+
+    tables = [_trials(config, [*ranking, *(trial for trial in trials if trial not in ranking)])]
+    finalists = _finalists(trials, folder.trials(repeats=True))
+    sections = [
+        Section("Trials", tables=tables + finalists),
+        Section("Settings", part=Part("settings", _given(record))),
+    ]
+    if ranking:
+        history = [_history(config, trials, keys), _progress(config, ranking, keys), *_importances(config, trials)]
+        sections.insert(0, Section("Search", charts=[*history, _parallel_coordinates(config, trials, keys)]))
+    counts = Counter(trial.status for trial in trials)
+    facts = {
+        "Objective": f"{'highest' if config.maximizes else 'lowest'} {heading(config.metric)}",
+        "Data": record.dataset,
+        "Trials": ", ".join(f"{count} {status}" for status, count in counts.items()) or "none yet",
+        "Best": f"trial {best.id}, {cell(best.value)}" if best else "",
+        "Registered": f"trial {chosen.lineage.trial}, as {chosen.ref}" if chosen else "",
+        "Time": duration(max(trial.sweep_seconds for trial in trials)) if trials else "",
+    }
+    dataset = Dataset.find(record.dataset, store)
+    warnings = [SYNTHETIC] * bool((dataset and dataset.manifest.synthetic) or (chosen and chosen.synthetic))
+    warnings += ["No trial has finished."] * (best is None)
+    return Page("Sweep", folder.name, facts, sections, warnings, exported=[Section("Trials", tables=tables)])
+
+
+def _given(record: SweepRecord) -> dict[str, object]:
+    return {key: value for key, value in flatten(record.settings).items() if value is not None}
+
+
+def _key(trial: Trial, best: Trial | None) -> Key:
+    if trial is best:
+        return _BEST
+    return {"complete": _COMPLETE, "diverged": _BROKEN, "failed": _BROKEN}.get(trial.status, _UNFINISHED)
+
+
+def _legend(keys: Sequence[Key]) -> list[Key]:
+    return [key for key in (_BEST, _COMPLETE, _UNFINISHED, _BROKEN) if key in keys]
+
+
+def _layer(key: Key) -> int:
+    return {_BEST: 4, _COMPLETE: 3}.get(key, 2)
+
+
+def _trials(config: SweepConfig, trials: Sequence[Trial]) -> Table:
+    rows: list[Row] = [
+        {"Trial": trial.id, "Status": trial.status, config.metric: trial.value, "Steps": trial.steps}
+        | {key.removeprefix("model."): trial.params.get(key) for key in config.space}
+        | {"Run": trial.run, "Message": trial.message}
+        for trial in trials
+    ]
+    return Table(
+        "Best first", rows, "A pruned trial's value is from where it was stopped, so it ranks below the others."
+    )
+
+
+def _finalists(trials: Sequence[Trial], repeats: Sequence[Trial]) -> list[Table]:
+    rows: list[Row] = []
+    for trial in trials:
+        if again := [repeat for repeat in repeats if repeat.id == trial.id]:
+            runs = [trial, *again]
+            values = [run.value for run in runs if run.status == "complete" and run.value is not None]
+            mean = Score(statistics.fmean(values), digits=2) if len(values) == len(runs) else None
+            each = ", ".join(cell(run.value) if run.status == "complete" else run.status for run in runs)
+            rows.append({"Trial": trial.id, "On each seed": each, "Mean": mean})
+    return [Table("Finalists", rows, "The best mean is registered.")] if rows else []
+
+
+@charts.styled
+def _history(config: SweepConfig, trials: Sequence[Trial], keys: dict[int, Key]) -> Chart:
+    axes = charts.new_axes()
+    for trial in trials:
+        colour = keys[trial.id].colour
+        if trial.value is not None:
+            axes.plot(trial.id, trial.value, "o", color=colour, markersize=5, zorder=3)
+        elif keys[trial.id] is _BROKEN:
+            axes.plot(trial.id, 0, "x", color=colour, transform=axes.get_xaxis_transform(), clip_on=False, zorder=3)
+    complete = [trial for trial in trials if trial.status == "complete" and trial.value is not None]
+    if complete:
+        so_far = list(accumulate((trial.value or 0 for trial in complete), max if config.maximizes else min))
+        ids = [trial.id for trial in complete]
+        axes.step([*ids, trials[-1].id], [*so_far, so_far[-1]], where="post", color=ORANGE, linewidth=1)
+    axes.set(xlabel="trial", ylabel=heading(config.metric), xlim=(-0.5, trials[-1].id + 0.5))
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    axes.grid(axis="y")
+    legend = [Key(key.label, key.colour, "dot") for key in _legend(list(keys.values()))]
+    return charts.finished(axes, "History", legend, "The line is the best finished trial so far." * bool(complete))
+
+
+@charts.styled
+def _progress(config: SweepConfig, ranking: Sequence[Trial], keys: dict[int, Key]) -> Chart:
+    axes = charts.new_axes()
+    for trial in ranking:
+        key, (progress, values) = keys[trial.id], zip(*sorted(trial.reports.items()), strict=True)
+        percent = [100 * done / FULL for done in progress]
+        axes.plot(percent, values, "o-", color=key.colour, markersize=3, linewidth=1.2, zorder=_layer(key))
+    axes.set(xlabel="% of the trial's steps", ylabel=heading(config.metric), xlim=(0, 103))
+    axes.grid(axis="y")
+    return charts.finished(axes, "Where trials were stopped", _legend([keys[trial.id] for trial in ranking]))
+
+
+def _importances(config: SweepConfig, trials: Sequence[Trial]) -> list[Chart]:
+    shares = {key.removeprefix("model."): 100 * share for key, share in importances(config, trials).items()}
+    note = "Each setting's share in explaining the trials' ranks."
+    note += f" With {len(trials)} trials, this is a hint at best." * (len(trials) < _FEW_TRIALS)
+    return [charts.bar_chart("Importances", shares, note)] if shares else []
+
+
+def _place(dimension: Dimension, value: Value) -> float:
+    """From 0 to 1 along the axis."""
+    if dimension.choice:
+        return dimension.choice.index(value) / (len(dimension.choice) - 1) if len(dimension.choice) > 1 else 0.5
+    scale = math.log if dimension.log else float
+    low, high, at = (scale(number) for number in (*dimension.extremes, value))  # type: ignore[arg-type]
+    return (at - low) / (high - low)
+
+
+@charts.styled
+def _parallel_coordinates(config: SweepConfig, trials: Sequence[Trial], keys: dict[int, Key]) -> Chart:
+    """The axes lie one below the other, which leaves room for their names on a phone."""
+    values = [trial.value for trial in trials if trial.value is not None]
+    low, high = min(values), max(values)
+    objective = Dimension(uniform=(low, high)) if low < high else Dimension(choice=(low,))
+    rows = {**config.space, config.metric: objective}
+    axes = charts.new_axes(0.3 + 0.62 * len(rows))
+    backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+    for row, (name, dimension) in enumerate(rows.items()):
+        axes.hlines(row, 0, 1, color="#c5cad0", linewidth=1, zorder=1)
+        title = heading(name).removeprefix("model.") + " (log)" * bool(dimension.log)
+        axes.text(0, row - 0.12, title, fontweight="bold", bbox=backing, zorder=5)
+        for tick in dimension.extremes:
+            at = _place(dimension, tick)
+            text = f"{tick:.4g}" if isinstance(tick, float) else charts.label(cell(tick) or "none")
+            side = {0: "left", 1: "right"}.get(at, "center")  # type: ignore[call-overload]
+            axes.text(at, row + 0.1, text, ha=side, va="top", color="#555d66", fontsize=8, bbox=backing, zorder=5)
+    for trial in trials:
+        key, point = keys[trial.id], trial.params | ({} if trial.value is None else {config.metric: trial.value})
+        places = [_place(dimension, point[name]) if name in point else math.nan for name, dimension in rows.items()]
+        line = {"linewidth": 2 if key is _BEST else 1, "linestyle": "--" if key is _BROKEN else "-"}
+        axes.plot(places, range(len(rows)), color=key.colour, marker="o", markersize=3, zorder=_layer(key), **line)
+    axes.set(xlim=(-0.02, 1.02), ylim=(len(rows) - 0.65, -0.35))
+    axes.set_axis_off()
+    return charts.finished(axes, "Parallel coordinates", _legend(list(keys.values())), "Each line is one trial.")

@@ -1,0 +1,99 @@
+"""Tables that know no format."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from raycipe.evaluation.names import ORACLE, higher_is_better
+from raycipe.evaluation.result import Interval
+
+HEADLINE_METRICS = (
+    *("bleu1", "bleu4", "meteor", "cider", "rouge_l", "ing", "verb"),
+    *("ingredient_recall", "ingredient_precision", "ingredient_f1"),
+)
+_HEADINGS = {
+    "bleu1": "BLEU-1",
+    "bleu4": "BLEU-4",
+    "meteor": "METEOR",
+    "cider": "CIDEr-D",
+    "rouge_l": "ROUGE-L",
+    "ing": "ING",
+    "verb": "VERB",
+    "ingredient_recall": "Ingredient recall",
+    "ingredient_precision": "Ingredient precision",
+    "ingredient_f1": "Ingredient F1",
+    "median_rank": "Median rank",
+    "recall1": "Recall at 1",
+    "recall5": "Recall at 5",
+    "recall10": "Recall at 10",
+}
+
+
+def heading(key: str) -> str:
+    plain = key.removeprefix(ORACLE)
+    return _HEADINGS[plain] + " (oracle)" * (plain != key) if plain in _HEADINGS else key
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float
+    interval: Interval | None = None
+    is_best: bool = False
+    digits: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.value:.{self.digits}f}"
+
+    @property
+    def range(self) -> str:
+        return " to ".join(f"{end:.{self.digits}f}" for end in self.interval or ())
+
+
+Cell = str | int | float | bool | Score | None
+Row = dict[str, Cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    rows: Sequence[Row]
+    note: str = ""
+    reference_rows: Sequence[Row] = ()
+    """Floors and chance levels, set apart below the others."""
+
+    @property
+    def all_rows(self) -> list[Row]:
+        return [*self.rows, *self.reference_rows]
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that hold anything."""
+        keys = dict.fromkeys(key for row in self.all_rows for key in row)
+        return [key for key in keys if any(row.get(key) not in (None, "") for row in self.all_rows)]
+
+    @property
+    def numeric_columns(self) -> set[str]:
+        worded = {key for row in self.all_rows for key, value in row.items() if isinstance(value, str | bool)}
+        return set(self.columns) - worded
+
+
+def scores(metrics: Mapping[str, float], names: Sequence[str], intervals: Mapping[str, Interval] | None = None) -> Row:
+    return {name: Score(metrics[name], (intervals or {}).get(name)) if name in metrics else None for name in names}
+
+
+def with_best_marked(rows: Sequence[Row], names: Sequence[str]) -> list[Row]:
+    marked = [dict(row) for row in rows]
+    for name in names:
+        found = [(row, score) for row in marked if isinstance(score := row.get(name), Score)]
+        best = (max if higher_is_better(name) else min)((score.value for _, score in found), default=None)
+        for row, score in found:
+            row[name] = Score(score.value, score.interval, len(found) > 1 and score.value == best)
+    return marked
+
+
+def floor_name(key: str) -> str:
+    return f"Floor: {key.replace('_', ' ')}"
+
+
+def floor_rows(floors: Mapping[str, Mapping[str, float]], names: Sequence[str]) -> list[Row]:
+    scored = {key: metrics for key, metrics in floors.items() if metrics.keys() & names}
+    return [{"System": floor_name(key), **scores(metrics, names)} for key, metrics in scored.items()]

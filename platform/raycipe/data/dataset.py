@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from raycipe.data.manifest import MANIFEST, CountsDocument, Manifest, Shard
+from raycipe.data.manifest import MANIFEST, CountsDocument, Manifest, Shard, id_hash
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location, locate
 from raycipe.runtime.store import Store, StoreLike, is_name, open_store
 from raycipe_models.corpus import Counts
-from raycipe_models.records import columns_with
+from raycipe_models.records import columns_with, to_table
 from raycipe_models.seeds import derive_seed
 
 
@@ -83,15 +83,29 @@ class Dataset:
 
     def select(self, ids: Sequence[str]) -> pa.Table:
         """These records of any split, in this order and with all their streams."""
-        wanted, found = pa.array(ids, pa.string()), []
-        for shard in self.manifest.shards:
-            table = Piece(self.root / shard.path, shard).read(list(self.manifest.streams))
+        wanted, streams = pa.array(ids, pa.string()), list(self.manifest.streams)
+        found = [to_table([], {name: self.manifest.streams[name].width for name in streams})]
+        lacking = set(ids)
+        for shard in self._shards_that_may_hold(ids):
+            if not lacking:
+                break
+            table = Piece(self.root / shard.path, shard).read(streams)
             found.append(table.filter(pc.is_in(table["id"], wanted)))
-        records = pa.concat_tables(found)
+            lacking -= set(found[-1]["id"].to_pylist())
+        records = pa.concat_tables(found[1:] or found)
         rows = pc.index_in(wanted, records["id"].combine_chunks())
         if missing := wanted.filter(rows.is_null()).to_pylist():
             raise UserError(f"the dataset {self.name} has no record {', '.join(missing)}")
         return records.take(rows)
+
+    def _shards_that_may_hold(self, ids: Sequence[str]) -> list[Shard]:
+        shards = self.manifest.shards
+        if self.manifest.ids_path is None:
+            return shards
+        hashes = np.frombuffer((self.root / self.manifest.ids_path).read_bytes(), "<u4")
+        positions = np.flatnonzero(np.isin(hashes, list(map(id_hash, ids))))
+        ends = np.cumsum([shard.procedures for shard in shards])
+        return [shards[index] for index in np.unique(np.searchsorted(ends, positions, "right"))]
 
 
 def load_dataset(name_or_uri: str, store: StoreLike = None) -> Dataset:

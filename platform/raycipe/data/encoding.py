@@ -40,7 +40,7 @@ class ShardEncoder:
     def __init__(self, root: Location, work: str, staged: Staged, shuffle_features: bool, device: str) -> None:
         self.root, self.work, self.staged, self.shuffle_features = root, work, staged, shuffle_features
         self.encoder = reload_encoder(staged.encoder, device) if staged.encoder else None
-        self.footage = Footage(staged, self.encoder, device) if staged.frame_encoder else None
+        self.footage = Footage(staged.footage, self.encoder, device) if staged.footage else None
         self.widths = staged.stream_widths | ({VIDEO_STREAM: self.footage.encoder.width} if self.footage else {})
         wanted = ["text", "speech"] if staged.has_speech else ["text"]
         self.text_streams = [stream for stream in wanted if stream not in self.widths]

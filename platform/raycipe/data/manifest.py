@@ -1,5 +1,6 @@
 """The description of a prepared dataset. It is written last, so a dataset without one does not exist."""
 
+import zlib
 from typing import Any
 
 from pydantic import BaseModel
@@ -9,6 +10,12 @@ from raycipe_models.corpus import Counts, StreamInfo
 
 MANIFEST = "manifest.json"
 EXAMPLES_KEPT = 5
+_MORE_EXAMPLES = {"bad_video": 1000}
+"""Each of these has a cause of its own, which only decoding shows."""
+
+
+def id_hash(id_: str) -> int:
+    return zlib.crc32(id_.encode())
 
 
 class Shard(BaseModel):
@@ -27,13 +34,14 @@ class Tally(BaseModel):
 
     def add(self, reason: str, example: str) -> None:
         self.counts[reason] = self.counts.get(reason, 0) + 1
-        if len(examples := self.examples.setdefault(reason, [])) < EXAMPLES_KEPT:
+        if len(examples := self.examples.setdefault(reason, [])) < _MORE_EXAMPLES.get(reason, EXAMPLES_KEPT):
             examples.append(example)
 
     def merge(self, other: "Tally") -> None:
         for reason, count in other.counts.items():
             self.counts[reason] = self.counts.get(reason, 0) + count
-            self.examples[reason] = (self.examples.get(reason, []) + other.examples[reason])[:EXAMPLES_KEPT]
+            kept = _MORE_EXAMPLES.get(reason, EXAMPLES_KEPT)
+            self.examples[reason] = (self.examples.get(reason, []) + other.examples[reason])[:kept]
 
     def describe(self) -> str:
         return "; ".join(
@@ -58,6 +66,8 @@ class Manifest(Document):
     shards: list[Shard]
     streams: dict[str, StreamInfo]
     counts_path: str
+    ids_path: str | None = None
+    """Each record's `id_hash` as a little-endian uint32, in stored order. Early datasets have none."""
     verbs: list[str]
     """The action vocabulary that came with the data, if any."""
     dropped: Tally

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from raycipe.media.video import Limits
 from raycipe_models.settings import Settings
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -30,6 +31,17 @@ class PrepareConfig(ReadOptions):
     """A Hugging Face name or folder, or `hashing`. None: `DEFAULT_ENCODER`, but `hashing` for the sample."""
     frame_encoder: str | None = None
     """For pictures and video files. None: `encoder` if that sees pictures or is `hashing`, else SigLIP 2."""
+    videos: str | None = None
+    """Video files named by id. None: those that lie beside a table of steps."""
+    fps: float | None = Field(default=None, gt=0, le=60)
+    """Frames a second to take from video files (default 2)."""
+    whisper: str | None = None
+    """A Whisper model, by name or folder, for the speech of video files that have no subtitles."""
+    max_seconds: float = Field(default=Limits.max_seconds, gt=0)
+    max_side: int = Field(default=Limits.max_side, gt=0)
+    """Longer or larger video files are dropped and counted."""
+    skip_footage: bool = False
+    """Read no pictures or video files, though a table of steps has them."""
     features: str | None = None
     text_features: str | None = None
     """Files that map each id to `[steps, width]`, in place of the sentence encoder's `text` stream."""

@@ -12,9 +12,11 @@ from raycipe.data.options import DEFAULT_ENCODER, PrepareConfig
 from raycipe.data.readers.annotations import VIDEO_STREAM
 from raycipe.data.shards import EncodedShard
 from raycipe.data.sources import Sources
-from raycipe.data.staging import SHARD_FRAMES, Staged, nothing_usable, stage
+from raycipe.data.staging import SHARD_FRAMES, FootagePlan, Staged, nothing_usable, stage
 from raycipe.data.totals import Totals
 from raycipe.errors import UserError
+from raycipe.media.video import DEFAULT_FPS, Limits
+from raycipe.media.whisper import Transcriber
 from raycipe.runtime.documents import digest, now
 from raycipe.runtime.location import NotFound, locate
 from raycipe.runtime.pool import map_on_actors
@@ -26,7 +28,7 @@ from raycipe_models.encoders.loading import WEIGHTLESS, load_encoder, load_frame
 
 log = logging.getLogger(__name__)
 
-_PLACES = {"sources", "features", "text_features", "speech", "durations"}
+_PLACES = {"sources", "videos", "features", "text_features", "speech", "durations"}
 
 
 class Preparation:
@@ -99,29 +101,40 @@ class Preparation:
             source.joins_names = self.config.join_names
         config = self.config
         # Loading it here downloads it once, and fails before any long work.
-        encoder = load_encoder(self.encoder).info if config.speech or not config.text_features else None
-        frame_encoder = self._frame_encoder(encoder)
+        has_text_to_encode = config.speech or self.sources.footage.videos or not config.text_features
+        encoder = load_encoder(self.encoder).info if has_text_to_encode else None
+        footage = self._footage_plan(encoder)
         # A control deals features out within a shard, which must then hold many videos.
         shard_frames = inf if config.shuffle_features else SHARD_FRAMES
         try:
-            staged = stage(source, encoder, self.staging, config.shard_size, frame_encoder, None, shard_frames)
-            _check_space(config.feature_space, staged.stream_widths)
+            staged = stage(source, encoder, self.staging, config.shard_size, footage, shard_frames)
+            _check_streams(staged, config.feature_space)
         except UserError:
             self.staging.delete()
             raise
         staged.write(marker)
         return staged
 
-    def _frame_encoder(self, of_text: EncoderInfo | None) -> EncoderInfo | None:
-        if not self.sources.pictures:
+    def _footage_plan(self, of_text: EncoderInfo | None) -> FootagePlan | None:
+        config, found = self.config, self.sources.footage
+        if not found.files:
             return None
         serves_both = sees_frames(of_text) or self.encoder == "hashing"
-        name = self.config.frame_encoder or (self.encoder if serves_both else DEFAULT_FRAME_ENCODER)
-        return load_frame_encoder(name).info
+        name = config.frame_encoder or (self.encoder if serves_both else DEFAULT_FRAME_ENCODER)
+        log.info("Encoding %s with %s", "video files" if found.videos else "pictures", name)
+        if config.whisper:
+            Transcriber(config.whisper)
+        return FootagePlan(
+            encoder=load_frame_encoder(name).info,
+            frame_rate=(config.fps or DEFAULT_FPS) if found.videos else None,
+            whisper=config.whisper,
+            limits=Limits(config.max_seconds, config.max_side),
+        )
 
     def _gpus_per_worker(self, staged: Staged) -> float | None:
         """None leaves it to the cluster."""
-        if all(info is None or info.name in WEIGHTLESS for info in (staged.encoder, staged.frame_encoder)):
+        encoders = [staged.encoder, staged.footage.encoder if staged.footage else None]
+        if not self.config.whisper and all(info.name in WEIGHTLESS for info in encoders if info):
             return 0
         if self.config.workers == 0:
             import torch
@@ -162,6 +175,7 @@ class Preparation:
             shards=totals.shards,
             streams=self._streams(staged, totals),
             counts_path=counts_path,
+            ids_path=totals.write_ids(self.root, self.work),
             verbs=staged.verbs,
             dropped=totals.dropped,
             adjusted=totals.adjusted,
@@ -172,12 +186,15 @@ class Preparation:
         for name, info in streams.items():
             if name in staged.stream_widths:
                 info.encoder, info.space = None, self.config.feature_space
-            elif name == VIDEO_STREAM:
-                info.encoder, info.frame_rate = staged.frame_encoder, staged.frame_rate
+            elif name == VIDEO_STREAM and staged.footage:
+                info.encoder, info.frame_rate = staged.footage.encoder, staged.footage.frame_rate
         return streams
 
 
-def _check_space(space: str | None, widths: dict[str, int]) -> None:
+def _check_streams(staged: Staged, space: str | None) -> None:
+    widths = staged.stream_widths
+    if staged.footage and VIDEO_STREAM in widths:
+        raise UserError("some sources come with video features and others with footage. Prepare them apart")
     if space and not widths:
         raise UserError("--feature-space names the space of feature files. Give --text-features or --features too")
     if space and len(set(widths.values())) > 1:

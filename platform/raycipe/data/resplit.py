@@ -35,8 +35,9 @@ def resplit(dataset: Dataset, name: str, splits: Mapping[str, str], store: Store
             stream: parent.streams[stream].model_copy(update={"mean": own.mean, "std": own.std})
             for stream, own in totals.streams(None).items()
         }
-        changes = {"name": name, "created": now(), "request": request, "counts_path": counts_path}
+        changes: dict[str, object] = {"name": name, "created": now(), "request": request, "counts_path": counts_path}
         contents = {"fingerprint": totals.fingerprint(parent.verbs), "shards": totals.shards, "streams": streams}
+        changes["ids_path"] = totals.write_ids(root, work)
         parent.model_copy(update=changes | contents).create(root / MANIFEST)
     made = Dataset.open(root)
     if made.manifest.request != request:

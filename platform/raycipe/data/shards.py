@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from raycipe.data.manifest import Shard, Tally
+from raycipe.data.manifest import Shard, Tally, id_hash
 from raycipe.data.staging import parquet_bytes
 from raycipe.runtime.documents import Document
 from raycipe.runtime.location import Location
@@ -27,6 +27,7 @@ class EncodedShard(Document):
     shard: Shard
     counts: Counts
     moments: dict[str, Moments]
+    id_hashes: list[int] = []
     dropped: Tally = Tally()
     adjusted: Tally = Tally()
 
@@ -43,6 +44,7 @@ def write_shard(table: pa.Table, root: Location, stem: str, split: str) -> Encod
         shard=Shard(path=path, split=split, procedures=len(table), steps=steps, sha256=digest),
         counts=_count(table) if split == "train" else Counts(),
         moments={stream: _moments(table, stream) for stream in stream_names(table)},
+        id_hashes=list(map(id_hash, table["id"].to_pylist())),
     )
 
 

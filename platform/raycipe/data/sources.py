@@ -3,12 +3,13 @@
 import hashlib
 import re
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from raycipe.data.footage_search import FoundFootage, find_footage
 from raycipe.data.limits import check_limits
 from raycipe.data.options import PrepareConfig
 from raycipe.data.readers.base import Adjusted, Reading, Source
@@ -19,7 +20,8 @@ from raycipe.data.readers.recipes import open_recipes
 from raycipe.data.readers.speech import attach_speech
 from raycipe.data.readers.stills import keep_existing_pictures
 from raycipe.data.readers.text_features import attach_text_features
-from raycipe.data.readers.videos import find_pictures, open_videos
+from raycipe.data.readers.video_files import attach_videos
+from raycipe.data.readers.videos import open_videos
 from raycipe.data.sample.generator import DEFAULT_SAMPLE_SIZE, SAMPLE_VERSION, sample_procedures
 from raycipe.errors import UserError
 from raycipe.runtime.location import FileInfo, Location, locate
@@ -33,7 +35,7 @@ class Sources:
     config: PrepareConfig
     files: Sequence[FileInfo] = ()
     sample_size: int | None = None
-    pictures: Mapping[str, FileInfo] = field(default_factory=dict)
+    footage: FoundFootage = field(default_factory=FoundFootage)
 
     @classmethod
     def find(cls, config: PrepareConfig, store_root: Location) -> Self:
@@ -41,7 +43,8 @@ class Sources:
         first, *others = config.sources or ["sample"]
         sample = _SAMPLE.fullmatch(first)
         if sample and not others and not (config.sources and Path(first).exists()):
-            return cls(config, sample_size=int(sample[1] or config.limit or DEFAULT_SAMPLE_SIZE))
+            size = int(sample[1] or config.limit or DEFAULT_SAMPLE_SIZE)
+            return cls(config, sample_size=size, footage=find_footage([], config))
         files: dict[Location, FileInfo] = {}
         for uri in config.sources:
             found = visible_files(place := locate(uri))
@@ -54,7 +57,7 @@ class Sources:
                 )
             files |= {info.location: info for info in found}
         listed = list(files.values())
-        return cls(config, listed, pictures={} if config.features else find_pictures(listed, config))
+        return cls(config, listed, footage=find_footage(listed, config))
 
     def identity(self) -> Any:
         """Changes whenever the records would. Feature files are too large to hash, so their times stand in."""
@@ -64,7 +67,7 @@ class Sources:
         features = visible_files(locate(config.features)) if config.features else []
         # Left out where there are none, so that datasets from before these sources are still recognised.
         later = {
-            "pictures": _stamps(self.pictures.values()),
+            "footage": _stamps(self.footage.files),
             "text_features": _stamps(visible_files(locate(config.text_features)) if config.text_features else []),
         }
         return {kind: stamps for kind, stamps in later.items() if stamps} | {
@@ -80,8 +83,10 @@ class Sources:
             records = attach_speech(records, locate(self.config.speech))
         if self.config.features:
             records = attach_features(records, self.config)
-        else:
-            records = keep_existing_pictures(records, self.pictures)
+        elif self.footage.videos:
+            records = attach_videos(records, self.footage.videos, self.config)
+        elif not self.config.skip_footage:
+            records = keep_existing_pictures(records, self.footage.pictures)
         if self.config.text_features:
             text_features = locate(self.config.text_features)
             records = attach_text_features(records, text_features, self.config.skip_missing_features)

@@ -10,6 +10,7 @@ from raycipe.data.manifest import Tally
 from raycipe.data.readers.base import Adjusted, Filmed, Media, Source, Unusable
 from raycipe.data.readers.segments import span
 from raycipe.errors import UserError
+from raycipe.media.video import Limits
 from raycipe.runtime.documents import Document
 from raycipe.runtime.location import Location
 from raycipe.runtime.progress import Progress
@@ -29,12 +30,20 @@ class StagedShard(BaseModel):
     procedures: int
 
 
+class FootagePlan(BaseModel):
+    """How the actors turn pictures or video files into streams."""
+
+    encoder: EncoderInfo
+    frame_rate: float | None = None
+    """None for pictures."""
+    whisper: str | None = None
+    limits: Limits = Limits()
+
+
 class Staged(Document):
     encoder: EncoderInfo | None
     """None if no text is to be encoded."""
-    frame_encoder: EncoderInfo | None = None
-    frame_rate: float | None = None
-    """None unless there are video files."""
+    footage: FootagePlan | None = None
     shards: list[StagedShard] = []
     stream_widths: dict[str, int] = {}
     has_speech: bool = False
@@ -71,24 +80,18 @@ def stage(
     encoder: EncoderInfo | None,
     folder: Location,
     shard_size: int | None,
-    frame_encoder: EncoderInfo | None = None,
-    frame_rate: float | None = None,
+    footage: FootagePlan | None = None,
     shard_frames: float = SHARD_FRAMES,
 ) -> Staged:
-    staged = Staged(
-        encoder=encoder,
-        frame_encoder=frame_encoder,
-        frame_rate=frame_rate,
-        verbs=source.verbs,
-        joins_names=source.joins_names,
-    )
+    staged = Staged(encoder=encoder, footage=footage, verbs=source.verbs, joins_names=source.joins_names)
+    staged.has_speech = bool(footage and footage.whisper)
     waiting = {split: _Waiting() for split in SPLITS}
 
     def flush(split: str) -> None:
         procedures, waiting[split] = waiting[split].procedures, _Waiting()
         shard = StagedShard(name=f"{split}-{len(staged.shards):06}", split=split, procedures=len(procedures))
         table = to_table(procedures, staged.stream_widths)
-        if staged.frame_encoder:
+        if footage:
             table = table.append_column(_MEDIA_COLUMN, [[_media(each).model_dump_json() for each in procedures]])
         (folder / f"{shard.name}.parquet").write_bytes(parquet_bytes(table))
         staged.shards.append(shard)
@@ -103,8 +106,8 @@ def stage(
             held = waiting[split]
             held.procedures.append(record)
             held.feature_bytes += _note_streams(record, staged)
-            if staged.frame_encoder:
-                held.frames += _frames(record, staged.frame_rate or 0)
+            if footage:
+                held.frames += _frames(record, footage.frame_rate or 0)
             full = len(held.procedures) >= (shard_size or SHARD_PROCEDURES)
             if full or held.feature_bytes >= SHARD_FEATURE_BYTES or held.frames >= shard_frames:
                 flush(split)
@@ -129,7 +132,7 @@ def _frames(procedure: Procedure, frame_rate: float) -> float:
     """About how many will be encoded."""
     media = _media(procedure)
     if media.video:
-        return sum(max(1, (end - start) * frame_rate) for start, end in map(span, procedure.steps))
+        return frame_rate * (procedure.duration or max(span(step)[1] for step in procedure.steps))
     return sum(map(len, media.pictures.values()))
 
 
@@ -137,7 +140,8 @@ def _note_streams(procedure: Procedure, staged: Staged) -> int:
     """Record which streams exist, and return the bytes of this procedure's."""
     size = 0
     for step in procedure.steps:
-        staged.has_speech |= bool(step.transcript)
+        if step.transcript:
+            staged.has_speech = True
         for name, rows in step.streams.items():
             width = staged.stream_widths.setdefault(name, rows.shape[1])
             if rows.shape[1] != width:

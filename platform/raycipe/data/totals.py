@@ -7,6 +7,7 @@ import numpy as np
 from raycipe.data.manifest import CountsDocument, Shard, Tally
 from raycipe.data.shards import EncodedShard
 from raycipe.runtime.documents import digest
+from raycipe.runtime.location import Location
 from raycipe_models.corpus import EncoderInfo, StreamInfo
 
 _CONSTANT_BELOW = 1e-6
@@ -18,6 +19,7 @@ class Totals:
         self.dropped, self.adjusted = Tally(), Tally()
         self.filled: set[str] = set()
         """The streams that some step has."""
+        self._id_hashes = bytearray()
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._steps: Counter[str] = Counter()
         self._sums: dict[str, np.ndarray] = {}
@@ -25,6 +27,7 @@ class Totals:
     def add(self, encoded: EncodedShard) -> None:
         if encoded.shard.procedures:
             self.shards.append(encoded.shard)
+        self._id_hashes += np.array(encoded.id_hashes, "<u4").tobytes()
         self.dropped.merge(encoded.dropped)
         self.adjusted.merge(encoded.adjusted)
         for kind, counts in encoded.counts:
@@ -39,6 +42,13 @@ class Totals:
 
     def fingerprint(self, verbs: list[str]) -> str:
         return digest([[shard.sha256 for shard in self.shards], verbs])
+
+    def write_ids(self, root: Location, work: str) -> str | None:
+        """The manifest's `ids_path`: None if an earlier release encoded some of the shards."""
+        if len(self._id_hashes) != 4 * sum(shard.procedures for shard in self.shards):
+            return None
+        (root / (path := f"{work}/ids.bin")).write_bytes(bytes(self._id_hashes))
+        return path
 
     def counts(self) -> CountsDocument:
         return CountsDocument.model_validate(self._counts)

@@ -44,12 +44,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--min-steps", metavar="N", help="drop and count shorter recipes (default 2)")
 
     add = parser.add_argument_group("videos").add_argument
+    add("--videos", metavar="SRC", help="video files named by id (default: those beside a table of steps)")
+    add("--fps", metavar="F", help="frames a second to take from video files (default 2)")
+    add("--max-seconds", metavar="S", help="drop and count longer video files (default 4 hours)")
+    add("--max-side", metavar="N", help="drop and count video files with more pixels a side (default 4096)")
+    add(
+        "--skip-footage",
+        action="store_true",
+        default=None,
+        help="read no pictures or video files, though a table of steps has them",
+    )
     add(
         "--frame-encoder",
         metavar="NAME",
         help="for stills and video files: a CLIP-like Hugging Face name, a folder or hashing (default: SigLIP 2)",
     )
     add("--speech", metavar="SRC", help="transcripts, which become the speech stream")
+    add(
+        "--whisper",
+        nargs="?",
+        const=True,
+        metavar="NAME",
+        help="transcribe video files that have no subtitles (default model: whisper-tiny)",
+    )
 
     add = parser.add_argument_group("features from files").add_argument
     add("--text-features", metavar="SRC", help="files of id -> [steps, width], which become the text stream")
@@ -75,6 +92,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Output:
     from raycipe.data.options import PrepareConfig
     from raycipe.data.prepare import Preparation
+    from raycipe.media.whisper import DEFAULT_WHISPER
     from raycipe.runtime.configs import validated
     from raycipe.runtime.store import open_store
     from raycipe_models.records import SPLITS
@@ -84,6 +102,8 @@ def run(args: argparse.Namespace) -> Output:
     values = {
         key: value for key, value in vars(args).items() if key in PrepareConfig.model_fields and value is not None
     }
+    if args.whisper is True:
+        values["whisper"] = DEFAULT_WHISPER
     values["columns"] = dict(pair.split("=", 1) for pair in args.column)
     dataset = Preparation(validated(PrepareConfig, values), open_store(args.store)).run(warn=False)
     manifest = dataset.manifest

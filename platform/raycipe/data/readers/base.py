@@ -30,7 +30,7 @@ class Media(BaseModel):
     pictures: dict[int, list[str]] = {}
     """By the step's position."""
     video: str | None = None
-    subtitles: str | None = None
+    transcribe: bool = False
 
 
 @dataclass

@@ -73,8 +73,10 @@ def _cells(location: Location, renamed: Mapping[str, str]) -> Iterator[tuple[str
     return records(location, _COLUMNS, required, renamed)
 
 
-def named_pictures(location: Location, renamed: Mapping[str, str]) -> list[str]:
-    return [place for _, cells in _cells(location, renamed) if (place := picture_place(cells.get("image"), location))]
+def named_files(location: Location, renamed: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """The table's video ids, and the places of its pictures."""
+    rows = [(_text(row["video"]), picture_place(row.get("image"), location)) for _, row in _cells(location, renamed)]
+    return list(dict.fromkeys(id_ for id_, _ in rows)), [place for _, place in rows if place]
 
 
 def read_step_table(location: Location, renamed: Mapping[str, str]) -> Annotations:

@@ -13,8 +13,7 @@ from raycipe.data.readers.files import read_json, suffix
 from raycipe.data.readers.peek import JSON_LINES_SUFFIXES, TABLE_SUFFIXES, outline
 from raycipe.data.readers.row_files import possible_headers
 from raycipe.data.readers.speech import is_speech_file
-from raycipe.data.readers.step_table import is_step_header, named_pictures, read_step_table
-from raycipe.data.readers.stills import existing_pictures
+from raycipe.data.readers.step_table import is_step_header, read_step_table
 from raycipe.data.readers.video_join import join_videos
 from raycipe.data.readers.word_files import read_word_list
 from raycipe.data.readers.youcook2_ingredients import read_ingredient_annotations, read_paragraphs
@@ -61,13 +60,9 @@ def open_videos(files: Sequence[FileInfo], options: ReadOptions) -> tuple[Source
     return source, [file for file in files if file.location in rest]
 
 
-def find_pictures(files: Sequence[FileInfo], options: ReadOptions) -> dict[str, FileInfo]:
-    """The pictures that tables of steps name, as far as they exist."""
-    found: dict[str, FileInfo] = {}
-    for file in files:
-        if suffix(file.location) != ".json" and _format(file.location, options.columns) is _Format.TABLE:
-            found |= existing_pictures(named_pictures(file.location, options.columns), file.location)
-    return found
+def step_tables(files: Sequence[FileInfo], options: ReadOptions) -> list[Location]:
+    tables = (file.location for file in files if suffix(file.location) != ".json")
+    return [table for table in tables if _format(table, options.columns) is _Format.TABLE]
 
 
 def read_annotation_file(location: Location) -> list[Procedure]:

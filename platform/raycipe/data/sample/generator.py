@@ -51,7 +51,7 @@ def _procedure(seed: int, index: int) -> Procedure:
     moves = [
         move
         for move in _in_valid_order(dish, random)
-        if all(role in pantry for role in move.named_roles) and random.random() < move.chance
+        if move.named_roles <= pantry.keys() and random.random() < move.chance
     ]
     shape = len(moves), max(CLIP_ROWS), CLIP_WIDTH
     noises = NOISE * np.random.default_rng(record_seed).standard_normal(shape, np.float32)
@@ -74,12 +74,10 @@ def _procedure(seed: int, index: int) -> Procedure:
 
 
 def _in_valid_order(dish: Dish, random: Random) -> Iterator[Move]:
-    waiting = list(dish.moves)
-    done: set[str] = set()
-    while waiting:
-        move = waiting.pop(random.choice([i for i, move in enumerate(waiting) if move.prerequisites <= done]))
-        done.add(move.name)
-        yield move
+    done: frozenset[int] = frozenset()
+    for _ in dish.moves:
+        index, done = random.choice(dish.openings(done))
+        yield dish.moves[index]
 
 
 def _perform(move: Move, pantry: dict[str, _Ingredient], noise: np.ndarray, random: Random) -> Step:

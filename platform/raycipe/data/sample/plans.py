@@ -1,8 +1,9 @@
 """How a family of synthetic dishes is described."""
 
 import re
+from collections.abc import Callable, KeysView
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Move:
         return dict.fromkeys(roles.split(), state)
 
     @cached_property
-    def named_roles(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(re.findall(r"{(\w+)", self.wordings)))
+    def named_roles(self) -> KeysView[str]:
+        return dict.fromkeys(re.findall(r"{(\w+)", self.wordings)).keys()
 
     @cached_property
     def roles(self) -> tuple[str, ...]:
@@ -57,3 +58,15 @@ class Dish:
     @cached_property
     def choices(self) -> dict[str, list[str]]:
         return {role: names.split("|") for role, names in self.roles.items()}
+
+    @cached_property
+    def openings(self) -> Callable[[frozenset[int]], list[tuple[int, frozenset[int]]]]:
+        """From the positions of the moves that are done to each move that may come next, with those done after it."""
+
+        @cache
+        def after(done: frozenset[int]) -> list[tuple[int, frozenset[int]]]:
+            names = {self.moves[index].name for index in done}
+            ready = (index for index, move in enumerate(self.moves) if move.prerequisites <= names)
+            return [(index, done | {index}) for index in ready if index not in done]
+
+        return after

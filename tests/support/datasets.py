@@ -4,6 +4,7 @@ from raycipe.data.options import PrepareConfig
 from raycipe.data.prepare import prepare
 from raycipe.data.readers.base import Source
 from raycipe.data.sources import Sources
+from raycipe_models.records import SPLITS, from_table
 
 
 def sample_dataset(store, count=60, **options):
@@ -15,3 +16,15 @@ def make_dataset(folder, procedures, name="made", **options):
     """These very procedures, prepared without Ray with the hashing encoder. `folder` is the store."""
     with mock.patch.object(Sources, "_annotations", return_value=Source(iter(procedures))):
         return prepare(PrepareConfig(name=name, workers=0, **options), folder)
+
+
+def prepare_files(store, *sources, **options):
+    """These files, prepared without Ray with the hashing encoders."""
+    defaults = {"sources": tuple(map(str, sources)), "encoder": "hashing", "workers": 0}
+    return prepare(PrepareConfig(**defaults | options), store)
+
+
+def records_of(dataset):
+    """All records by id, with all their streams."""
+    tables = (piece.read(list(dataset.manifest.streams)) for split in SPLITS for piece in dataset.pieces(split))
+    return {record.id: record for table in tables for record in from_table(table)}

@@ -4,14 +4,17 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from raycipe.data.encoding import ShardEncoder
+from raycipe.data.dataset import Dataset
+from raycipe.data.encoding import ShardEncoder, encode_text
 from raycipe.data.options import PrepareConfig
 from raycipe.data.prepare import prepare, resolve_dataset
 from raycipe.data.sample.generator import sample_procedures
 from raycipe.errors import UserError
 from raycipe.runtime.location import locate
 from raycipe.runtime.store import open_store
-from raycipe_models.records import SPLITS, from_table, step_means
+from raycipe_models.encoders.loading import load_encoder
+from raycipe_models.records import SPLITS, from_table, step_means, to_table
+from tests.support.commands import run
 from tests.support.datasets import make_dataset, sample_dataset
 from tests.support.real_data import real
 
@@ -152,3 +155,36 @@ def test_real_sources(folder, options, sizes, tmp_path):
     dataset = prepared(real(folder), tmp_path, **options)
     assert [dataset.size(split) for split in SPLITS] == sizes
     assert dataset.manifest.options["join_names"] == (folder == "recipe1m_sample")
+
+
+def test_shards_hold_what_a_single_record_is_given_for_prediction(tmp_path):
+    def videos():
+        for index, video in enumerate(sample_procedures(8)):
+            video.steps[0].sentence, video.steps[1].transcript = "", "now then"
+            for step in video.steps if index < 4 else ():
+                step.streams = {}
+            yield video
+
+    for joins_names in (False, True):
+        dataset = make_dataset(tmp_path, videos(), f"joined-{joins_names}", join_names=joins_names, shard_size=3)
+        encode_text(expected := list(videos()), load_encoder("hashing"), joins_names)
+        widths = {name: stream.width for name, stream in dataset.manifest.streams.items()}
+        assert read(dataset, "train", list(widths)).to_pylist() == to_table(expected, widths).to_pylist()
+
+
+def test_select_reads_only_the_shards_that_hold_the_ids(tmp_path):
+    dataset = sample_dataset(tmp_path, 40, shard_size=7)
+    first, *middle, last = dataset.pieces("train")
+    ids = [last.read()["id"][0].as_py(), first.read()["id"][-1].as_py()]
+    without_index = Dataset(dataset.root, dataset.manifest.model_copy(update={"ids_path": None}))
+    expected = without_index.select(ids)
+    for piece in middle:
+        piece.file.delete()
+    assert dataset.select(ids) == expected
+    assert expected["id"].to_pylist() == ids
+    assert len(dataset.select([])) == 0
+
+
+def test_the_command_names_what_was_dropped_once(source, capsys):
+    printed = run(capsys, "prepare", "--source", source, "--encoder", "hashing", "--workers", 0)
+    assert (printed.out + printed.err).count("no_steps") == 1

@@ -16,7 +16,6 @@ from raycipe.benchmark.options import BenchmarkConfig
 from raycipe.benchmark.result import Case
 from raycipe.benchmark.steps import Generation, TrainingStep
 from raycipe.benchmark.workloads import WORKLOADS
-from raycipe.training.config import RunConfig
 from raycipe.training.update import uses_bfloat16
 
 log = logging.getLogger(__name__)
@@ -29,8 +28,8 @@ def model_cases(name: str, options: BenchmarkConfig) -> Iterator[Case]:
     """At the precision that the hardware chooses and, if that is not float32, also as `NAME-float32`."""
     model, action = name.split("-")
     workload, device = WORKLOADS[model], chosen_device(options.device)
-    config = RunConfig.load(overrides={"preset": options.preset or "paper"}, task=model)
-    size = options.batch_size or config.train.batch_size
+    config = options.run_config(model)
+    size = config.train.batch_size
     task = workload.model(config.task_type, config.model).to(device)
     first = workload.records(size, seed=0)
 

@@ -1,12 +1,13 @@
 """Speed, as ratios to baselines that are measured on the same machine in the same run."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 from raycipe.benchmark.hardware import chosen_device, describe
 from raycipe.benchmark.models import model_cases
-from raycipe.benchmark.options import MODEL_CASES, BenchmarkConfig
+from raycipe.benchmark.options import MODEL_CASES, PLATFORM_CASES, BenchmarkConfig
 from raycipe.benchmark.result import BenchmarkResult, Case
 from raycipe.errors import UserError
 from raycipe.runtime.configs import validated
@@ -16,14 +17,51 @@ log = logging.getLogger(__name__)
 
 
 def benchmark(cases: str | Sequence[str] = (), store: StoreLike = None, **options: Any) -> BenchmarkResult:
-    """`options` are the fields of `BenchmarkConfig`."""
+    """Time these cases; by default all but `scale`. `options` are the fields of `BenchmarkConfig`."""
     config = validated(BenchmarkConfig, options)
-    names = [cases] if isinstance(cases, str) else list(cases) or list(MODEL_CASES)
-    if unknown := [name for name in names if name not in MODEL_CASES]:
-        raise UserError(f"unknown case {unknown[0]!r}; choose from: {', '.join(MODEL_CASES)}")
+    names = _chosen([cases] if isinstance(cases, str) else cases)
     hardware = describe(chosen_device(config.device), config.threads)
-    results: list[Case] = []
-    for name in names:
-        log.info("Timing %s", name)
-        results += model_cases(name, config)
+    results = []
+    for case in _timed(names, config, store):
+        log.info("%s: %.4g %s", case.name, case.speed, case.unit)
+        results.append(case)
     return BenchmarkResult(hardware=hardware, cases=results)
+
+
+def _chosen(names: Sequence[str]) -> list[str]:
+    known = MODEL_CASES + PLATFORM_CASES
+    available = known if find_spec("ray") else MODEL_CASES
+    for name in names:
+        if name not in known:
+            raise UserError(f"unknown case {name!r}; choose from: {', '.join(known)}")
+        if name not in available:
+            raise UserError(f"the case {name} needs Ray. Install Raycipe, or choose from: {', '.join(available)}")
+    return [name for name in available if (name in names if names else name != "scale")]
+
+
+def _timed(names: Sequence[str], config: BenchmarkConfig, store: StoreLike) -> Iterator[Case]:
+    log.info("Timing %s", ", ".join(names))
+    for name in names:
+        if name in MODEL_CASES:
+            yield from model_cases(name, config)
+    if set(names) & set(PLATFORM_CASES):
+        yield from _platform_cases(names, config, store)
+
+
+def _platform_cases(names: Sequence[str], config: BenchmarkConfig, store: StoreLike) -> Iterator[Case]:
+    from raycipe.benchmark.feeding import input_case
+    from raycipe.benchmark.scale import scale_cases
+    from raycipe.benchmark.scratch import scratch_store
+    from raycipe.benchmark.training import TrainingCases
+    from raycipe.runtime.cluster import connect
+
+    with scratch_store(store) as scratch:
+        if "input" in names:
+            yield input_case(config, scratch)
+        training = TrainingCases(config, scratch)
+        on_the_cluster = {"scaling": training.scaling, "overhead": training.overhead}
+        if wanted := [case for name, case in on_the_cluster.items() if name in names]:
+            with connect():
+                yield from (case() for case in wanted)
+        if "scale" in names:
+            yield from scale_cases(config, scratch)

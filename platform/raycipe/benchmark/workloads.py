@@ -53,14 +53,18 @@ class Workload:
     def _features(self) -> np.ndarray:
         return np.random.default_rng(0).standard_normal((_FEATURE_POOL_ROWS, self.width), np.float32)
 
-    def model(self, kind: type[AnyTask], config: ModelConfig) -> AnyTask:
+    @property
+    def corpus(self) -> Corpus:
         counts = Counts(
             words=dict.fromkeys(self.vocabulary, _ABOVE_ANY_MINIMUM),
             ingredients=dict.fromkeys(self.vocabulary[: self.ingredient_count], _ABOVE_ANY_MINIMUM),
         )
         stream = StreamInfo(width=self.width, mean=[0.0] * self.width, std=[1.0] * self.width)
+        return Corpus(counts, {self.stream: stream}, self.vocabulary[: self.verb_count])
+
+    def model(self, kind: type[AnyTask], config: ModelConfig) -> AnyTask:
         torch.manual_seed(0)
-        return kind.create(config, Corpus(counts, {self.stream: stream}, self.vocabulary[: self.verb_count]))
+        return kind.create(config, self.corpus)
 
     def records(self, size: int, seed: int) -> pa.Table:
         return to_table(self.procedures(size, seed), {self.stream: self.width})

@@ -15,13 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"{', '.join(MODEL_CASES + PLATFORM_CASES)} (default: all but scale)",
     )
-    parser.add_argument("--device", help="of the model cases: cpu, cuda or cuda:N (default: cuda if there is one)")
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
     parser.add_argument("--batch-size", type=int, metavar="N", help="default: the preset's")
     parser.add_argument("--preset", help="default: paper")
     parser.add_argument("--threads", type=int, metavar="N", help="of each process (default 1)")
     parser.add_argument("--repeats", type=int, metavar="N", help="timed rounds (default 3)")
     parser.add_argument("--workers", type=int, metavar="N", help="what scaling compares with one worker (default 2)")
-    parser.add_argument("--recipes", type=int, metavar="N", help="the size of the generated data in input and scale")
+    parser.add_argument("--recipes", type=int, metavar="N", help="the size of a platform case's data")
     parser.add_argument("--profile", action="store_true", help="also show where a model case's time goes")
 
 

@@ -1,0 +1,44 @@
+"""The case `scale`: the real commands on the synthetic sample, and on ten times as much of it."""
+
+import os
+import sys
+from collections.abc import Iterator
+
+from raycipe.benchmark.options import BenchmarkConfig
+from raycipe.benchmark.result import Case
+from raycipe.benchmark.scratch import kind_of
+from raycipe.benchmark.usage import Usage, usage_of
+from raycipe.runtime.store import Store
+
+FACTOR = 10
+DEFAULT_RECIPES = 5_000
+_BATCH_SIZE = 512
+
+
+def scale_cases(options: BenchmarkConfig, store: Store) -> Iterator[Case]:
+    """Each command gets its own process and Ray on this machine, so that all its memory can be seen."""
+    recipes = options.recipes or DEFAULT_RECIPES
+    training = f"--preset tiny --train.epochs 1 --train.batch_size {options.batch_size or _BATCH_SIZE} --val-limit 100"
+    commands = {
+        "scale-prepare": "prepare --source sample:{size} --encoder hashing --name sample-{size}",
+        "scale-train": "pretrain --data sample-{size} " + training,
+    }
+    for name, command in commands.items():
+        small, large = (_run(command.format(size=size), store) for size in (recipes, FACTOR * recipes))
+        yield Case.of_rounds(
+            name,
+            "a tenth of the data",
+            "recipes/s",
+            [(FACTOR * recipes / large.seconds, recipes / small.seconds)],
+            store=kind_of(store),
+            recipes=FACTOR * recipes,
+            peak_megabytes=large.peak_bytes / 1e6,
+            memory_growth=large.peak_bytes / small.peak_bytes,
+            time_growth=large.seconds / small.seconds,
+            cpu_time_growth=large.cpu_seconds / small.cpu_seconds,
+        )
+
+
+def _run(command: str, store: Store) -> Usage:
+    environment = os.environ | {"RAY_ADDRESS": "local", "PYTHONPATH": os.pathsep.join(sys.path)}
+    return usage_of([sys.executable, "-m", "raycipe", *command.split(), "--store", str(store)], environment)

@@ -1,0 +1,119 @@
+"""The cases `overhead` and `scaling`: real GEPSAN runs on Ray Train. A round is an epoch, so each is the same work."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import ray
+import torch
+
+from raycipe.benchmark.hardware import seconds_of, torch_threads
+from raycipe.benchmark.options import BenchmarkConfig
+from raycipe.benchmark.result import Case
+from raycipe.benchmark.scratch import kind_of, write_dataset
+from raycipe.benchmark.steps import TrainingStep
+from raycipe.benchmark.workloads import WORKLOADS
+from raycipe.data.dataset import Dataset, rebatch
+from raycipe.data.plan import Position
+from raycipe.runtime.store import Store
+from raycipe.training.config import RunConfig
+from raycipe.training.job import plan_for
+from raycipe.training.journal import read_metrics
+from raycipe.training.placement import place
+from raycipe.training.run import Run
+from raycipe.training.train import train
+
+T = TypeVar("T")
+
+_WORKLOAD = WORKLOADS["gepsan"]
+_ROUND_SECONDS = 6
+_FEWEST_STEPS, _MOST_STEPS = 2, 200
+_NEVER = 10**9
+
+
+class TrainingCases:
+    """Both cases share their data and the run on one worker. Needs a connection to Ray."""
+
+    def __init__(self, options: BenchmarkConfig, store: Store) -> None:
+        self.options, self.store = options, store
+        self.config = options.run_config(_WORKLOAD.task).override(
+            {
+                "train.epochs": 1 + options.repeats,
+                "validation.every_steps": _NEVER,
+                "checkpoint.every_minutes": None,
+                "cluster.threads": options.threads,
+                "cluster.cpus_per_worker": options.threads,
+                "cluster.gpus_per_worker": 0 if options.device == "cpu" else None,
+            }
+        )
+
+    def overhead(self) -> Case:
+        precision, bare = self._as_a_worker(_bare_rounds, self._dataset)
+        rounds = list(zip(self._on_one_worker, bare, strict=True))
+        return Case.of_rounds("overhead", "bare in-memory loop", "recipes/s", rounds, precision, **self._details())
+
+    def scaling(self) -> Case:
+        workers = self.options.workers
+        place(self.config.override({"cluster.workers": workers}))  # refuses too many before any long work
+        rounds = list(zip(self._on_workers(workers), self._on_one_worker, strict=True))
+        return Case.of_rounds("scaling", "one worker", "recipes/s", rounds, workers=workers, **self._details())
+
+    def _details(self) -> dict[str, Any]:
+        return {
+            "store": kind_of(self.store),
+            "preset": self.config.preset,
+            "batch_size": self.config.train.batch_size,
+            "recipes_a_round": self._dataset.size("train"),
+            "gpus_a_worker": place(self.config).gpus,
+        }
+
+    def _as_a_worker(self, function: Callable[..., T], *arguments: Any) -> T:
+        """In a Ray task with a training worker's resources and settings."""
+        placement = place(self.config)
+        remote = ray.remote(num_cpus=placement.cpus, num_gpus=placement.gpus, max_calls=1)(function)
+        return ray.get(remote.remote(self.config, torch.device("cuda" if placement.gpus else "cpu"), *arguments))
+
+    @cached_property
+    def _dataset(self) -> Dataset:
+        if self.options.recipes:
+            return write_dataset(_WORKLOAD, self.options.recipes, self.store)
+        steps = min(max(round(_ROUND_SECONDS / self._as_a_worker(_step_seconds)), _FEWEST_STEPS), _MOST_STEPS)
+        return write_dataset(_WORKLOAD, steps * self.config.train.batch_size, self.store)
+
+    @cached_property
+    def _on_one_worker(self) -> list[float]:
+        return self._on_workers(1)
+
+    def _on_workers(self, workers: int) -> list[float]:
+        """The speeds that the run itself logs, but for its first epoch."""
+        name, steps = f"on-{workers}", plan_for(self.config, self._dataset).steps_per_epoch
+        own = {"name": name, "data.source": self._dataset.name, "train.log_every": steps, "cluster.workers": workers}
+        train(self.config.override(own), self.store)
+        lines = read_metrics(Run.named(name, self.store))
+        return [line["records_per_second"] for line in lines if line["kind"] == "train"][1:]
+
+
+def _bare_step(config: RunConfig, device: torch.device) -> TrainingStep:
+    task = _WORKLOAD.model(config.task_type, config.model).to(device)
+    return TrainingStep(task, config.optim, config.train.precision)
+
+
+def _step_seconds(config: RunConfig, device: torch.device) -> float:
+    with torch_threads(config.cluster.threads or 1):
+        step = _bare_step(config, device)
+        batch = step.prepare(_WORKLOAD.records(config.train.batch_size, seed=0))
+        return min(seconds_of(lambda: step(batch), device) for _ in range(2))
+
+
+def _bare_rounds(config: RunConfig, device: torch.device, dataset: Dataset) -> tuple[str, list[float]]:
+    """The precision, and the speed of each epoch but the first. The batches are the run's, collated beforehand."""
+    plan, step = plan_for(config, dataset), _bare_step(config, device)
+
+    def speed(epoch: int) -> float:
+        stretch = (Position(epoch=epoch), plan.steps_per_epoch, 0)
+        tables = (unit.read(config.model.streams) for unit in plan.units(*stretch))
+        batches = list(map(step.prepare, rebatch(tables, plan.sizes(*stretch))))
+        return plan.rows / seconds_of(lambda: list(map(step, batches)), device)
+
+    with torch_threads(config.cluster.threads or 1):
+        return "bfloat16" if step.updater.bfloat16 else "float32", list(map(speed, range(config.train.epochs)))[1:]

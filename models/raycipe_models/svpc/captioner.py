@@ -8,7 +8,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from raycipe_models.corpus import Corpus
+from raycipe_models.corpus import Corpus, by_frequency
 from raycipe_models.errors import UserError
 from raycipe_models.schedules import OptimConfig
 from raycipe_models.svpc.batch import CaptionBatch
@@ -36,6 +36,7 @@ from raycipe_models.text.vocabulary import Vocabulary
 ConfigT = TypeVar("ConfigT", bound=CaptionerConfig)
 BatchT = TypeVar("BatchT", bound=CaptionBatch)
 
+_INGREDIENTS_KEPT = 1000
 SENTENCE_LOSS_SETTINGS = ("label_smoothing", "min_word_count", "max_words", "max_training_steps")
 
 
@@ -66,6 +67,7 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
             streams={name: corpus.stream(name) for name in config.streams},
             words=caption_words(corpus.counts, config.min_word_count),
             verbs=cls.choose_verbs(config, corpus),
+            ingredients=by_frequency(corpus.counts.ingredients)[:_INGREDIENTS_KEPT],
         )
         task = cls(config, assets)  # type: ignore[call-arg]
         fill_tables([m.table for m in task.modules() if isinstance(m, WordEmbedding)], assets.words, corpus)
@@ -134,6 +136,9 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
 
     def as_known(self, tokens: Sequence[str]) -> list[str]:
         return [token.lower() for token in tokens]
+
+    def known_ingredients(self) -> list[str]:
+        return self.assets.ingredients or []
 
     def unknown_words(self, tokens: Sequence[str]) -> list[str]:
         return [token for token in tokens if token.lower() not in self.vocabulary]

@@ -87,3 +87,5 @@ class CaptionAssets(Assets):
     words: list[str]
     verbs: list[str] = Field(default_factory=list)
     """The simulator's actions; empty for a model without one."""
+    ingredients: list[str] | None = None
+    """The most frequent in training; None where that was not recorded."""

@@ -25,6 +25,7 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sentence-average", action="store_true", help="add BLEU and METEOR as means over the examples")
     add("--resamples", type=int, default=Scoring.resamples, metavar="N", help="of the bootstrap; 0 for none")
     add("--limit", type=int, metavar="N", help="use a seeded subset of a dataset's records")
+    add("--only-step", type=int, metavar="N", help="score only each record's Nth step (step protocol)")
     add("--seed", type=int, default=0, metavar="N", help="of candidates, subsets, floors and the bootstrap")
 
 
@@ -37,6 +38,7 @@ def scoring_of(args: argparse.Namespace) -> Scoring:
         resamples=args.resamples,
         limit=args.limit,
         seed=args.seed,
+        step=args.only_step,
     )
 
 

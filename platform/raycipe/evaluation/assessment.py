@@ -1,5 +1,6 @@
 """Predictions and references to a full result: metrics, intervals, floors and a comparison."""
 
+import dataclasses
 import hashlib
 import logging
 from collections.abc import Mapping
@@ -7,8 +8,10 @@ from contextlib import nullcontext
 from typing import Any
 
 from raycipe.data.readers.word_files import read_word_list
+from raycipe.errors import UserError
 from raycipe.evaluation import remarks
 from raycipe.evaluation.bootstrap import interval, paired_difference, resampled
+from raycipe.evaluation.examples import Reference
 from raycipe.evaluation.floors import floor_systems
 from raycipe.evaluation.matching import Matched
 from raycipe.evaluation.meteor import Meteor, MeteorUnavailable
@@ -17,6 +20,7 @@ from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.references import References
 from raycipe.evaluation.result import Comparison, Difference, Result
 from raycipe.evaluation.scorer import Scorer, System
+from raycipe.evaluation.spool import Spool
 from raycipe.runtime.location import locate
 
 log = logging.getLogger(__name__)
@@ -31,6 +35,14 @@ class Assessment:
         if options.ingredient_list:
             references.ingredients = read_word_list(locate(options.ingredient_list))
         self.references, self.protocol, self.options = references, references.protocol(protocol), options
+        self.videos = references.videos
+        if options.step:
+            if protocol != "step":
+                raise UserError("--only-step needs the step protocol: a paragraph is scored whole")
+            self.protocol = dataclasses.replace(self.protocol, only_step=options.step)
+            self.videos = Spool(Reference, (v for v in self.videos if self.protocol.examples(v.sentences, v)))
+            if not len(self.videos):
+                raise UserError(f"no reference has a step {options.step}")
 
     def of(self, predictions: Matched, other: Matched | None, settings: Mapping[str, Any]) -> Result:
         try:
@@ -49,7 +61,7 @@ class Assessment:
 
     def _measure(self, predictions: Matched, other: Matched | None, meteor: Meteor | None) -> Result:
         references, options = self.references, self.options
-        scorer = Scorer(references.videos, self.protocol, meteor, options.sentence_average)
+        scorer = Scorer(self.videos, self.protocol, meteor, options.sentence_average)
         model = System.of(predictions.predictions, curve=True)
         systems = {"model": model} | ({"other": System.of(other.predictions)} if other else {})
         floors = floor_systems(references, model.samples, options.seed)
@@ -59,7 +71,7 @@ class Assessment:
             protocol=self.protocol.name,
             split=references.split,
             examples=scorer.examples,
-            videos=len(references.videos),
+            videos=len(self.videos),
             metrics=scorer.metrics(tallies["model"]),
             intervals={name: interval(values) for name, values in draws["model"].items()},
             floors={name: scorer.metrics(tallies[name]) for name in floors},
@@ -100,6 +112,7 @@ class Assessment:
             "resamples": options.resamples,
             "limit": options.limit,
             "seed": options.seed,
+            "only_step": options.step,
             **lists,
         }
 

@@ -1,5 +1,6 @@
 """Generating with a model on Ray Data actors, keeping the predictions, and scoring them once."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -24,6 +25,7 @@ from raycipe.runtime.documents import now
 from raycipe.runtime.pool import map_on_actors
 from raycipe.runtime.progress import Progress
 from raycipe.runtime.store import Store, StoreLike, fresh_name, open_store
+from raycipe.transfer.bridging import bridge_for, reads_sentences
 from raycipe_models.records import SPLITS
 from raycipe_models.task import Decoding
 
@@ -45,6 +47,12 @@ class Generation:
     workers: int | None = None
     """None: one for every GPU, else for every core. 0: this process, without Ray."""
     gpus_per_worker: float | None = None
+    ranked: bool = False
+    """Score `predict`'s candidates: its first in place of the single prediction."""
+    observed: bool = False
+    """Score a next-step model's captions of the steps that it is shown."""
+    other_video: bool = False
+    """A control: give each step another record's features."""
 
     def __post_init__(self) -> None:
         at_least("--samples", self.samples, 0)
@@ -80,8 +88,7 @@ def evaluate(
     _check_comparable(models, known_references)
     jobs = [_job(each, generation, scoring.seed, store) for each in models]
     dataset = resolve_dataset(data, store)
-    for each in models:
-        each.check_dataset(dataset, list(generation.streams) or None)
+    jobs = [_fitted(job, each, dataset) for job, each in zip(jobs, models, strict=True)]
     pieces = _pieces(dataset, split, scoring)
     references = dataset_references(
         dataset,
@@ -108,6 +115,8 @@ def evaluate(
         "streams": list(jobs[0].streams),
         "beam": jobs[0].decoding.beam,
         "shuffle_ingredients": generation.shuffle_ingredients,
+        "transfer": jobs[0].bridge and jobs[0].bridge.card.method,
+        **{key: getattr(generation, key) for key in ("ranked", "observed", "other_video")},
     }
     evaluation = Evaluation(
         **dict(assessment.of(matched[0], matched[1] if against else None, settings)),
@@ -142,15 +151,31 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Job:
         raise UserError(f"{model.ref} has no beam search: leave out --beam")
     if generation.streams and not len(generation.streams) == len(set(generation.streams)) == len(own):
         raise UserError(f"{model.ref} reads {', '.join(own)}: give --stream one different name for each")
-    samples = DEFAULT_SAMPLES * task.can_sample if generation.samples is None else generation.samples
+    if generation.ranked and not task.can_sample:
+        raise UserError(f"{model.ref} draws no candidates to rank: leave out --ranked")
+    if generation.observed and (not task.can_describe or generation.ranked or generation.samples):
+        raise UserError("--observed scores the one caption that GEPSAN gives a step: use it without -k or --ranked")
+    draws = task.can_sample and not generation.observed
+    samples = DEFAULT_SAMPLES * draws if generation.samples is None else generation.samples
     return Job(
         ref=model.ref,
         store=store,
         streams=dict(zip(generation.streams or own, own, strict=True)),
-        decoding=Decoding(samples, beam, seed),
+        decoding=Decoding(samples, beam, seed, observed=generation.observed),
         batch_size=generation.batch_size,
         shuffle_ingredients=generation.shuffle_ingredients,
+        ranked=generation.ranked,
+        other_video=generation.other_video,
     )
+
+
+def _fitted(job: Job, model: Model, dataset: Dataset) -> Job:
+    """With a bridge if a model of text is to read video. Refuses streams that the model cannot read."""
+    video = dataset.manifest.streams.get("video")
+    if video and list(job.streams) == ["video"] and reads_sentences(model):
+        return dataclasses.replace(job, bridge=bridge_for(model, video, job.store, dataset))
+    model.check_dataset(dataset, list(job.streams))
+    return job
 
 
 def _pieces(dataset: Dataset, split: str, scoring: Scoring) -> list[Piece]:

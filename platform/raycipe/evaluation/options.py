@@ -23,9 +23,12 @@ class Scoring:
     limit: int | None = None
     """Use a seeded subset of so many records of a prepared dataset."""
     seed: int = 0
+    step: int | None = None
+    """Score only this step of each record, counted from 1."""
 
     def __post_init__(self) -> None:
         at_least("--resamples", self.resamples, 0)
+        at_least("--only-step", self.step, 1)
         at_least("--limit", self.limit, 1)
 
 

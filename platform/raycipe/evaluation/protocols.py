@@ -31,6 +31,7 @@ class Protocol(ABC):
     ingredients: frozenset[str]
     verbs: frozenset[str] = frozenset()
     spelling: Spelling = "as_written"
+    only_step: int | None = None
     name: ClassVar[ProtocolName]
 
     @abstractmethod
@@ -61,7 +62,8 @@ class StepProtocol(Protocol):
 
     def examples(self, sentences: Sequence[str], video: Reference) -> list[tuple[str, ...]]:
         padded = [*sentences, *[""] * (len(video.sentences) - len(sentences))]
-        return [(sentence,) for sentence, truth in zip(padded, video.sentences, strict=False) if truth.strip()]
+        steps = enumerate(zip(padded, video.sentences, strict=False), 1)
+        return [(text,) for number, (text, truth) in steps if truth.strip() and self.only_step in (None, number)]
 
     def text(self, example: tuple[str, ...], video: Reference) -> Text:
         return Text(example, self.spelled(ptb.words(example[0]), video))

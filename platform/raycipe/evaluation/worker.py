@@ -1,9 +1,10 @@
 """The actor that generates for `evaluate`."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from raycipe.data.dataset import Piece
@@ -11,7 +12,9 @@ from raycipe.evaluation.generation import Prediction, predict_records
 from raycipe.evaluation.references import ingredient_order
 from raycipe.registry.model import load
 from raycipe.runtime.store import Store
-from raycipe_models.records import STREAM_PREFIX
+from raycipe.transfer.bridge import Bridge
+from raycipe_models.proposals import propose
+from raycipe_models.records import STREAM_PREFIX, stream_rows, unnest, with_stream
 from raycipe_models.task import Decoding
 
 
@@ -24,6 +27,9 @@ class Job:
     decoding: Decoding
     batch_size: int
     shuffle_ingredients: bool
+    bridge: Bridge | None = None
+    ranked: bool = False
+    other_video: bool = False
 
 
 class Generator:
@@ -34,15 +40,42 @@ class Generator:
     def __call__(self, piece: Piece) -> list[Prediction]:
         job = self._job
         names = {STREAM_PREFIX + theirs: STREAM_PREFIX + own for theirs, own in job.streams.items()}
-        records = piece.read(list(job.streams))
+        records = _with_others_features(piece, job.streams) if job.other_video else piece.read(list(job.streams))
         records = records.rename_columns([names.get(column, column) for column in records.column_names])
+        if job.bridge:
+            records = job.bridge.carry(records, "text", "text")
         if job.shuffle_ingredients:
             records = with_shuffled_ingredients(records, job.decoding.seed)
         return [
             prediction
             for start in range(0, len(records), job.batch_size)
-            for prediction in predict_records(self._task, records.slice(start, job.batch_size), job.decoding)
+            for prediction in self._predict(records.slice(start, job.batch_size))
         ]
+
+    def _predict(self, records: pa.Table) -> list[Prediction]:
+        decoding = self._job.decoding
+        if not self._job.ranked:
+            return predict_records(self._task, records, decoding)
+        proposals = propose(self._task, records, decoding.samples or 1, decoding.seed)
+        return [
+            Prediction(id_, [chosen[0] if chosen else "" for chosen in steps], steps if decoding.samples else [])
+            for id_, steps in zip(records["id"].to_pylist(), proposals, strict=True)
+        ]
+
+
+def _with_others_features(piece: Piece, streams: Iterable[str]) -> pa.Table:
+    """A control: each step gets the features of the same step of the shard's next record that has them."""
+    records = dataclasses.replace(piece, rows=None).read(list(streams))
+    position = np.concatenate([np.arange(count) for count in unnest(records["sentence"])[1]])
+    for stream in streams:
+        rows, counts = stream_rows(records, stream)
+        source = np.arange(len(counts))
+        for number in range(position.max() + 1):
+            alike = np.flatnonzero((position == number) & (counts > 0))
+            source[alike] = np.roll(alike, -1)
+        parts = np.split(rows, counts.cumsum()[:-1])
+        records = with_stream(records, stream, np.concatenate([parts[step] for step in source]), counts[source])
+    return records if piece.rows is None else records.take(list(piece.rows))
 
 
 def with_shuffled_ingredients(records: pa.Table, seed: int) -> pa.Table:

@@ -6,6 +6,7 @@ from raycipe.registry.registry import Registry
 from raycipe.registry.version import Version
 from raycipe.runtime.checksums import read_verified, write_files
 from raycipe.runtime.location import Location, locate
+from raycipe.transfer import bridge
 
 RECORD = "version.json"
 
@@ -23,7 +24,7 @@ def read_exported(folder: Location) -> tuple[Version, dict[str, bytes]]:
     if not (folder / RECORD).is_file():
         raise UserError(f"{folder} is not an exported model: it has no {RECORD}. Make one with `raycipe models export`")
     version = Version.read(folder / RECORD)
-    if set(version.files) != {CARD, WEIGHTS}:
+    if set(version.files) not in ({CARD, WEIGHTS}, {CARD, WEIGHTS, bridge.CARD, bridge.ARRAYS}):
         raise UserError(f"{folder / RECORD} is damaged: it must list {CARD} and {WEIGHTS}")
     return version, read_verified(folder, version.files)
 

@@ -17,6 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-k", "--samples", type=int, metavar="K", help="candidates a step (default: 5 if the model samples)")
     add("--beam", type=int, metavar="N", help="the width of a beam search (default: as in the model's validation)")
     add("--shuffle-ingredients", action="store_true", help="so that their order does not give the steps away")
+    add("--ranked", action="store_true", help="score the candidates of `predict`, and its first as the single one")
+    add("--observed", action="store_true", help="score GEPSAN's captions of the steps that it is shown")
+    add("--other-video", action="store_true", help="a control: give each step another record's features")
     add("--batch-size", type=int, default=16, metavar="N", help="records at a time (default: 16)")
     add("--workers", type=int, metavar="N", help="default: one a GPU, else one a core; 0 runs without Ray")
     add("--gpus-per-worker", type=float, metavar="F", help="default: 1 if there are GPUs")
@@ -41,6 +44,9 @@ def run(args: argparse.Namespace) -> Output:
             batch_size=args.batch_size,
             workers=args.workers,
             gpus_per_worker=args.gpus_per_worker,
+            ranked=args.ranked,
+            observed=args.observed,
+            other_video=args.other_video,
         ),
         scoring=scoring_of(args),
         store=args.store,

@@ -1,26 +1,40 @@
 import argparse
 
 from raycipe.cli.output import Output
+from raycipe.runtime.location import locate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, metavar="REF", help="gepsan:3, gepsan@best or an exported folder")
-    parser.add_argument("--ingredients", default="", metavar="LIST", help="separated by commas")
-    parser.add_argument(
-        "--step", action="append", default=[], metavar="TEXT", help="a step done so far; repeat in order"
-    )
-    parser.add_argument("-k", type=int, default=5, help="how many candidates (default 5)")
-    parser.add_argument("--seed", type=int, default=0)
+    add = parser.add_argument
+    add("--model", required=True, metavar="REF", help="gepsan:3, gepsan@best or an exported folder")
+    add("--ingredients", default="", metavar="LIST", help="separated by commas")
+    add("--step", action="append", default=[], metavar="TEXT", help="a step done so far; repeat in order")
+    add("--picture", "--clip", dest="step", action="append", type=locate, metavar="FILE", help="a step, as seen")
+    add("-k", type=int, default=5, help="how many candidates (default 5)")
+    add("--roll", type=int, default=0, metavar="N", help="also carry the recipe on for up to N steps")
+    add("--seed", type=int, default=0)
 
 
 def run(args: argparse.Namespace) -> Output:
     from raycipe.registry.model import load
 
     model = load(args.model, args.store)
-    candidates = model.predict(args.ingredients.split(","), args.step, args.k, args.seed)
-    lines = [f"{number}. {candidate}" for number, candidate in enumerate(candidates, 1)]
-    if len(set(candidates)) < len(candidates):
-        lines.append(f"(the model offers only {len(set(candidates))} different)")
+    outlook = model.look_ahead(args.ingredients.split(","), args.step, args.k, args.roll, args.seed)
+    distinct = outlook.candidates or [""]
+    seen = [(step, text) for step, text in zip(args.step, outlook.observed, strict=True) if not isinstance(step, str)]
+    lines = [f"{file.name} shows: {caption}" for file, caption in seen if caption]
+    lines += [f"{number}. {candidate}" for number, candidate in enumerate(distinct, 1)]
+    if len(distinct) < args.k:
+        lines.append(f"(the model offers only {len(distinct)} different)")
+    if outlook.rollout:
+        lines += ["", "Rolled forward:", *(f"  {step}" for step in outlook.rollout)]
     if model.synthetic:
         lines.append(f"({model.ref} was trained on synthetic recipes)")
-    return Output({"model": model.ref, "candidates": candidates, "synthetic": model.synthetic}, "\n".join(lines))
+    data = {
+        "model": model.ref,
+        "candidates": [distinct[index % len(distinct)] for index in range(args.k)],
+        "observed": outlook.observed,
+        "rollout": outlook.rollout,
+        "synthetic": model.synthetic,
+    }
+    return Output(data, "\n".join(lines))

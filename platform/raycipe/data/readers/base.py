@@ -39,7 +39,7 @@ class Filmed(Procedure):
 
 
 def with_media(procedure: Procedure, media: Media) -> Filmed:
-    return Filmed(**vars(procedure) | {"media": media})
+    return Filmed(**vars(procedure), media=media)
 
 
 Reading = Iterator[Procedure | Unusable | Adjusted]

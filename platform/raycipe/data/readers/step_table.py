@@ -29,7 +29,7 @@ from raycipe_models.records import Procedure, Step
 logger = logging.getLogger(__name__)
 
 _UNITS = ("", "_time", "_s", "_sec", "_seconds", " (s)", " (sec)", " (seconds)")
-_COLUMNS = {
+STEP_COLUMNS = {
     "video": VIDEO_HEADERS,
     "start": (*(f"start{unit}" for unit in _UNITS), "begin", "from"),
     "end": (*(f"end{unit}" for unit in _UNITS), "stop", "to"),
@@ -58,7 +58,7 @@ class _Row:
 
 def is_step_header(headers: Iterable[str], renamed: Mapping[str, str]) -> bool:
     """A near miss counts, so that the reader can name the column that is missing."""
-    found = match_keys(dict.fromkeys(headers), _COLUMNS, renamed).keys()
+    found = match_keys(dict.fromkeys(headers), STEP_COLUMNS, renamed).keys()
     return {"start", "end"} <= found or len(found & set(_REQUIRED)) >= 3 or _has_segment(found)
 
 
@@ -68,9 +68,9 @@ def _has_segment(found: Collection[str]) -> bool:
 
 
 def _cells(location: Location, renamed: Mapping[str, str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    headers = [match_keys(dict.fromkeys(header), _COLUMNS, renamed) for header in possible_headers(location)]
+    headers = [match_keys(dict.fromkeys(header), STEP_COLUMNS, renamed) for header in possible_headers(location)]
     required = _REQUIRED_WITH_SEGMENT if any(map(_has_segment, headers)) else _REQUIRED
-    return records(location, _COLUMNS, required, renamed)
+    return records(location, STEP_COLUMNS, required, renamed)
 
 
 def named_files(location: Location, renamed: Mapping[str, str]) -> tuple[list[str], list[str]]:
@@ -128,7 +128,7 @@ def _row(cells: dict[str, Any], where: str, table: Location) -> _Row:
         Step(sentence, start=start, end=end),
         stated_split(cells.get("split"), where),
         _text(cells.get("dish")),
-        _ingredients(cells.get("ingredients"), where),
+        ingredient_cell(cells.get("ingredients"), where),
         video_duration(cells.get("duration"), where),
         picture_place(cells.get("image"), table),
     )
@@ -140,7 +140,7 @@ def _is_step_length(row: _Row) -> bool:
     return row.duration is None or abs(row.duration - (end - start)) <= 1
 
 
-def _ingredients(value: Any, where: str) -> list[str]:
+def ingredient_cell(value: Any, where: str) -> list[str]:
     if not isinstance(value, list):
         text = _text(value)
         if not text.startswith("["):

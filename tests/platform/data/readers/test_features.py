@@ -221,7 +221,7 @@ def test_pairs_need_frame_counts(tmp_path):
 def test_a_source_without_arrays_is_named(tmp_path):
     with pytest.raises(UserError, match="is empty"):
         attached([], tmp_path)
-    write(tmp_path / "a.pkl", "")
+    write(tmp_path / "a.mat", "")
     with pytest.raises(UserError, match="has no feature files"):
         attached([], tmp_path)
 

@@ -1,4 +1,6 @@
-from raycipe.cli.main import run
+"""The same as `raycipe evaluate`, as a script for `ray job submit`."""
+
+from _launch import run
 
 if __name__ == "__main__":
     run("evaluate")

@@ -1,6 +1,6 @@
 """The same as `raycipe pretrain`, as a script for `ray job submit`."""
 
-from raycipe.cli.main import run
+from _launch import run
 
 if __name__ == "__main__":
     run("pretrain")

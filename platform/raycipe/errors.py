@@ -1,6 +1,8 @@
+import signal
+
 from raycipe_models.errors import UserError
 
-__all__ = ["Diverged", "Superseded", "UserError", "user_error_in"]
+__all__ = ["Diverged", "Superseded", "Terminated", "UserError", "WorkersDied", "user_error_in"]
 
 
 class Diverged(UserError):
@@ -9,6 +11,17 @@ class Diverged(UserError):
 
 class Superseded(UserError):
     """A newer job has taken over this run."""
+
+
+class WorkersDied(UserError):
+    """Workers failed again and again, with no progress in between."""
+
+
+class Terminated(SystemExit):
+    """The job has saved its work after a SIGTERM. It ends with the signal's usual exit code."""
+
+    def __init__(self, code: int = 128 + signal.SIGTERM) -> None:
+        super().__init__(code)
 
 
 def user_error_in(error: BaseException | None) -> UserError | None:

@@ -11,11 +11,11 @@ import psutil
 from tests.support.real_data import ROOT
 
 
-def wait_for(condition, what, seconds=300):
+def wait_for(condition, what, seconds=300, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(pause)
     return found
 
 
@@ -27,12 +27,16 @@ def job_until_killed(script, *arguments):
     try:
         yield job
     finally:
-        with suppress(psutil.NoSuchProcess):
-            driver = psutil.Process(job.pid)
-            for process in [driver, *driver.children(recursive=True)]:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
+        kill_tree(job.pid)
         job.wait()
+
+
+def kill_tree(pid):
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        for process in [parent, *parent.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 def while_alive(job, condition):

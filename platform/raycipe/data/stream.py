@@ -6,6 +6,7 @@ import pyarrow as pa
 import ray.data
 
 from raycipe.data.plan import Unit
+from raycipe.runtime.aws import AwsSettings
 from raycipe.runtime.pool import ordered_quiet_data
 
 READ_AHEAD_BYTES = 512 << 20
@@ -18,11 +19,21 @@ def stream_units(units: Sequence[Unit], streams: Sequence[str]) -> Iterator[pa.T
     options = ordered_quiet_data().execution_options
     options.resource_limits = options.resource_limits.copy(object_store_memory=READ_AHEAD_BYTES)
 
+    aws = AwsSettings.of_this_process()
+
     def read(indices: pa.Table) -> Iterator[pa.Table]:
-        for index in indices["id"].to_pylist():
+        aws.apply()
+        for index in indices["item"].to_pylist():
             yield units[index].read(streams)
 
-    tables = ray.data.range(len(units), override_num_blocks=len(units)).map_batches(
-        read, batch_size=None, batch_format="pyarrow", compute=ray.data.TaskPoolStrategy(size=1)
+    # The reader runs beside its worker and on that worker's CPUs: no data crosses the network twice, and a cluster
+    # whose CPUs are all taken by workers still reads.
+    tables = ray.data.from_items(list(range(len(units))), override_num_blocks=len(units)).map_batches(
+        read,
+        batch_size=None,
+        batch_format="pyarrow",
+        compute=ray.data.TaskPoolStrategy(size=1),
+        num_cpus=0,
+        label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()},
     )
     yield from tables.iter_batches(batch_size=None, batch_format="pyarrow")

@@ -1,5 +1,6 @@
 """Joining a Ray cluster, or starting a private one."""
 
+import json
 import logging
 import os
 import secrets
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from raycipe.errors import UserError
+from raycipe.runtime.store import is_in_working_dir
+from raycipe.runtime.versions import source_roots
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +30,14 @@ def private_cores() -> int | None:
     return int(cores) if cores else None
 
 
+def is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
 @contextmanager
 def connect() -> Iterator[None]:
     """Be connected to Ray: the caller's own connection, else a running cluster, else a private one."""
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    if is_connected():
         yield
         return
     address = _running_cluster()
@@ -56,7 +63,11 @@ def _joined(address: str) -> Iterator[None]:
     import ray
 
     try:
-        ray.init(address=address, **_QUIET)
+        ray.init(address=address, runtime_env=_submitted_code(), **_QUIET)
+    except ray.exceptions.AuthenticationError:
+        raise UserError(
+            f"the Ray cluster at {address} wants its token: put it in RAY_AUTH_TOKEN or ~/.ray/auth_token"
+        ) from None
     except (ConnectionError, ValueError) as error:
         raise UserError(
             f"cannot join the Ray cluster at {address}: {error}\nRAY_ADDRESS must be HOST:PORT, auto or local. "
@@ -68,32 +79,48 @@ def _joined(address: str) -> Iterator[None]:
         ray.shutdown()
 
 
+def _submitted_code() -> dict[str, Any] | None:
+    """Under `--working-dir`, workers must import the uploaded source roots, as the driver did."""
+    submitted = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env", {})
+    if not is_in_working_dir(__file__) or "PYTHONPATH" in submitted.get("env_vars", {}):
+        return None
+    # Relative, because each node unpacks the upload in a place of its own and starts its workers there.
+    roots = [os.path.relpath(root.parent) for root in source_roots()]
+    return {"env_vars": {"PYTHONPATH": os.pathsep.join(roots)}}
+
+
 @contextmanager
-def private_cluster(**options: Any) -> Iterator[Any]:
-    """Start Ray on loopback, with no usage statistics and no request to a cloud's metadata service."""
+def loopback_settings() -> Iterator[str]:
+    """For a Ray on loopback that reports to nobody. Yields the home folder to start its head with."""
     settings = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this makes loopback the node's address
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
         "RAY_worker_niceness": "0",
-        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
         # glibc would hand every step's tensors back to the kernel and fault them in again.
         "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
         "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
     }
-    # The token stays: Ray remembers it for the life of the process, so a second cluster must use the same.
-    os.environ["RAY_AUTH_TOKEN"] = settings["RAY_AUTH_TOKEN"]
     with environment(settings), tempfile.TemporaryDirectory(prefix="raycipe-") as home:
-        import ray
         from ray._private import ray_constants
-        from ray._private.utils import get_num_cpus
 
         ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before the variable was set
-        cores = get_num_cpus()
         # Ray asks the metadata services which cloud this is, statistics on or off, unless its home has this file.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        yield home
+
+
+@contextmanager
+def private_cluster(**options: Any) -> Iterator[Any]:
+    """Start Ray on loopback, with no usage statistics and no request to a cloud's metadata service."""
+    # The token stays: Ray remembers it for the life of the process, so a second cluster must use the same.
+    os.environ["RAY_AUTH_TOKEN"] = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
+    with loopback_settings() as home:
+        import ray
+        from ray._private.utils import get_num_cpus
+
+        cores = get_num_cpus()
         workers_home = {"env_vars": {"HOME": str(Path.home())}}
         log.info("Starting Ray on this machine")
         with environment({_CORES_VARIABLE: str(cores)}):
@@ -107,14 +134,19 @@ def private_cluster(**options: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def environment(variables: Mapping[str, str]) -> Iterator[None]:
+def environment(variables: Mapping[str, str | None]) -> Iterator[None]:
+    """Set these variables for a while; None unsets one."""
     before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
+    _set_variables(variables)
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        _set_variables(before)
+
+
+def _set_variables(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value

@@ -1,5 +1,7 @@
 """Locations on a local or shared file system."""
 
+import errno
+import io
 import os
 import shutil
 import uuid
@@ -25,7 +27,9 @@ class DiskLocation(Location):
             yield
         except OSError as error:
             kind = NotFound if isinstance(error, FileNotFoundError) else UserError
-            raise kind(f"cannot {action} {self}: {error.strerror or error}") from error
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            fix = ". The disk is full: make room, as `raycipe clean` does, and run the job again" * is_full
+            raise kind(f"cannot {action} {self}: {error.strerror or error}{fix}") from error
 
     def is_file(self) -> bool:
         with self._explained("read"):
@@ -61,13 +65,13 @@ class DiskLocation(Location):
             yield self.path
 
     @contextmanager
-    def _staged(self, data: bytes) -> Iterator[Path]:
+    def _staged(self, source: IO[bytes]) -> Iterator[Path]:
         staged = self.path.with_name(_UNFINISHED + uuid.uuid4().hex)
         with self._explained("write"):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with staged.open("wb") as file:
-                    file.write(data)
+                    shutil.copyfileobj(source, file, 1 << 20)
                     file.flush()
                     os.fsync(file.fileno())
                 yield staged
@@ -75,11 +79,14 @@ class DiskLocation(Location):
                 staged.unlink(missing_ok=True)
 
     def write_bytes(self, data: bytes) -> None:
-        with self._staged(data) as staged:
+        self.write_from(io.BytesIO(data))
+
+    def write_from(self, file: IO[bytes]) -> None:
+        with self._staged(file) as staged:
             staged.replace(self.path)
 
     def create(self, data: bytes) -> bool:
-        with self._staged(data) as staged:
+        with self._staged(io.BytesIO(data)) as staged:
             try:
                 self.path.hardlink_to(staged)
             except FileExistsError:

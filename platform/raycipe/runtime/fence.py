@@ -35,6 +35,13 @@ class Fenced:
             number += 1
         return type(self)(self.root, number)
 
+    def renew(self) -> Self:
+        """The next attempt of this same job, which fences out any of its workers that were only believed dead."""
+        attempt = self.attempt_record(self.attempt).model_copy(update={"started": now(), "token": uuid.uuid4().hex})
+        if not attempt.create(self._attempt_file(self.attempt + 1)):
+            raise self._superseded()
+        return type(self)(self.root, self.attempt + 1)
+
     def attempt_record(self, number: int) -> Attempt:
         return Attempt.read(self._attempt_file(number))
 
@@ -43,7 +50,10 @@ class Fenced:
 
     def check_fence(self) -> None:
         if self.is_superseded():
-            raise Superseded(f"a newer job has taken over {self.name!r}, so this one stopped")
+            raise self._superseded()
+
+    def _superseded(self) -> Superseded:
+        return Superseded(f"a newer job has taken over {self.name!r}, so this one stopped")
 
     def _attempt_file(self, number: int) -> Location:
         return self.root / f"attempts/{number:04}.json"

@@ -1,6 +1,7 @@
 """A file or folder, on disk or in S3. Nothing else in the project branches on the scheme."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -79,6 +80,10 @@ class Location(ABC):
     def delete(self) -> None:
         """Remove this file or folder, if it is there."""
 
+    def write_from(self, file: IO[bytes]) -> None:
+        """`write_bytes` for what is too big to hold in memory. It may close `file`."""
+        self.write_bytes(file.read())
+
     def exists(self) -> bool:
         return self.is_file() or bool(self.children())
 
@@ -91,6 +96,8 @@ def locate(uri: "str | PathLike[str] | Location") -> Location:
     if isinstance(uri, Location):
         return uri
     text = str(uri).removeprefix("file://")
+    if re.match(r"\w+://[^/:]*:.*@", text):
+        raise UserError("a URI must hold no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead")
     if text.startswith("s3://"):
         from raycipe.runtime.s3 import S3Location
 

@@ -6,9 +6,18 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from raycipe.errors import UserError
+from raycipe.errors import UserError, WorkersDied
+from raycipe.runtime.aws import AwsSettings
 from raycipe.runtime.cluster import connect, private_cores
+from raycipe.runtime.location import Location
+from raycipe.runtime.preflight import preflight
+from raycipe.runtime.reservation import Room
 from raycipe.runtime.resources import Capacity
+
+log = logging.getLogger(__name__)
+
+MAX_RESTARTS = 3
+"""In a row, without a result in between."""
 
 
 def ordered_quiet_data() -> Any:
@@ -24,7 +33,10 @@ def ordered_quiet_data() -> Any:
 
 
 class _Actor:
-    def __init__(self, worker_type: Callable[..., Any], arguments: tuple[Any, ...], device: str) -> None:
+    def __init__(
+        self, worker_type: Callable[..., Any], arguments: tuple[Any, ...], device: str, aws: AwsSettings
+    ) -> None:
+        aws.apply()
         self.build = lambda: worker_type(*arguments, device=device)
         self.worker: Any = None
 
@@ -51,44 +63,77 @@ def map_on_actors(
     *,
     workers: int | None = None,
     gpus_per_worker: float | None = None,
+    writes: Sequence[Location] = (),
+    reads: Sequence[Location] = (),
 ) -> Iterator[Any]:
     """`worker_type(*arguments, device=...)(item)` for each item, in order. Each actor builds one worker.
 
     By default there is an actor for every GPU that the cluster has or can get, else for every core.
-    `workers=0` runs in this process, without Ray.
+    `workers=0` runs in this process, without Ray. Every node must reach the places in `writes` and `reads`.
+    After the death of an actor or a node, items whose results were not yet yielded are done again.
     """
     if not items:
         return
     if workers == 0:
+        preflight(writes=writes, nodes=False)
         yield from map(worker_type(*arguments, device="cuda" if gpus_per_worker else "cpu"), items)
         return
     with connect():
-        import ray.data
+        from ray import exceptions
 
         capacity = Capacity.of_cluster()
-        gpus = capacity.gpus_per_worker(gpus_per_worker)
-        capacity.require(workers or 1, 1, gpus)
-        fitting = capacity.workers_that_fit(1, gpus)
-        most = min(len(items), workers or min(fitting, private_cores() or fitting))
-        # Elsewhere the pool grows as it can, so that a busy or autoscaling cluster starts with what it has.
-        least = most if workers or private_cores() else 1
-        ordered_quiet_data()
-        inputs = ray.data.from_items([{"item": pickle.dumps(x)} for x in items], override_num_blocks=len(items))
-        with warnings.catch_warnings(action="ignore"):  # Ray deprecates `max_restarts` but has no successor yet
-            outputs = inputs.map_batches(
-                _Actor,
-                fn_constructor_args=(worker_type, arguments, "cuda" if gpus else "cpu"),
-                compute=ray.data.ActorPoolStrategy(min_size=least, max_size=most, max_tasks_in_flight_per_actor=2),
-                batch_size=None,
-                batch_format="pyarrow",
-                num_cpus=1,
-                num_gpus=gpus,
-                # On one machine no node can be lost, and an actor that ran out of memory would do so again.
-                max_restarts=0 if private_cores() else -1,
-            )
-        batch: Any
-        for batch in outputs.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-            for result in map(pickle.loads, batch["result"].to_pylist()):
-                if isinstance(result, UserError):
-                    raise result
-                yield result
+        room = Room(1, capacity.gpus_per_worker(gpus_per_worker))
+        capacity.require(workers or 1, room.cpus, room.gpus)
+        fitting = capacity.workers_that_fit(room.cpus, room.gpus)
+        most = workers or min(fitting, private_cores() or fitting)
+        deaths = (exceptions.RayActorError, exceptions.ObjectLostError, exceptions.OutOfMemoryError)
+        done = restarts = 0
+        # Ray could restart an actor in place, but its items would then wait for as long as it finds no room.
+        while done < len(items):
+            room.wait_for(1, 1)
+            preflight(writes=writes, reads=reads)
+            size = min(most, len(items) - done)
+            # Elsewhere the pool grows as it can, so that a busy or autoscaling cluster starts with what it has.
+            least = size if workers or private_cores() else 1
+            try:
+                for result in _run_pool(worker_type, arguments, items[done:], room, (least, size)):
+                    done, restarts = done + 1, 0
+                    yield result
+            except deaths as error:
+                restarts += 1
+                if restarts > MAX_RESTARTS:
+                    raise WorkersDied(
+                        f"a worker died {restarts} times in a row, as happens when memory runs out. What was "
+                        f"finished is kept; try fewer --workers. Ray reports: {error}"
+                    ) from error
+                log.warning("A worker or its node died; going on after item %d of %d", done, len(items))
+
+
+def _run_pool(
+    worker_type: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    items: Sequence[Any],
+    room: Room,
+    size: tuple[int, int],
+) -> Iterator[Any]:
+    import ray.data
+
+    ordered_quiet_data()
+    inputs = ray.data.from_items([{"item": pickle.dumps(x)} for x in items], override_num_blocks=len(items))
+    with warnings.catch_warnings(action="ignore"):  # Ray deprecates `max_restarts` but has no successor yet
+        outputs = inputs.map_batches(
+            _Actor,
+            fn_constructor_args=(worker_type, arguments, "cuda" if room.gpus else "cpu", AwsSettings.of_this_process()),
+            compute=ray.data.ActorPoolStrategy(min_size=size[0], max_size=size[1], max_tasks_in_flight_per_actor=2),
+            batch_size=1,  # Ray refuses None with GPUs
+            batch_format="pyarrow",
+            num_cpus=room.cpus,
+            num_gpus=room.gpus,
+            max_restarts=0,
+        )
+    batch: Any
+    for batch in outputs.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+        for result in map(pickle.loads, batch["result"].to_pylist()):
+            if isinstance(result, UserError):
+                raise result
+            yield result

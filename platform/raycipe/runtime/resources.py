@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from raycipe.errors import UserError
 
@@ -27,12 +27,16 @@ class Capacity:
         import ray
         from ray._private.state import state
 
+        def capacity(nodes: list[tuple[Any, int]]) -> Self:
+            return cls([NodeGroup(r.get("CPU", 0), r.get("GPU", 0), _UNLIMITED if n < 0 else n) for r, n in nodes])
+
         scaling = state.get_cluster_config()
-        if scaling and scaling.node_group_configs:
-            nodes = [(group.resources, group.max_count) for group in scaling.node_group_configs]
-        else:
-            nodes = [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
-        return cls([NodeGroup(r.get("CPU", 0), r.get("GPU", 0), _UNLIMITED if n < 0 else n) for r, n in nodes])
+        limits = capacity(
+            [(group.resources, group.max_count) for group in scaling.node_group_configs] if scaling else []
+        )
+        live = capacity([(node["Resources"], 1) for node in ray.nodes() if node["Alive"]])
+        # The autoscaler of a fixed list of machines is not told their resources.
+        return max(limits, live, key=lambda each: (each.gpus, each.cpus))
 
     @property
     def cpus(self) -> float:

@@ -1,39 +1,26 @@
 """Locations in S3 or a compatible server, configured by the standard AWS settings."""
 
 import io
-import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from functools import cache
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-import boto3
-from botocore.config import Config
+from boto3.exceptions import RetriesExceededError
 from botocore.exceptions import BotoCoreError, ClientError
 
 from raycipe.errors import UserError
+from raycipe.runtime.aws import aws_environment
 from raycipe.runtime.location import FileInfo, Location, NotFound
+from raycipe.runtime.s3_client import Download, client, error_code, explain
+
+__all__ = ["S3Location", "aws_environment"]
 
 _MISSING = {"NoSuchKey", "404", "NotFound"}
 _CREATE_ATTEMPTS = 8
-
-
-def aws_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
-
-
-@cache
-def _client(environment: frozenset[tuple[str, str]], process: int) -> Any:
-    """The arguments are the cache key: a client must not outlive its settings or cross a fork."""
-    config = Config(retries={"mode": "standard", "max_attempts": 6}, connect_timeout=5)
-    return boto3.session.Session().client("s3", config=config)
-
-
-def _code(error: ClientError) -> str:
-    return str(error.response.get("Error", {}).get("Code"))
+_MULTIPART_BYTES = 8 << 20
 
 
 class S3Location(Location):
@@ -48,15 +35,11 @@ class S3Location(Location):
     @contextmanager
     def _s3(self, action: str) -> Iterator[Any]:
         try:
-            yield _client(frozenset(aws_environment().items()), os.getpid())
-        except ClientError as error:
-            if _code(error) in _MISSING:
+            yield client()
+        except (ClientError, BotoCoreError) as error:
+            if isinstance(error, ClientError) and error_code(error) in _MISSING:
                 raise NotFound(f"cannot {action} {self}: no such file") from None
-            if _code(error) == "NoSuchBucket":
-                raise UserError(f"cannot {action} {self}: bucket {self._bucket!r} does not exist") from None
-            raise UserError(f"cannot {action} {self}: {error}. Check the AWS credentials") from None
-        except BotoCoreError as error:
-            raise UserError(f"cannot {action} {self}: {error}. Check the AWS settings") from None
+            raise UserError(f"cannot {action} {self}: {explain(error, self._bucket)}") from None
 
     def _head(self) -> FileInfo | None:
         if not self._key:
@@ -96,23 +79,32 @@ class S3Location(Location):
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with (
-            self._s3("read") as s3,
-            closing(s3.get_object(Bucket=self._bucket, Key=self._key)["Body"]) as body,
-        ):
-            yield body
+        with self._s3("read") as s3, io.BufferedReader(Download(s3, self._bucket, self._key), 1 << 16) as file:
+            yield file
 
     @contextmanager
     def local_file(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="raycipe-") as folder:
             path = Path(folder) / self.name
-            with self._s3("read") as s3:
-                s3.download_file(self._bucket, self._key, str(path))
+            try:
+                with self._s3("read") as s3:
+                    s3.download_file(self._bucket, self._key, str(path))
+            except RetriesExceededError as error:
+                raise UserError(f"cannot read {self}: it keeps breaking off ({error.last_exception})") from None
+            except OSError as error:
+                raise UserError(f"cannot copy {self} to {folder}: {error.strerror}. Make room, or set TMPDIR") from None
             yield path
 
     def write_bytes(self, data: bytes) -> None:
+        if len(data) >= _MULTIPART_BYTES:
+            self.write_from(io.BytesIO(data))
+            return
         with self._s3("write") as s3:
-            s3.upload_fileobj(io.BytesIO(data), self._bucket, self._key)
+            s3.put_object(Bucket=self._bucket, Key=self._key, Body=data)
+
+    def write_from(self, file: IO[bytes]) -> None:
+        with self._s3("write") as s3:
+            s3.upload_fileobj(file, self._bucket, self._key)
 
     def create(self, data: bytes) -> bool:
         with self._s3("write") as s3:
@@ -121,12 +113,12 @@ class S3Location(Location):
                     s3.put_object(Bucket=self._bucket, Key=self._key, Body=data, IfNoneMatch="*")
                     return True
                 except ClientError as error:
-                    if _code(error) == "PreconditionFailed":
+                    if error_code(error) == "PreconditionFailed":
                         # A retried request loses to its own first try if only the answer was lost.
                         return error.response["ResponseMetadata"].get("RetryAttempts", 0) > 0 and (
                             self.read_bytes() == data
                         )
-                    if _code(error) != "ConditionalRequestConflict":
+                    if error_code(error) != "ConditionalRequestConflict":
                         raise
         raise UserError(f"cannot write {self}: other writers keep conflicting; try again")
 

@@ -53,9 +53,14 @@ def open_store(store: StoreLike = None) -> Store:
     if isinstance(store, Store):
         return store
     root = locate(store or os.environ.get("RAYCIPE_STORE") or DEFAULT_STORE)
-    if "/runtime_resources/working_dir_files/" in root.uri:
+    if is_in_working_dir(root):
         raise UserError(
             f"the store {root} lies in Ray's temporary copy of --working-dir, which is deleted after the job. "
             "Give --store an S3 prefix or an absolute path"
         )
     return Store(root)
+
+
+def is_in_working_dir(place: object) -> bool:
+    """Whether this path is in the copy that Ray makes of a job's `--working-dir`."""
+    return "/runtime_resources/working_dir_files/" in str(place)

@@ -13,6 +13,11 @@ import raycipe_models
 _LIBRARIES = ("raycipe", "torch", "ray", "transformers", "pyarrow", "numpy", "nltk", "optuna")
 
 
+def source_roots() -> list[Path]:
+    """The folders of the two packages."""
+    return [Path(__file__).parents[1], Path(raycipe_models.__file__).parent]
+
+
 @cache
 def code_versions() -> dict[str, str]:
     """`source_sha256` tells code apart even where git cannot: in a wheel, an upload or an edited checkout."""
@@ -20,7 +25,7 @@ def code_versions() -> dict[str, str]:
     for library in _LIBRARIES:
         with suppress(PackageNotFoundError):
             versions[library] = version(library)
-    roots = [Path(__file__).parents[1], Path(raycipe_models.__file__).parent]
+    roots = source_roots()
     source = b"".join(file.read_bytes() for root in roots for file in sorted(root.rglob("*.py")))
     versions["source_sha256"] = hashlib.sha256(source).hexdigest()
     checkout = roots[0].parents[1]

@@ -21,7 +21,7 @@ from raycipe.sweeps.study import as_sqlite, importances
 from raycipe.sweeps.trial import TrialSetting, run_config, settling_step
 from raycipe.training.job import job_for
 from raycipe.training.outcome import register_best
-from raycipe.training.placement import place, trials_that_fit
+from raycipe.training.placement import check_needs, place, trials_that_fit
 from raycipe.training.run import Run
 from raycipe.training.train import find_training_data
 
@@ -54,6 +54,7 @@ def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_f
         concurrency = config.concurrency or trials_that_fit(base)
         concurrency = min(concurrency, config.trial_budget or concurrency)
         placement = place(base, concurrency)
+        check_needs(base, store.root, data)
         dataset = data if isinstance(data, Dataset) else data.run()
         # The ready-to-run config names the prepared dataset, on which a limit would mean a subset.
         base = base.override({"data.source": str(dataset.root), "data.limit": None, "data.encoder": None})

@@ -6,10 +6,13 @@ Between rungs nothing of the trial is running, so stopping it leaves no worker o
 import dataclasses
 import math
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass
+from threading import Event
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import Diverged, UserError
+from raycipe.runtime.patience import impatient
 from raycipe.runtime.store import Store
 from raycipe.sweeps.config import LOSS_PREFIX, SweepConfig
 from raycipe.sweeps.records import FULL, SweepFolder, Trial, TrialStatus
@@ -72,10 +75,10 @@ class TrialRunner:
         self.setting, self.trial, self.progress = setting, trial, trial.progress
         self.job: Job | None = None
 
-    def advance(self) -> Report:
-        """Train to the next rung. No error escapes: one bad trial must not end a sweep."""
+    def advance(self, stop: Event | None = None) -> Report:
+        """Train to the next rung. Only `Terminated` escapes: one bad trial must not end a sweep."""
         try:
-            return self._advance()
+            return self._advance(stop)
         except Diverged as error:
             return Report("diverged", steps=self._steps(), message=str(error))
         except UserError as error:
@@ -87,10 +90,12 @@ class TrialRunner:
                 mirror_to_mlflow(self.job)
 
     def _steps(self) -> int | None:
-        status = self.job.run.status() if self.job else None
-        return status.step if status else None
+        with suppress(UserError), impatient():
+            status = self.job.run.status() if self.job else None
+            return status.step if status else None
+        return None
 
-    def _advance(self) -> Report:
+    def _advance(self, stop: Event | None) -> Report:
         setting, placement = self.setting, self.setting.placement
         if self.job is None:
             on_device = {"cluster.threads": placement.threads, "cluster.gpus_per_worker": placement.gpus}
@@ -99,7 +104,9 @@ class TrialRunner:
         ahead = {rung: step for rung, step in stops(setting.config, self.job).items() if rung > self.progress}
         self.progress = FULL if self.trial.repeat else min(ahead)
         segment = dataclasses.replace(self.job, stop_at=ahead[self.progress])
-        run_job(segment, placement if placement.workers > 1 else None)
+        self.job = dataclasses.replace(
+            run_job(segment, placement if placement.workers > 1 else None, stop), stop_at=None
+        )
 
         status, metric = self.job.run.status(), setting.config.metric
         assert status is not None

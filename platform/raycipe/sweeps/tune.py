@@ -1,8 +1,11 @@
 """Ray Tune runs the trials, and its ASHA scheduler stops them. Tune's own saved state is never used."""
 
+import logging
 import math
 import pickle
+import tempfile
 from pathlib import Path
+from threading import Event
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,12 +13,20 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
-from raycipe.errors import user_error_in
+from raycipe.errors import Terminated, user_error_in
+from raycipe.runtime.aws import AwsSettings
 from raycipe.runtime.cluster import environment
+from raycipe.runtime.reservation import Room
+from raycipe.runtime.stopping import StopFlag, flag_when, stop_on_flag, stop_on_sigterm
+from raycipe.runtime.store import Store
 from raycipe.sweeps.ledger import Ledger
 from raycipe.sweeps.records import FULL, Trial
 from raycipe.sweeps.trial import Report, TrialRunner, TrialSetting, rungs
-from raycipe.training.placement import TRIAL_DRIVER_CPUS
+from raycipe.training.checkpoints import Checkpoints
+from raycipe.training.placement import TRIAL_DRIVER_CPUS, check_needs
+from raycipe.training.run import Run
+
+log = logging.getLogger(__name__)
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -27,9 +38,10 @@ _TUNE_SETTINGS = {
 
 
 class _Trainable(tune.Trainable):
-    def setup(self, config: dict[str, Any], setting: TrialSetting | None = None) -> None:
-        assert setting is not None
-        self.setting = setting
+    def setup(self, config: dict[str, Any], shared: tuple[TrialSetting, AwsSettings, StopFlag] | None = None) -> None:
+        assert shared is not None
+        self.setting, aws, self.flag = shared
+        aws.apply()
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -38,7 +50,13 @@ class _Trainable(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        report = self.runner.advance()
+        try:
+            with stop_on_flag(self.flag, Event()) as stop:
+                report = self.runner.advance(stop)
+        except Terminated:
+            if not self.flag.is_set():  # only this process or its node is to go, and Tune will start another
+                raise
+            return {"progress": 0, "value": math.nan, "done": True, "report": None}
         value = math.nan if report.value is None else report.value
         done = report.status != "running"
         return {"progress": report.progress, "value": value, "done": done, "report": pickle.dumps(report)}
@@ -47,25 +65,36 @@ class _Trainable(tune.Trainable):
 class _Searcher(Searcher):
     """Ray's `OptunaSearch` can neither hand an unfinished trial out again nor mark one as pruned."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, store: Store, flag: StopFlag) -> None:
         super().__init__(metric="value", mode="max" if ledger.config.maximizes else "min")
-        self.ledger = ledger
+        self.ledger, self.store, self.flag = ledger, store, flag
         self.live: dict[str, Trial] = {}
+        self.first_steps: dict[str, int] = {}
 
     def suggest(self, trial_id: str) -> Any:
-        trial = self.ledger.take()
+        trial = None if self.flag.is_set() else self.ledger.take()
         if trial is None:
             return Searcher.FINISHED
-        self.live[trial_id] = trial
+        self.live[trial_id], self.first_steps[trial_id] = trial, self._saved_step(trial)
         return {"id": trial.id, "repeat": trial.repeat}
+
+    def _saved_step(self, trial: Trial) -> int:
+        latest = Checkpoints(Run.named(trial.run, self.store)).latest()
+        return latest.step if latest else 0
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         self.ledger.record(self.live[trial_id], pickle.loads(result["report"]), is_last=False)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        lost = Report("failed", message="its process kept dying, as happens when memory runs out")
-        report = lost if error or not result else pickle.loads(result["report"])
-        self.ledger.record(self.live.pop(trial_id), report, is_last=True)
+        trial, first_step = self.live.pop(trial_id), self.first_steps.pop(trial_id)
+        if error or not result:
+            if self._saved_step(trial) > first_step:  # Tune's own count of failures takes no note of progress
+                self.ledger.unfinished.append(trial)
+            else:
+                lost = Report("failed", message="its process kept dying, as happens when memory runs out")
+                self.ledger.record(trial, lost, is_last=True)
+        elif result["report"]:
+            self.ledger.record(trial, pickle.loads(result["report"]), is_last=True)
 
     def save(self, checkpoint_path: str) -> None:
         """The ledger is in the store already."""
@@ -100,14 +129,27 @@ def scheduler_for(ledger: Ledger) -> ASHAScheduler | None:
 
 
 def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
-    placement, scratch = setting.placement, ledger.folder.root / "ray"
-    name = f"attempt-{ledger.folder.attempt}"
+    """SIGTERM has every running trial save a checkpoint, and then raises `Terminated`."""
+    placement, base = setting.placement, setting.config.base
+    with stop_on_sigterm(Event()) as stop, flag_when(stop.is_set) as flag:
+        while ledger.has_work() and not stop.is_set():
+            least = placement.min_workers or placement.workers
+            if Room(placement.cpus, placement.gpus).wait_for(least, least, base.cluster.wait_minutes, stop.is_set):
+                check_needs(base, setting.store.root, setting.dataset)
+                _tune(setting, ledger, concurrency, flag)
+    if stop.is_set():
+        log.warning("Stopped on request, with the running trials saved. The same command resumes the sweep")
+        raise Terminated
+
+
+def _tune(setting: TrialSetting, ledger: Ledger, concurrency: int, flag: StopFlag) -> None:
+    placement, shared = setting.placement, (setting, AwsSettings.of_this_process(), flag)
     resources = {"CPU": placement.cpus, "GPU": placement.gpus} if placement.workers == 1 else {"CPU": TRIAL_DRIVER_CPUS}
-    with environment(_TUNE_SETTINGS):
+    with environment(_TUNE_SETTINGS), tempfile.TemporaryDirectory(prefix="raycipe-") as scratch:
         tuner = tune.Tuner(
-            tune.with_resources(tune.with_parameters(_Trainable, setting=setting), resources),
+            tune.with_resources(tune.with_parameters(_Trainable, shared=shared), resources),
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(ledger),
+                search_alg=_Searcher(ledger, setting.store, flag),
                 scheduler=scheduler_for(ledger),
                 num_samples=-1,
                 max_concurrent_trials=concurrency,
@@ -115,8 +157,8 @@ def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
-                name=name,
-                storage_path=str(scratch),
+                name=f"attempt-{ledger.folder.attempt}",
+                storage_path=scratch,
                 verbose=0,
                 failure_config=tune.FailureConfig(max_failures=setting.config.base.cluster.max_failures),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
@@ -126,5 +168,3 @@ def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
             tuner.fit()
         except tune.TuneError as error:
             raise user_error_in(error) or error from None
-        finally:
-            (scratch / name).delete()

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from raycipe.data.plan import Position
+from raycipe.errors import UserError
 from raycipe.evaluation.names import higher_is_better
 from raycipe.runtime.checksums import read_verified, write_files
 from raycipe.runtime.documents import Document
+from raycipe.runtime.location import NotFound
+from raycipe.runtime.patience import impatient
 from raycipe.training.run import Run, Validation
 
 MARKER = "checkpoint.json"
@@ -54,9 +58,12 @@ class Checkpoints:
         return Checkpoint.read(self.run.root / "checkpoints" / name / MARKER)
 
     def latest(self) -> Checkpoint | None:
-        marked = (n for n in reversed(self.names()) if (self.run.root / "checkpoints" / n / MARKER).is_file())
-        name = next(marked, None)
-        return self.get(name) if name else None
+        names = self.names()
+        for name in reversed(names):
+            with suppress(NotFound):
+                return self.get(name)
+        # A run that is under way may have replaced every checkpoint of that listing.
+        return None if names == self.names() else self.latest()
 
     def read(self, checkpoint: Checkpoint, folder: str) -> dict[str, bytes]:
         """The files of `model` or of `resume`, checked."""
@@ -68,9 +75,14 @@ class Checkpoints:
         name = self.name_at(state.step)
         folder = self.run.root / "checkpoints" / name
         files = {f"model/{path}": data for path, data in model.items()} | ({RESUME_FILE: resume} if resume else {})
-        saved = state.model_copy(
-            update={"name": name, "attempt": self.run.attempt, "files": write_files(folder, files)}
-        )
+        try:
+            digests = write_files(folder, files)
+        except UserError:
+            with suppress(UserError), impatient():  # on a full disk, this makes room to record the failure
+                if not (folder / MARKER).is_file():
+                    folder.delete()
+            raise
+        saved = state.model_copy(update={"name": name, "attempt": self.run.attempt, "files": digests})
         self.run.check_fence()
         saved.write(folder / MARKER)
         return saved

@@ -1,21 +1,17 @@
-"""What the leading worker writes as it goes: status, metrics as JSON Lines, and TensorBoard events."""
+"""All that the leading worker writes as it goes: status, metrics and checkpoints. Training does not wait for it."""
 
 import json
-import tempfile
 import time
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.record_writer import RecordWriter
-from tensorboardX.summary import scalar
-
 from raycipe.runtime.location import NotFound
+from raycipe.training.metric_logs import METRICS_FILE, METRICS_FORMAT, Entry, MetricLogs
 from raycipe.training.run import Run, Status
 
-METRICS_FILE = "metrics.jsonl"
-METRICS_FORMAT = 1
+__all__ = ["METRICS_FILE", "METRICS_FORMAT", "Journal", "read_metrics"]
+
 _STATUS_SECONDS = 1
 _METRICS_SECONDS = 60
 
@@ -28,48 +24,75 @@ def read_metrics(run: Run) -> list[dict[str, Any]]:
 
 
 class Journal:
-    """S3 cannot append, so both files are rewritten whole: every minute, and before each checkpoint."""
+    """One thread writes, in order, with at most one status and one checkpoint in hand.
+
+    Its errors, being fenced out among them, are raised by the next call.
+    """
 
     def __init__(self, run: Run, status: Status) -> None:
         self.run, self.status = run, status
-        self._scratch = tempfile.TemporaryDirectory(prefix="raycipe-")
-        self._events_file = Path(self._scratch.name, "events")
-        self._events = RecordWriter(str(self._events_file))
-        self._events_name = f"events.out.tfevents.{int(time.time())}.attempt-{run.attempt:04}"
-        # Steps past the checkpoint are about to be done again, so both logs forget them.
-        self._event(file_version="brain.Event:2")
-        self._event(step=status.step + 1, session_log=SessionLog(status=SessionLog.START))
-        self._lines = [json.dumps(line) for line in read_metrics(run) if line["step"] <= status.step]
-        self._metrics_written = time.monotonic()
-        self.write_status()
-
-    def _event(self, **fields: Any) -> None:
-        self._events.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._logs = MetricLogs(run, status.step)
+        self._entries: list[Entry] = []
+        self._failure: Exception | None = None
+        self._writer = ThreadPoolExecutor(1, "journal")
+        self._metrics_written = self._status_written = time.monotonic()
+        self._routine = self._checkpoint = self._submit(metrics=False)
+        self.wait()
 
     def record(self, kind: str, step: int, values: Mapping[str, float]) -> None:
-        line = {"format_version": METRICS_FORMAT, "kind": kind, "step": step, "time": round(time.time(), 1)}
-        self._lines.append(json.dumps({**line, **values}))
-        for name, value in values.items():
-            self._event(step=step, summary=scalar(f"{kind}/{name}", value))
+        self._entries.append(Entry(kind, step, time.time(), dict(values)))
 
     def tick(self, step: int) -> None:
         self.status.step = step
-        if time.monotonic() - self._metrics_written >= _METRICS_SECONDS:
-            self.flush()
-        if time.monotonic() - self._status_written >= _STATUS_SECONDS:
-            self.write_status()
+        if self._checkpoint.done():
+            self._checkpoint.result()
+        if time.monotonic() - self._status_written >= _STATUS_SECONDS and self._routine.done():
+            self._routine.result()
+            self._routine = self._submit(metrics=time.monotonic() - self._metrics_written >= _METRICS_SECONDS)
+
+    def commit(self, save_checkpoint: Callable[[], None]) -> None:
+        """The metrics so far, then the checkpoint, then the status as it is now."""
+        self.wait_for_checkpoint()
+        self._checkpoint = self._submit(metrics=True, save_checkpoint=save_checkpoint)
+
+    def wait_for_checkpoint(self) -> None:
+        self._checkpoint.result()
+
+    def wait(self) -> None:
+        self._checkpoint.result()
+        self._routine.result()
 
     def write_status(self) -> None:
-        self.run.set_status(self.status)
-        self._status_written = time.monotonic()
+        self.wait()
+        self._submit(metrics=False).result()
 
     def flush(self) -> None:
-        self.run.check_fence()
-        (self.run.root / METRICS_FILE).write_bytes("".join(f"{line}\n" for line in self._lines).encode())
-        self._events.flush()
-        (self.run.root / "tensorboard" / self._events_name).write_bytes(self._events_file.read_bytes())
-        self._metrics_written = time.monotonic()
+        self.wait()
+        self._submit(metrics=True).result()
 
     def close(self) -> None:
-        self._events.close()
-        self._scratch.cleanup()
+        """A checkpoint on its way is finished even after an error in training, which makes it all the more useful."""
+        self._writer.shutdown()
+        self._logs.close()
+
+    def _submit(self, *, metrics: bool, save_checkpoint: Callable[[], None] | None = None) -> Future[None]:
+        entries, self._entries, status = self._entries, [], self.status.model_copy(deep=True)
+        self._status_written = time.monotonic()
+        if metrics:
+            self._metrics_written = time.monotonic()
+
+        def write() -> None:
+            if self._failure:  # a failing store is slow to say so, and once is enough
+                raise self._failure
+            try:
+                self._logs.add(entries)
+                if metrics:
+                    self._logs.upload()
+                if save_checkpoint:
+                    save_checkpoint()
+                self.run.set_status(status)
+            except Exception as error:
+                self._failure = error
+                raise
+
+        return self._writer.submit(write)

@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import pyarrow as pa
 import torch
@@ -15,18 +16,20 @@ from raycipe.data.dataset import rebatch
 from raycipe.data.plan import Unit
 from raycipe.errors import Diverged
 from raycipe.registry.model_files import task_from_files, task_to_files
+from raycipe.runtime.threads import ahead
 from raycipe.training.average import WeightAverage
-from raycipe.training.checkpoints import Checkpoints
+from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.group import Group
 from raycipe.training.job import Job, plan_for
 from raycipe.training.journal import Journal
 from raycipe.training.run import Status, Validation
-from raycipe.training.update import Updater
+from raycipe.training.update import Prepared, Updater
 from raycipe.training.validation import Validator
 from raycipe_models.schedules import Clock
 from raycipe_models.seeds import derive_seed
 
 Reader = Callable[[Sequence[Unit], Sequence[str]], Iterable[pa.Table]]
+_BATCHES_AHEAD = 2
 
 
 def read_directly(units: Sequence[Unit], streams: Sequence[str]) -> Iterator[pa.Table]:
@@ -34,7 +37,7 @@ def read_directly(units: Sequence[Unit], streams: Sequence[str]) -> Iterator[pa.
 
 
 def fit(job: Job, group: Group, threads: int | None = None, read: Reader = read_directly) -> None:
-    """Train until the run ends. The outcome, divergence included, is in the run's status."""
+    """Train until the run ends or the group is stopped. The outcome, divergence included, is in the run's status."""
     with ExitStack() as cleanup:
         cleanup.enter_context(_torch_settings(group.device, threads))
         loop = _Loop(job, group, cleanup)
@@ -44,7 +47,8 @@ def fit(job: Job, group: Group, threads: int | None = None, read: Reader = read_
             if loop.journal:
                 loop.journal.status.state, loop.journal.status.message = "diverged", str(error)
                 loop.journal.flush()
-                loop.journal.write_status()
+        if loop.journal:
+            loop.journal.wait()
 
 
 @contextmanager
@@ -89,7 +93,7 @@ class _Loop:
         self.validator = Validator(job, self.task, group, cleanup)
         self.journal = None
         if group.leads:
-            status = Status(attempt=job.run.attempt, step=self.step, last_step=job.last_step)
+            status = Status(attempt=job.run.attempt, step=self.step, last_step=job.last_step, workers=group.size)
             status.validations = self.validations
             self.journal = cleanup.enter_context(closing(Journal(job.run, status)))
         self.pending: list[dict[str, torch.Tensor]] = []
@@ -98,27 +102,40 @@ class _Loop:
 
     def train(self, read: Reader) -> None:
         steps, start, rank = self.job.last_step - self.step, self.saved.position, self.group.rank
-        if steps <= 0 and self.job.state_at(self.saved) == "running":
+        if self.job.state_at(self.saved) != "running":
+            return
+        if steps <= 0:
             self._validate(scheduled=False)
             self._save()
         tables = read(self.plan.units(start, steps, rank), self.task.config.streams)
-        for records in rebatch(tables, self.plan.sizes(start, steps, rank)):
-            self._update(records)
+        for batch in self._prepared(rebatch(tables, self.plan.sizes(start, steps, rank))):
+            self._update(batch)
             scheduled = self.step == self.job.clock.total_steps or self._every(
                 self.config.validation.every_steps or self.job.clock.steps_per_epoch
             )
             validates = scheduled or self.step == self.job.last_step
-            saves = validates or self._every(self.config.checkpoint.every_steps)
+            saves = validates or self._every(self.config.checkpoint.every_steps) or self.group.is_stopping
             if saves or self._every(self.config.train.log_every):
                 saves |= self._log()
             if validates:
                 self._validate(scheduled)
             if saves:
                 self._save()
-                if self.job.state_at(self.saved) != "running":
+                if self.group.is_stopping or self.job.state_at(self.saved) != "running":
                     return
             if self.journal:
                 self.journal.tick(self.step)
+
+    def _prepared(self, batches: Iterable[pa.Table | None]) -> Iterator[Prepared]:
+        """For a GPU, batches are read, collated and pinned while it works. On a CPU that would only compete."""
+        prepared = (
+            self.updater.prepare(records, derive_seed(self.config.seed, step))
+            for step, records in enumerate(batches, self.step)
+        )
+        if self.group.device.type != "cuda":
+            return prepared
+        # A new thread would pin through the first GPU, and take memory there.
+        return ahead(prepared, _BATCHES_AHEAD, partial(torch.cuda.set_device, torch.cuda.current_device()))
 
     def _every(self, steps: int | None) -> bool:
         return steps is not None and self.step % steps == 0
@@ -126,12 +143,12 @@ class _Loop:
     def _clock(self, step: int) -> Clock:
         return dataclasses.replace(self.job.clock, step=step)
 
-    def _update(self, records: pa.Table | None) -> None:
+    def _update(self, batch: Prepared) -> None:
         # Seeding every step makes the noise a function of the position, so no generator needs saving.
         torch.manual_seed(derive_seed(self.config.seed, self.step, self.group.rank))
         clock = self._clock(self.step)
-        self.pending.append(self.updater.backward(records, clock, derive_seed(self.config.seed, self.step)))
-        self.pending_rows += 0 if records is None else len(records)
+        self.pending.append(self.updater.backward(batch, clock, derive_seed(self.config.seed, self.step)))
+        self.pending_rows += batch.rows
         self.updater.step(clock)
         self.average.update(self.step)
         self.step += 1
@@ -189,14 +206,16 @@ class _Loop:
         update = {"step": self.step, "position": position, "validations": list(self.validations)}
         self.saved = self.saved.model_copy(update=update)
         if self.journal:
-            self.journal.flush()
+            self.journal.wait_for_checkpoint()  # so that memory never holds two
             resume = io.BytesIO()
             trained = {name: parameter.detach() for name, parameter in self.average.trained.items()}
             torch.save({"optimizer": self.updater.optimizer.state_dict(), "trained": trained}, resume)
             with self.average.applied():
                 model = task_to_files(self.task)
-            saved = self.checkpoints.save(self.saved, model, resume.getvalue())
-            self.checkpoints.prune(saved, self.config.validation.metric, self.config.checkpoint.keep_best)
-            self.journal.status.step, self.journal.status.state = self.step, self.job.state_at(saved)
-            self.journal.write_status()
+            self.journal.status.step, self.journal.status.state = self.step, self.job.state_at(self.saved)
+            self.journal.commit(partial(self._upload, self.saved, model, resume.getvalue()))
         self.logged_at = self.saved_at = time.monotonic()
+
+    def _upload(self, state: Checkpoint, model: dict[str, bytes], resume: bytes) -> None:
+        saved = self.checkpoints.save(state, model, resume)
+        self.checkpoints.prune(saved, self.config.validation.metric, self.config.checkpoint.keep_best)

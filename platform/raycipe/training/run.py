@@ -54,6 +54,7 @@ class Status(Document):
     validations: list[Validation] = []
     floors: dict[str, dict[str, float]] = {}
     message: str = ""
+    workers: int | None = None
 
 
 class Run(Fenced):

@@ -1,17 +1,19 @@
 """A training job from start to finish."""
 
 import logging
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from threading import Event
 
 import torch
 
 from raycipe.data.dataset import Dataset
 from raycipe.data.options import PrepareConfig
 from raycipe.data.prepare import Preparation, find_data
-from raycipe.errors import Diverged, UserError
+from raycipe.errors import UserError
 from raycipe.evaluation.meteor import Meteor
 from raycipe.runtime.cluster import connect
 from raycipe.runtime.location import locate
+from raycipe.runtime.stopping import stop_on_sigterm
 from raycipe.runtime.store import Store, StoreLike, open_store
 from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.config import RunConfig
@@ -20,8 +22,9 @@ from raycipe.training.job import Job
 from raycipe.training.loop import fit
 from raycipe.training.mirror import check_mlflow, mirror_to_mlflow
 from raycipe.training.outcome import RunResult, register_best
-from raycipe.training.placement import Placement, place
-from raycipe.training.run import Run, Status
+from raycipe.training.placement import Placement, check_needs, place
+from raycipe.training.recovery import see_through
+from raycipe.training.run import Run
 from raycipe.training.start import check_same_settings, open_job
 from raycipe.training.watch import watching
 
@@ -39,6 +42,7 @@ def train(config: RunConfig, store: StoreLike = None) -> RunResult:
         if config.cluster.workers:
             connection.enter_context(connect())
             placement = place(config)
+        check_needs(config, store.root, data, nodes=placement is not None)
         job = open_job(config, data if isinstance(data, Dataset) else data.run(), store)
         start = Checkpoints(job.run).latest()
         assert start is not None
@@ -51,7 +55,7 @@ def train(config: RunConfig, store: StoreLike = None) -> RunResult:
         )
         try:
             with watching(job, start.step):
-                run_job(job, placement)
+                job = run_job(job, placement)
         finally:
             mirror_to_mlflow(job)
     result = register_best(job, store)
@@ -78,33 +82,18 @@ def find_training_data(config: RunConfig, store: Store) -> tuple[RunConfig, Data
     return config, data
 
 
-def run_job(job: Job, placement: Placement | None) -> None:
-    """Train up to the job's last step: on Ray Train workers, or with no placement in this process."""
-    latest = Checkpoints(job.run).latest()
-    assert latest is not None
-    if (state := job.state_at(latest)) != "running":
-        _set_state(job, state=state, step=latest.step, validations=latest.validations, message="")
-        return
-    try:
+def run_job(job: Job, placement: Placement | None, stop: Event | None = None) -> Job:
+    """Train up to the job's last step: on Ray Train workers, or with no placement in this process.
+
+    SIGTERM or `stop` saves a checkpoint and raises `Terminated`. Returns the job as of its last restart.
+    """
+    with stop_on_sigterm(stop or Event()) as stop:
         if placement:
             from raycipe.training.ray_train import fit_on_workers
 
-            fit_on_workers(job, placement)
-        else:
-            fit(job, Group(device=_own_device(job.config)), job.config.cluster.threads)
-    except Exception as error:
-        with suppress(UserError):
-            _set_state(job, state="failed", message=str(error))
-        raise
-    job.run.check_fence()
-    status = job.run.status()
-    if status and status.state == "diverged":
-        raise Diverged(status.message)
-
-
-def _set_state(job: Job, **fields: object) -> None:
-    status = job.run.status() or Status(attempt=job.run.attempt)
-    job.run.set_status(status.model_copy(update={"attempt": job.run.attempt, "last_step": job.last_step, **fields}))
+            return see_through(job, lambda job: fit_on_workers(job, placement, stop), stop)
+        group = Group(device=_own_device(job.config), stop=stop)
+        return see_through(job, lambda job: fit(job, group, job.config.cluster.threads), stop)
 
 
 def _own_device(config: RunConfig) -> torch.device:

@@ -1,13 +1,13 @@
 """Progress in the driver. It follows the run's status in the store, wherever the workers are."""
 
 import logging
-import threading
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 from raycipe.errors import UserError
+from raycipe.runtime.patience import impatient
 from raycipe.runtime.progress import Progress
+from raycipe.runtime.threads import repeatedly
 from raycipe.training.job import Job
 from raycipe.training.mirror import mirror_to_mlflow
 from raycipe.training.run import Status, Validation
@@ -15,7 +15,6 @@ from raycipe.training.run import Status, Validation
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
-_REMINDER_SECONDS = 60
 _HEADLINE_METRICS = ("bleu4", "cider", "oracle_bleu4")
 
 
@@ -23,16 +22,20 @@ class _Watcher:
     def __init__(self, job: Job, first_step: int, bars: ExitStack) -> None:
         self.job, self.bars, self.validated = job, bars, first_step
         self.progress: Progress | None = None
-        self.first_step, self.reminded = first_step, time.monotonic()
+        self.first_step, self.is_reachable = first_step, True
 
     def poll(self) -> None:
-        with suppress(UserError):  # the workers report trouble with the store; a bar can wait
-            status = self.job.run.status()
-            if status and status.attempt == self.job.run.attempt:
-                self._show(status)
-            elif time.monotonic() - self.reminded >= _REMINDER_SECONDS:
-                self.reminded = time.monotonic()
-                log.info("Waiting for the cluster to provide the workers; `ray status` shows what it lacks")
+        try:
+            with impatient():
+                status = self.job.run.status()
+                if status and status.attempt >= self.job.run.attempt:
+                    self._show(status)
+        except UserError as error:  # the workers decide whether that is the end; a bar can wait
+            if self.is_reachable:
+                log.warning("Progress is unknown for now: %s", error)
+            self.is_reachable = False
+        else:
+            self.is_reachable = True
 
     def _show(self, status: Status) -> None:
         if self.progress is None:
@@ -54,19 +57,8 @@ class _Watcher:
 
 @contextmanager
 def watching(job: Job, first_step: int) -> Iterator[None]:
-    done = threading.Event()
     with ExitStack() as bars:
         watcher = _Watcher(job, first_step, bars)
-
-        def follow() -> None:
-            while not done.wait(_POLL_SECONDS):
-                watcher.poll()
-
-        thread = threading.Thread(target=follow, daemon=True)
-        thread.start()
-        try:
+        with repeatedly(watcher.poll, _POLL_SECONDS):
             yield
-        finally:
-            done.set()
-            thread.join()
         watcher.poll()

@@ -6,50 +6,75 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from raycipe_models.layers import linear
+
+_CPU_CACHED = 1 << 19
 # Logits held at once: a cache's worth on a CPU, and enough to keep a GPU busy.
-_CHUNK_LOGITS = {"cpu": 1 << 19, "cuda": 1 << 27}
-_MIN_CHUNK_ROWS = 256
+_CHUNK_LOGITS = {"cpu": _CPU_CACHED, "cuda": 1 << 28}
+# Every chunk adds to the whole weight's gradient, which takes many rows to pay for.
+_MIN_CHUNK_ROWS = 512
 _GPU_ALIGNMENT = 64
 
 
 def summed_cross_entropy(hidden: Tensor, layer: nn.Linear, targets: Tensor) -> Tensor:
-    """`cross_entropy(layer(hidden), targets, reduction="sum")`, with the softmax in full precision."""
+    """`cross_entropy(layer(hidden), targets, reduction="sum")`. The softmax is summed in full precision."""
     device = hidden.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else layer.weight.dtype
-    needs_gradient = torch.is_grad_enabled()
     weight: Tensor = layer.weight
     bias: Tensor = layer.bias
     if hidden.is_cuda and (spare := -len(weight) % _GPU_ALIGNMENT):  # odd sizes miss the fast matrix kernels
         weight, bias = functional.pad(weight, (0, 0, 0, spare)), functional.pad(bias, (0, spare), value=-torch.inf)
+    rows = max(_MIN_CHUNK_ROWS, _CHUNK_LOGITS.get(device, 0) // len(weight))
     with torch.autocast(device, enabled=False):
-        return _Chunked.apply(hidden.to(dtype), weight, bias, targets, needs_gradient)
+        if torch.is_grad_enabled():
+            return _Chunked.apply(hidden.to(dtype), weight, bias, targets, rows)
+        loss, weight, bias = weight.new_zeros(()), weight.to(dtype), bias.to(dtype)
+        for chunk, wanted in zip(hidden.to(dtype).split(rows), targets.split(rows), strict=True):
+            loss += functional.cross_entropy(linear(chunk, weight, bias).to(loss.dtype), wanted, reduction="sum")
+        return loss
 
 
 class _Chunked(torch.autograd.Function):
     """The loss is a scalar, so its gradients are known up to a factor while each chunk's logits are at hand."""
 
     @staticmethod
-    def forward(
-        ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, needs_gradient: bool
-    ) -> Tensor:
-        rows = max(_MIN_CHUNK_ROWS, _CHUNK_LOGITS.get(hidden.device.type, 0) // len(weight))
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, rows: int) -> Tensor:
         cast_weight, cast_bias = weight.to(hidden.dtype), bias.to(hidden.dtype)
         loss = weight.new_zeros(())
-        gradients = [torch.zeros_like(tensor) for tensor in (hidden, weight, bias) if needs_gradient]
+        for_hidden, for_weight, for_bias = (
+            torch.empty_like(hidden),
+            weight.new_zeros(weight.T.shape),
+            torch.zeros_like(bias),
+        )
         for first in range(0, len(hidden), rows):
-            chunk, wanted = hidden[first : first + rows], targets[first : first + rows, None]
-            log_probabilities = torch.addmm(cast_bias, chunk, cast_weight.T).log_softmax(1, weight.dtype)
-            picked = log_probabilities.gather(1, wanted)
-            loss -= picked.sum()
-            if needs_gradient:
-                error = log_probabilities.exp_().scatter_(1, wanted, picked.expm1())
-                gradients[2] += error.sum(0)
-                error = error.to(hidden.dtype)
-                gradients[0][first : first + rows] = error @ cast_weight
-                gradients[1] += error.T @ chunk
-        ctx.save_for_backward(*gradients)
+            chunk = hidden[first : first + rows]
+            losses, error = _losses_and_error(linear(chunk, cast_weight, cast_bias), targets[first : first + rows])
+            loss += losses.sum()
+            for_hidden[first : first + rows] = linear(error, cast_weight.T)
+            _add_to(for_weight, linear(chunk.T, error.T))
+            for_bias += error.sum(0)
+        ctx.save_for_backward(for_hidden, for_weight.T, for_bias)
         return loss
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         return *(gradient * scale for gradient in ctx.saved_tensors), None, None
+
+
+def _losses_and_error(logits: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's loss, and its gradient by the logits, which may be overwritten. Nothing so large is widened."""
+    probabilities = torch.softmax(logits, 1, out=logits) if logits.is_cpu else logits.softmax(1)
+    entries, places = probabilities.view(-1), torch.arange(len(wanted), device=wanted.device) * logits.shape[1] + wanted
+    right = entries.index_select(0, places).to(torch.promote_types(logits.dtype, torch.float32))
+    # The others' sum stands for 1 - right, which bfloat16 would round to nothing once the model is sure.
+    entries.index_fill_(0, places, 0)
+    wrong = probabilities.sum(1)
+    entries.index_copy_(0, places, -wrong)
+    return (wrong / right.clamp(min=torch.finfo(right.dtype).tiny)).log1p(), probabilities
+
+
+def _add_to(total: Tensor, part: Tensor) -> None:
+    """A CPU would first widen all of `part` into fresh memory."""
+    rows = max(1, _CPU_CACHED // total.shape[1]) if total.is_cpu else len(total)
+    for own, other in zip(total.split(rows), part.split(rows), strict=True):
+        own += other

@@ -7,21 +7,31 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# PyTorch gives float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN uses it on all.
+# PyTorch gives float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN uses it on all,
+# and adds the bias without a pass of its own.
 _HAS_WIDE_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_ONEDNN_TYPES = [torch.float32] * _HAS_WIDE_ONEDNN
+_ONEDNN_TYPES += [torch.bfloat16] * (_HAS_WIDE_ONEDNN and torch.cpu._is_avx512_bf16_supported())
 _ONEDNN_PAYS_FROM = 1 << 23  # multiply-adds
 _DROPOUT_LEVELS = 1 << 16
+
+
+def as_multiplied(x: Tensor) -> Tensor:
+    """What autocast would make of `x` for a matrix product. Made early, it serves several and costs less memory."""
+    device = x.device.type
+    casts = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    return x.to(torch.get_autocast_dtype(device)) if casts else x
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`functional.linear`, by the fastest route."""
     if (
         x.is_cpu
-        and x.dtype == weight.dtype == torch.float32
+        and x.dtype == weight.dtype
+        and x.dtype in _ONEDNN_TYPES
         and x.numel() * len(weight) >= _ONEDNN_PAYS_FROM
-        and _HAS_WIDE_ONEDNN
         and torch.backends.mkldnn.enabled
-        and not torch.is_autocast_enabled("cpu")
+        and (x.dtype == torch.bfloat16 or not torch.is_autocast_enabled("cpu"))
     ):
         return _OnednnLinear.apply(x, weight, bias)
     return functional.linear(x, weight, bias)
@@ -78,6 +88,13 @@ def attend(query: Tensor, key: Tensor, value: Tensor, visible: Tensor, dropout_r
     scores = (query * query.shape[-1] ** -0.5) @ key.mT
     hidden = scores.new_zeros(visible.shape).masked_fill_(~visible, -torch.inf)
     return dropout(scores.add_(hidden).softmax(-1), dropout_rate) @ value
+
+
+def likeliest(scores: Tensor) -> Tensor:
+    """`argmax(1)`. NumPy's is vectorised, and PyTorch's for the CPU is not."""
+    if not scores.is_cpu:
+        return scores.argmax(1)
+    return torch.from_numpy(scores.detach().to(torch.promote_types(scores.dtype, torch.float32)).numpy().argmax(1))
 
 
 def sinusoids(length: int, width: int, device: torch.device | None = None) -> Tensor:

@@ -72,6 +72,8 @@ class Decoding:
     """Say what each step shows instead of predicting it, for tasks with `can_describe`."""
     last_only: bool = False
     """A task may leave all but each record's last step empty, and so spare the work."""
+    bfloat16: bool = False
+    """Faster where the hardware has it, but rounding then decides between words that all but tie."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The LSTM that writes a sentence from one vector."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -12,10 +13,14 @@ from raycipe_models.gepsan.batch import END, PAD, SEGMENT, START, UNKNOWN, Sente
 from raycipe_models.gepsan.config import NextStepConfig
 from raycipe_models.gepsan.pointer import NEVER, IngredientPointer, Listing, Readers
 from raycipe_models.gepsan.slots import EMPTY
-from raycipe_models.layers import segment_positions
+from raycipe_models.layers import Dropout, Linear, as_multiplied, likeliest, linear, segment_positions
 
 COPY = PAD
 """Padding is never a target, so its row of the output layer is free to mean "take a listed word"."""
+_CPU_ROWS_AT_ONCE = 256
+"""Few enough for their logits to be read while they are still in the cache."""
+
+Scorer = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,11 @@ class SentenceDecoder(nn.Module):
         super().__init__()
         self.conditions_every_word = config.condition_every_word
         self.embedding = nn.Embedding(words, config.word_width)
-        self.condition = nn.Linear(config.width, config.word_width)
+        self.condition = Linear(config.width, config.word_width)
         self.lstm = nn.LSTM(config.word_width, config.decoder_width, config.decoder_layers)
-        self.output = nn.Linear(config.decoder_width, words)
+        self.output = Linear(config.decoder_width, words)
         self.pointer = pointer
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def embed(self, ids: Tensor) -> Tensor:
         """Of ids that may also stand for empty slots or for listed words outside the vocabulary."""
@@ -130,6 +135,7 @@ class SentenceDecoder(nn.Module):
         written = torch.full((len(vectors), max_words), PAD, device=vectors.device)
         rows = torch.arange(len(vectors), device=vectors.device)
         copier = _Copier(self.pointer, *lists) if self.pointer and lists else None
+        scorer = partial(linear, weight=as_multiplied(self.output.weight), bias=as_multiplied(self.output.bias))
         first = self.condition(vectors)
         _, state = self.lstm(first[None])
         # A trained decoder always opens with <start>, so that position is not scored.
@@ -137,18 +143,38 @@ class SentenceDecoder(nn.Module):
         for position in range(max_words):
             inputs = self.embed(last) + first[rows] if self.conditions_every_word else self.embed(last)
             output, state = self.lstm(inputs[None], state)
-            scores = copier.probabilities(output[0], self.output, rows, last) if copier else self.output(output[0])
-            if nucleus and not copier:
-                scores = scores.float().softmax(-1)
-            if not allow_unknown:
-                scores[:, UNKNOWN] = 0 if copier or nucleus else -torch.inf
-            last = nucleus.choose(scores, rows, position) if nucleus else scores.argmax(-1)
+            last = self.next_words(
+                as_multiplied(output[0]), scorer, rows, last, position, allow_unknown, nucleus, copier
+            )
             going = (last != END).nonzero()[:, 0]
             if len(going) == 0:
                 break
             rows, last, state = rows[going], last[going], tuple(part[:, going] for part in state)
             written[rows, position] = last
         return [[word for word in row if word not in (PAD, START)] for row in written.tolist()]
+
+    def next_words(
+        self,
+        hidden: Tensor,
+        output: Scorer,
+        rows: Tensor,
+        last: Tensor,
+        position: int,
+        allow_unknown: bool,
+        nucleus: Nucleus | None,
+        copier: "_Copier | None",
+    ) -> Tensor:
+        def choose(scores: Tensor) -> Tensor:
+            if not allow_unknown:
+                scores[:, UNKNOWN].fill_(0 if copier or nucleus else -torch.inf)
+            return nucleus.choose(scores, rows, position) if nucleus else likeliest(scores)
+
+        if copier:
+            return choose(copier.probabilities(hidden, output, rows, last))
+        if nucleus:
+            return choose(output(hidden).float().softmax(-1))
+        pieces = hidden.split(_CPU_ROWS_AT_ONCE) if hidden.is_cpu else [hidden]
+        return torch.cat([choose(output(piece)) for piece in pieces])
 
 
 class _Copier:
@@ -163,7 +189,7 @@ class _Copier:
         self.listed = listing.slots.words[recipe]
         self.written = torch.zeros_like(self.listed, dtype=torch.bool)
 
-    def probabilities(self, hidden: Tensor, output: nn.Linear, rows: Tensor, last: Tensor) -> Tensor:
+    def probabilities(self, hidden: Tensor, output: Scorer, rows: Tensor, last: Tensor) -> Tensor:
         """Over the vocabulary and the extra words; not normalised where the list is empty."""
         listed = self.listed[rows]
         just_written = listed == last[:, None]

@@ -5,14 +5,13 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from raycipe_models.gepsan.batch import GepsanBatch
-from raycipe_models.layers import sinusoids
+from raycipe_models.layers import Dropout, Linear, attend, linear, position_table
 
 
 def mlp(*widths: int) -> nn.Sequential:
-    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+    layers = [layer for pair in pairwise(widths) for layer in (Linear(*pair), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
 
@@ -20,8 +19,8 @@ class Projection(nn.Module):
     def __init__(self, features: int, width: int) -> None:
         super().__init__()
         self.block = mlp(features, features, features, features)
-        self.skip = nn.Linear(features, features, bias=False)
-        self.output = nn.Linear(features, width, bias=False)
+        self.skip = Linear(features, features, bias=False)
+        self.output = Linear(features, width, bias=False)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.output(self.block(features) + self.skip(features))
@@ -36,7 +35,7 @@ class IngredientEncoder(nn.Module):
 
     def __init__(self, ingredients: int, width: int, momentum: float) -> None:
         super().__init__()
-        self.linear = nn.Linear(ingredients, width)
+        self.linear = Linear(ingredients, width)
         self.norm = nn.BatchNorm1d(width, momentum=momentum)
 
     @torch.no_grad()
@@ -61,29 +60,31 @@ class ContextEncoder(nn.Module):
         super().__init__()
         layer = nn.TransformerEncoderLayer(width, heads, feedforward, dropout, norm_first=True)
         self.layers = nn.ModuleList(copy.deepcopy(layer) for _ in range(layers))
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, ingredients: Tensor, steps: Tensor, batch: GepsanBatch) -> Tensor:
         """`[steps, width]`, each from the ingredients and the steps before it."""
         inputs = torch.where(batch.follows_features[:, None], steps.roll(1, 0), 0)
         inputs = torch.where(batch.position[:, None] == 0, ingredients.index_select(0, batch.recipe), inputs)
         longest = batch.visible.shape[-1]
-        hidden = self.dropout(inputs + sinusoids(longest, inputs.shape[1], inputs.device)[batch.position])
+        hidden = self.dropout(inputs + position_table(longest, inputs.shape[1], inputs.device)[batch.position])
         slots = batch.recipe * longest + batch.position
         for layer in self.layers:
             assert isinstance(layer, nn.TransformerEncoderLayer)
             attended = self._attend(layer.self_attn, layer.norm1(hidden), slots, batch.visible)
             hidden = hidden + self.dropout(attended)
-            inner = self.dropout(layer.linear1(layer.norm2(hidden)).relu())
-            hidden = hidden + self.dropout(layer.linear2(inner))
+            inner = self.dropout(_through(layer.linear1, layer.norm2(hidden)).relu())
+            hidden = hidden + self.dropout(_through(layer.linear2, inner))
         return hidden
 
     def _attend(self, maps: nn.MultiheadAttention, hidden: Tensor, slots: Tensor, visible: Tensor) -> Tensor:
         recipes, longest = len(visible), visible.shape[-1]
-        packed = functional.linear(hidden, maps.in_proj_weight, maps.in_proj_bias)
+        packed = linear(hidden, maps.in_proj_weight, maps.in_proj_bias)
         padded = packed.new_zeros(recipes * longest, packed.shape[1]).index_copy(0, slots, packed)
         query, key, value = padded.view(recipes, longest, 3, maps.num_heads, -1).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(
-            query, key, value, visible, dropout_p=self.dropout.p if self.training else 0.0
-        )
-        return maps.out_proj(attended.transpose(1, 2).reshape(recipes * longest, -1).index_select(0, slots))
+        attended = attend(query, key, value, visible, self.dropout.p if self.training else 0.0)
+        return _through(maps.out_proj, attended.transpose(1, 2).reshape(recipes * longest, -1).index_select(0, slots))
+
+
+def _through(layer: nn.Linear, x: Tensor) -> Tensor:
+    return linear(x, layer.weight, layer.bias)

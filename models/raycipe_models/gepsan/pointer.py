@@ -14,6 +14,7 @@ from raycipe_models.gepsan.batch import GepsanBatch
 from raycipe_models.gepsan.config import GepsanConfig
 from raycipe_models.gepsan.encoders import mlp
 from raycipe_models.gepsan.slots import EMPTY, Slots
+from raycipe_models.layers import Linear
 
 NEVER = -1e4
 """A finite logit, so that a row without any slot stays free of NaN."""
@@ -53,12 +54,12 @@ class IngredientPointer(nn.Module):
         words, slot = config.word_width, config.word_width + _CUES
         self.keys = mlp(2 * words, words, words)
         self.detector = nn.Sequential(nn.LayerNorm(config.width), mlp(config.width, config.width, words))
-        self.detected_words = nn.Linear(words, words)
+        self.detected_words = Linear(words, words)
         self.cues = mlp(_HISTORY_FACTS, 32, _CUES)
-        self.upcoming_score = nn.Linear(_CUES, 1, bias=False)
-        self.upcoming = nn.Linear(slot, config.width)
-        self.query = nn.Linear(config.decoder_width, slot + _SENTENCE_FACTS)
-        self.read = nn.Linear(slot, config.decoder_width)
+        self.upcoming_score = Linear(_CUES, 1, bias=False)
+        self.upcoming = Linear(slot, config.width)
+        self.query = Linear(config.decoder_width, slot + _SENTENCE_FACTS)
+        self.read = Linear(slot, config.decoder_width)
 
     def listing(self, embedded: Tensor, steps: Tensor, batch: GepsanBatch) -> Listing:
         """`embedded` holds the slots' word vectors, and `steps` each step's own vector."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from raycipe_models.layers import Dropout, Linear, attend, dropout, position_table
+from raycipe_models.layers import Dropout, Linear, as_multiplied, attend, dropout, position_table
 from raycipe_models.svpc.config import CaptionerConfig
 from raycipe_models.svpc.layout import Layout
 
@@ -16,13 +16,6 @@ _CACHED_ELEMENTS = 1 << 21  # a CPU takes wide features in pieces that stay in i
 def precise(x: Tensor) -> Tensor:
     """At least float32."""
     return x.to(torch.promote_types(x.dtype, torch.float32))
-
-
-def as_multiplied(x: Tensor) -> Tensor:
-    """What autocast would make of `x` for a matrix product. Made early, it serves several and costs less memory."""
-    device = x.device.type
-    casts = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
-    return x.to(torch.get_autocast_dtype(device)) if casts else x
 
 
 def full_precision(like: Tensor) -> torch.autocast:

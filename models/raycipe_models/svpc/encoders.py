@@ -6,14 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from raycipe_models.layers import Linear, position_table
+from raycipe_models.layers import Linear, as_multiplied, position_table
 from raycipe_models.svpc.batch import Clips, Materials
 from raycipe_models.svpc.blocks import (
     Attention,
     Projection,
     Residual,
     WordEmbedding,
-    as_multiplied,
     with_positions,
 )
 from raycipe_models.svpc.config import CaptionerConfig

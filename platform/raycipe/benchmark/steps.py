@@ -4,9 +4,9 @@ import dataclasses
 from statistics import fmean
 
 import pyarrow as pa
-import torch
 
 from raycipe.benchmark.workloads import Workload
+from raycipe.evaluation.generation import generate
 from raycipe.training.average import WeightAverage
 from raycipe.training.group import Group
 from raycipe.training.update import Prepared, Updater
@@ -36,7 +36,8 @@ class Generation:
     """From a batch in memory to sentences."""
 
     def __init__(self, task: AnyTask, workload: Workload, precision: str) -> None:
-        self.task, self.workload, self.bfloat16 = task.eval(), workload, precision == "bfloat16"
+        self.task, self.workload = task.eval(), workload
+        self.decoding = Decoding(samples=workload.samples, bfloat16=precision == "bfloat16")
         if "collapse_repeats" in type(task.config).model_fields:
             # An untrained model repeats one word, and its sentences would seem short.
             task.config = task.config.model_copy(update={"collapse_repeats": False})
@@ -45,10 +46,8 @@ class Generation:
     def prepare(self, records: pa.Table) -> Batch:
         return self.task.collate(records)
 
-    @torch.no_grad()
     def __call__(self, batch: Batch) -> None:
-        task = self.task
-        with self.workload.real_endings(task), torch.autocast(task.device.type, torch.bfloat16, self.bfloat16):
-            written = task.generate(batch.to(task.device), Decoding(samples=self.workload.samples))
+        with self.workload.real_endings(self.task):
+            written = generate(self.task, batch.to(self.task.device), self.decoding)
         texts = (text for steps in written for step in steps for text in (step.sentence, *step.samples))
         self.mean_words = fmean(len(text.split()) for text in texts)

@@ -1,23 +1,25 @@
 """Untrained models at the papers' sizes, and random records of real lengths."""
 
 import string
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, islice, product
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
 import torch
-from torch import nn
+from torch import Tensor
 
 from raycipe.benchmark import lengths
 from raycipe.benchmark.lengths import Quantiles, draw
 from raycipe_models.corpus import Corpus, Counts, StreamInfo
 from raycipe_models.gepsan.batch import END
 from raycipe_models.records import Procedure, Step, to_table
+from raycipe_models.svpc.output import Distribution
 from raycipe_models.svpc.words import EOS
 from raycipe_models.task import AnyTask, ModelConfig
 
@@ -41,9 +43,10 @@ class Workload:
     words: Quantiles
     frames: Quantiles | None
     samples: int
-    scorer: str
-    """The module that scores the next word."""
-    end: int
+    chooser: str
+    """The method that decoding calls once a position, on the rows that are still writing."""
+    end_from: Callable[[Any, int], None]
+    """Changes that method's result, so that the rows from a given one on end, and no others."""
 
     @cached_property
     def vocabulary(self) -> list[str]:
@@ -96,17 +99,30 @@ class Workload:
         """End the sentences of one greedy decoding where real ones end. An untrained model's never would."""
         positions, wanted = count(), np.zeros(0)
 
-        def end_some(module: nn.Module, inputs: Any, output: Any) -> None:
-            nonlocal wanted
-            scores, position = getattr(output, "logs", output), next(positions)
-            if position == 0:
-                wanted = lengths.at(self.words, (np.arange(len(scores)) + 0.5) / len(scores))
-            going_on = int((wanted > position).sum())
-            scores[:going_on, self.end].fill_(-torch.inf)
-            scores[going_on:, self.end].fill_(1e4)
+        module, _, method = self.chooser.rpartition(".")
+        owner = task.get_submodule(module)
+        choose = getattr(owner, method)
 
-        with task.get_submodule(self.scorer).register_forward_hook(end_some):
+        def choose_and_end(hidden: Tensor, *others: Any) -> Any:
+            nonlocal wanted
+            if (position := next(positions)) == 0:
+                wanted = lengths.at(self.words, (np.arange(len(hidden)) + 0.5) / len(hidden))
+            chosen = choose(hidden, *others)
+            self.end_from(chosen, int((wanted > position).sum()))
+            return chosen
+
+        with mock.patch.object(owner, method, choose_and_end):
             yield
+
+
+def _end_captions(words: Distribution, row: int) -> None:
+    words.logs[:row, EOS].fill_(-torch.inf)
+    words.logs[row:, EOS].fill_(1e4)
+
+
+def _end_steps(ids: Tensor, row: int) -> None:
+    ids[:row].clamp_(min=END + 1)
+    ids[row:].fill_(END)
 
 
 WORKLOADS: Mapping[str, Workload] = {
@@ -124,8 +140,8 @@ WORKLOADS: Mapping[str, Workload] = {
         words=lengths.RECIPE_WORDS,
         frames=None,
         samples=5,
-        scorer="decoder.output",
-        end=END,
+        chooser="decoder.next_words",
+        end_from=_end_steps,
     ),
     "svpc": Workload(
         task="svpc",
@@ -141,7 +157,7 @@ WORKLOADS: Mapping[str, Workload] = {
         words=lengths.CAPTION_WORDS,
         frames=lengths.CLIP_FRAMES,
         samples=0,
-        scorer="head",
-        end=EOS,
+        chooser="head.forward",
+        end_from=_end_captions,
     ),
 }

@@ -1,4 +1,4 @@
-"""Predictions to references, by id."""
+"""Predictions to references: videos by id, and their steps by position or in time."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,9 @@ from itertools import islice
 
 from raycipe.data.readers.annotations import id_spellings
 from raycipe.errors import UserError
-from raycipe.evaluation.examples import Prediction
+from raycipe.evaluation.examples import Prediction, Reference
+from raycipe.evaluation.pairing import Detection, Pairing, Times, are_same, in_true_order, overlap, pair_steps
+from raycipe.evaluation.prediction_files import PredictionFile
 from raycipe.evaluation.references import References
 from raycipe.evaluation.result import Ids
 from raycipe.evaluation.spool import Spool
@@ -21,13 +23,15 @@ class Matched:
     missing: Ids
     extra: Ids
     other_length: Ids
-    """Videos with more or fewer predicted steps than true ones."""
+    """Videos with more or fewer predicted steps than true ones, where steps were paired by position."""
+    detection: Detection | None = None
+    """If steps were paired by time."""
 
 
 def match(origin: str, predictions: Spool[Prediction], references: References) -> Matched:
     matched, extra, other_length = Spool(Prediction), Ids(), Ids()
     for prediction in predictions:
-        video = next(filter(None, map(references.videos.get, id_spellings(prediction.id))), None)
+        video = _video_of(prediction, references)
         if video is None:
             extra.add(prediction.id)
         elif not matched.add(dataclasses.replace(prediction, id=video.id)):
@@ -41,6 +45,40 @@ def match(origin: str, predictions: Spool[Prediction], references: References) -
             "give the annotations that these predictions were made for"
         )
     return Matched(origin, matched, missing, extra, other_length)
+
+
+def match_in_time(
+    origin: str, found: PredictionFile, references: References, true_times: Times, pairing: Pairing
+) -> Matched:
+    """As `match`, with each video's sentences put where the true steps that they overlap are.
+
+    Under `auto`, only if both sides have times and these are not the same.
+    """
+    by_position = match(origin, found.predictions, references)
+    if pairing == "position":
+        return by_position
+    aligned, detection, differs = Spool(Prediction), Detection(), False
+    for prediction in found.predictions:
+        if (video := _video_of(prediction, references)) is None:
+            continue
+        mine, true = found.times.get(prediction.id), true_times.get(video.id)
+        if mine is None or true is None:
+            if pairing == "auto":
+                return by_position
+            lacking = origin if mine is None else "the references"
+            raise UserError(f"video {video.id} has steps without times in {lacking}: use --pair position")
+        differs |= bool(mine) and not are_same(mine, true)
+        pairs = pair_steps(mine, true)
+        detection.add(len(mine), len(true), (overlap(mine[i], true[j]) for j, i in pairs.items()))
+        aligned.add(Prediction(video.id, in_true_order(prediction.sentences, pairs, len(true))))
+    if pairing == "auto" and not differs:
+        return by_position
+    detection.add(0, sum(len(video.sentences) for video in references.videos if video.id not in aligned))
+    return dataclasses.replace(by_position, predictions=aligned, other_length=Ids(), detection=detection)
+
+
+def _video_of(prediction: Prediction, references: References) -> Reference | None:
+    return next(filter(None, map(references.videos.get, id_spellings(prediction.id))), None)
 
 
 def choose_split(ids: Mapping[str, Iterable[str]], predictions: Spool[Prediction], asked: str | None) -> str:

@@ -4,16 +4,19 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from types import SimpleNamespace
 from typing import Any
 
 import ijson
 
+from raycipe.data.readers.annotations import segment
 from raycipe.data.readers.files import json_lines, match_keys, open_text, suffix, visible_files
 from raycipe.data.readers.peek import JSON_LINES_SUFFIXES
 from raycipe.errors import UserError
 from raycipe.evaluation.examples import Prediction
 from raycipe.evaluation.names import ProtocolName
+from raycipe.evaluation.pairing import Span, Times
 from raycipe.evaluation.spool import Spool
 from raycipe.runtime.documents import Document
 from raycipe.runtime.location import Location
@@ -23,10 +26,14 @@ _HEAD_CHARACTERS = 1 << 16
 _RESULTS = re.compile(r'"(results)"\s*:\s*\{', re.IGNORECASE)
 _LINE = {"id": ("id", "video_id", "video"), "sentences": ("sentences",), "samples": ("samples",)}
 _STEP = {"sentence": ("sentence", "caption")}
+_TIMES = {"span": ("timestamp", "segment"), "start": ("start",), "end": ("end",)}
 _LAYOUTS = (
     'Give JSON like {"results": {"VIDEO": [{"sentence": "..."}]}}, or a .jsonl file with lines like '
     '{"id": "VIDEO", "sentences": ["..."]}'
 )
+
+
+_Timed = tuple[Prediction, list[Span] | None]
 
 
 class Header(Document):
@@ -42,6 +49,8 @@ class Header(Document):
 class PredictionFile:
     header: Header = field(default_factory=Header)
     predictions: Spool[Prediction] = field(default_factory=lambda: Spool(Prediction))
+    times: Times = field(default_factory=Times)
+    """Of the videos whose every step has a start and an end."""
 
 
 def write_predictions(folder: Location, header: Header, predictions: Iterable[Prediction]) -> None:
@@ -70,17 +79,24 @@ def read_predictions(source: Location) -> PredictionFile:
         for record in records:
             if isinstance(record, Header):
                 found.header = record
-            elif not found.predictions.add(record):
-                raise UserError(f"{source} has video {record.id} twice: give each video once, with all its steps")
+                continue
+            prediction, spans = record
+            if not found.predictions.add(prediction):
+                raise UserError(f"{source} has video {prediction.id} twice: give each video once, with all its steps")
+            if spans is not None:
+                found.times[prediction.id] = spans
     if not len(found.predictions):
         raise UserError(f"{source} holds no predictions. {_LAYOUTS}")
     return found
 
 
-def _from_lines(file: Location) -> Iterator[Header | Prediction]:
+def _from_lines(file: Location) -> Iterator[Header | _Timed]:
     for number, value in json_lines(file):
         where = f"{file} line {number}"
         fields = match_keys(value, _LINE) if isinstance(value, dict) else {}
+        if isinstance(value, dict) and {"name", "steps"} <= value.keys() and not fields:  # a result of `infer`
+            yield _prediction(PurePosixPath(str(value["name"])).stem, value["steps"], where)
+            continue
         if isinstance(value, dict) and "format_version" in value and not fields:
             yield Header.from_bytes(json.dumps(value).encode(), where)
             continue
@@ -90,10 +106,10 @@ def _from_lines(file: Location) -> Iterator[Header | Prediction]:
         nested = isinstance(samples, list) and all(isinstance(step, list) for step in samples)
         if not nested or len(samples) not in (0, len(sentences)):
             raise UserError(f"{where}: 'samples' must hold a list of candidates for each of its sentences")
-        yield Prediction(str(fields["id"]).strip(), sentences, [_sentences(step, where) for step in samples])
+        yield Prediction(str(fields["id"]).strip(), sentences, [_sentences(step, where) for step in samples]), None
 
 
-def _from_json(file: Location) -> Iterator[Header | Prediction]:
+def _from_json(file: Location) -> Iterator[Header | _Timed]:
     """One video at a time, as the file may not fit in memory."""
     with open_text(file) as text:
         results = _RESULTS.search(text.read(_HEAD_CHARACTERS))
@@ -102,10 +118,27 @@ def _from_json(file: Location) -> Iterator[Header | Prediction]:
         try:
             # The C parser fails on half a surrogate pair, which a caption cut short may end with.
             for id, steps in ijson.get_backend("python").kvitems(data, results[1] if results else ""):
-                yield Prediction(id.strip(), _sentences(steps, f"{file}, video {id}"))
+                yield _prediction(id.strip(), steps, f"{file}, video {id}")
         except ijson.JSONError as error:
             cause = str(error).strip().partition("\n")[0]
             raise UserError(f"{file} is empty, truncated or not valid JSON ({cause}). {_LAYOUTS}") from None
+
+
+def _prediction(id: str, steps: Any, where: str) -> _Timed:
+    sentences = _sentences(steps, where)
+    spans = [span for step in steps if (span := _span(step))] if isinstance(steps, list) else []
+    are_placeholders = len(spans) > 1 and len(set(spans)) == 1
+    return Prediction(id, sentences), spans if len(spans) == len(sentences) and not are_placeholders else None
+
+
+def _span(step: Any) -> Span | None:
+    """None where there is no usable one: a file that is paired by position needs none."""
+    times = match_keys(step, _TIMES) if isinstance(step, dict) else {}
+    try:
+        start, end = segment(times.get("span") or [times.get("start"), times.get("end")], "")
+    except UserError:
+        return None
+    return (start, end) if start < end else None
 
 
 def _sentences(steps: Any, where: str) -> list[str]:

@@ -1,17 +1,19 @@
 """Scoring a predictions file. It needs neither Ray nor PyTorch."""
 
 from collections.abc import Iterator, Sequence
-from typing import get_args
+from typing import Any, get_args
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.evaluation.assessment import Assessment
 from raycipe.evaluation.examples import Prediction
-from raycipe.evaluation.matching import choose_split, match
+from raycipe.evaluation.matching import choose_split, match_in_time
 from raycipe.evaluation.names import ProtocolName
 from raycipe.evaluation.options import Place, Scoring
+from raycipe.evaluation.pairing import Pairing, Times
 from raycipe.evaluation.prediction_files import read_predictions
 from raycipe.evaluation.reference_files import AnnotationFiles
+from raycipe.evaluation.reference_files import _videos as annotated_videos
 from raycipe.evaluation.references import References, dataset_references
 from raycipe.evaluation.result import Result
 from raycipe.evaluation.spool import Spool
@@ -29,11 +31,13 @@ def score(
     against: Place | None = None,
     scoring: Scoring | None = None,
     store: StoreLike = None,
+    pair: Pairing = "auto",
 ) -> Result:
     """Score a file against annotation files or a prepared dataset, and compare it with `against`.
 
     Without `protocol`, it is the one that `evaluate` recorded in the file, else `paragraph`.
     Without `split`, it is the one that the predictions belong to.
+    Steps are paired by their overlap in time where the predictions have times of their own, else by position.
     """
     scoring = scoring or Scoring()
     sources = [references] if isinstance(references, str) or not isinstance(references, Sequence) else references
@@ -41,12 +45,24 @@ def score(
     protocol = protocol or found.header.protocol or "paragraph"
     if protocol not in get_args(ProtocolName):
         raise UserError(f"unknown protocol {protocol!r}; choose from: {', '.join(get_args(ProtocolName))}")
+    if pair not in get_args(Pairing):
+        raise UserError(f"unknown pairing {pair!r}; choose from: {', '.join(get_args(Pairing))}")
     truth = _references(sources, found.predictions, protocol, split, scoring, open_store(store))
     assessment = Assessment(truth, protocol, scoring)
-    matched = match(str(predictions), found.predictions, truth)
-    other = match(str(against), read_predictions(locate(against)).predictions, truth) if against else None
+    theirs = read_predictions(locate(against)) if against else None
+    has_times = pair != "position" and any(len(each.times) for each in (found, theirs) if each)
+    times = _true_times(sources, truth.split, open_store(store)) if has_times else Times()
+    matched = match_in_time(str(predictions), found, truth, times, pair)
+    other = match_in_time(str(against), theirs, truth, times, pair) if theirs else None
     settings = {"predictions": str(predictions), "references": [str(source) for source in sources]}
     result = assessment.of(matched, other, settings)
+    result.settings["pairing"] = "time" if matched.detection else "position"
+    if matched.detection:
+        result.metrics |= matched.detection.metrics
+        result.notes.append(
+            "Steps were paired by overlap in time. step_precision and step_recall count pairs that share at least "
+            "half of their joint time. The floors know the true steps."
+        )
     if split is None and matched.extra.count:
         result.notes.append(f"Split {truth.split!r} was chosen by the predicted ids; --split chooses another.")
     return result
@@ -63,7 +79,7 @@ def _references(
     if not sources:
         raise UserError("give at least one reference file")
     files = list(dict.fromkeys(map(locate, sources)))
-    if len(files) == 1 and not files[0].is_file() and (dataset := Dataset.find(str(sources[0]), store)):
+    if dataset := _dataset(sources, store):
         ids = {name: _ids(dataset, name) for name in SPLITS if dataset.size(name)}
         pieces = dataset.pieces(choose_split(ids, predictions, split), scoring.limit, scoring.seed)
         return dataset_references(dataset, pieces, protocol, seed=scoring.seed)
@@ -77,6 +93,29 @@ def _references(
     if references.whole_paragraphs and protocol == "step":
         raise UserError("the references are whole paragraphs: give annotations with steps for --protocol step")
     return references
+
+
+def _dataset(sources: Sequence[Place], store: Store) -> Dataset | None:
+    file, *others = dict.fromkeys(map(locate, sources))
+    return None if others or file.is_file() else Dataset.find(str(sources[0]), store)
+
+
+def _true_times(sources: Sequence[Place], split: str, store: Store) -> Times:
+    videos: Iterator[tuple[str, list[Any]]]
+    if dataset := _dataset(sources, store):
+        rows = (
+            row for piece in dataset.pieces(split) for row in piece.read().select(["id", "start", "end"]).to_pylist()
+        )
+        videos = ((row["id"], list(zip(row["start"], row["end"], strict=True))) for row in rows)
+    else:
+        annotated = ((video, file) for file in map(locate, sources) for video in annotated_videos(file))
+        in_split = (video for video, file in annotated if (video.split or file.name) == split)
+        videos = ((video.id, [(step.start, step.end) for step in video.steps]) for video in in_split)
+    times = Times()
+    for id, spans in videos:
+        if not any(None in span for span in spans):
+            times[id] = spans
+    return times
 
 
 def _ids(dataset: Dataset, split: str) -> Iterator[str]:

@@ -50,7 +50,9 @@ def read_subtitles(file: Location) -> list[Cue]:
     on_screen: list[str] = []
     shown_until = 0
     for event in sorted(event for event in events if not event.is_comment):
-        lines = [" ".join(html.unescape(_TAG.sub("", line)).split()) for line in event.plaintext.split("\n")]
+        # pysubs2 adds WebVTT's comments and the next cue's name to the text, after a blank line.
+        said = event.plaintext.partition("\n\n")[0] if events.format == "vtt" else event.plaintext
+        lines = [" ".join(html.unescape(_TAG.sub("", line)).split()) for line in said.split("\n")]
         # Automatic captions roll: each cue repeats the line before it.
         new = [line for line in lines if line and not (event.start <= shown_until and line in on_screen)]
         if new:

@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--predictions",
         required=True,
         metavar="FILE",
-        help="YouCook2's JSON, JSON Lines, or what evaluate kept",
+        help="YouCook2's JSON, JSON Lines, or what evaluate or infer kept",
     )
     add(
         "--references",
@@ -23,6 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--protocol", choices=["paragraph", "step"], help="default: paragraph, or the one that evaluate used")
     add("--split", help="default: the one that the predictions belong to")
     add("--against", metavar="FILE", help="other predictions, for a paired comparison")
+    add(
+        "--pair",
+        choices=["auto", "time", "position"],
+        default="auto",
+        help="steps by overlap in time or by position (default: by time if the predictions have times of their own)",
+    )
     add_scoring_arguments(parser)
 
 
@@ -37,5 +43,6 @@ def run(args: argparse.Namespace) -> Output:
         against=args.against,
         scoring=scoring_of(args),
         store=args.store,
+        pair=args.pair,
     )
     return result_output(result, args.predictions)

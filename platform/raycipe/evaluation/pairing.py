@@ -1,0 +1,67 @@
+"""Predicted steps to true steps by their overlap in time, for systems that find the steps themselves."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from raycipe.runtime.scratch_table import ScratchTable
+
+Pairing = Literal["auto", "time", "position"]
+Span = tuple[float, float]
+Times = ScratchTable[list[Span]]
+"""Each video's steps, by id."""
+
+_FOUND_OVERLAP = 0.5
+_SAME_SECONDS = 1
+
+
+def overlap(one: Span, other: Span) -> float:
+    """Intersection over union."""
+    shared = min(one[1], other[1]) - max(one[0], other[0])
+    return shared / (max(one[1], other[1]) - min(one[0], other[0])) if shared > 0 else 0.0
+
+
+def pair_steps(predicted: Sequence[Span], true: Sequence[Span]) -> dict[int, int]:
+    """For each true step that has one, its predicted step. The largest overlaps go first, and no step is used twice."""
+    overlaps = ((overlap(p, t), i, j) for j, t in enumerate(true) for i, p in enumerate(predicted))
+    pairs: dict[int, int] = {}
+    for _, mine, theirs in sorted((-size, i, j) for size, i, j in overlaps if size):
+        if theirs not in pairs and mine not in pairs.values():
+            pairs[theirs] = mine
+    return pairs
+
+
+def are_same(predicted: Sequence[Span], true: Sequence[Span]) -> bool:
+    """Whether the true times were given to the system, and at most rounded."""
+    times = (zip(p, t, strict=True) for p, t in zip(predicted, true, strict=True))
+    return len(predicted) == len(true) and all(abs(a - b) <= _SAME_SECONDS for pair in times for a, b in pair)
+
+
+def in_true_order(sentences: Sequence[str], pairs: dict[int, int], true_steps: int) -> list[str]:
+    """A true step without a partner gets no words. Sentences without one follow, and so still count against."""
+    paired = [sentences[pairs[step]] if step in pairs else "" for step in range(true_steps)]
+    return paired + [sentence for index, sentence in enumerate(sentences) if index not in pairs.values()]
+
+
+@dataclass
+class Detection:
+    """How well the steps themselves were found."""
+
+    predicted: int = 0
+    true: int = 0
+    found: int = 0
+    total_overlap: float = 0
+
+    def add(self, predicted: int, true: int, overlaps: Iterable[float] = ()) -> None:
+        self.predicted, self.true = self.predicted + predicted, self.true + true
+        for size in overlaps:
+            self.found += size >= _FOUND_OVERLAP
+            self.total_overlap += size
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {
+            "step_precision": 100 * self.found / max(self.predicted, 1),
+            "step_recall": 100 * self.found / max(self.true, 1),
+            "step_iou": 100 * self.total_overlap / max(self.true, 1),
+        }

@@ -1,0 +1,159 @@
+"""Which videos there are, and which files belong to each."""
+
+import logging
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from raycipe.data.readers.annotations import VIDEO_HEADERS
+from raycipe.data.readers.files import open_text, suffix
+from raycipe.data.readers.peek import JSON_LINES_SUFFIXES, TABLE_SUFFIXES
+from raycipe.data.readers.row_files import records
+from raycipe.errors import UserError
+from raycipe.inference.given import GIVEN_COLUMNS, SIDECAR_SUFFIXES, Given, given_in, sidecar_names
+from raycipe.media.subtitles import SUBTITLE_SUFFIXES, subtitle_name
+from raycipe.media.video import VIDEO_SUFFIXES
+from raycipe.runtime.location import FileInfo, Location, locate
+from raycipe.runtime.scratch_table import ScratchTable
+
+log = logging.getLogger(__name__)
+
+FEATURE_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5")
+_APPEARANCE, _FLOW = "_resnet.npy", "_bn.npy"
+_COMPANIONS = (*SIDECAR_SUFFIXES, *SUBTITLE_SUFFIXES, _FLOW)
+_HIDDEN = re.compile(r"(^|/)(\._|__MACOSX/|\.[^/]*/)")
+"""Hidden folders, and macOS's shadows of files."""
+_MANIFEST_COLUMNS = {
+    "path": ("path", "uri", "url", "video_path", "file_path", "file", "filename", *VIDEO_HEADERS),
+    "id": ("id", "video_id"),
+    "subtitles": ("subtitles", "subtitle"),
+    **GIVEN_COLUMNS,
+}
+
+
+@dataclass(frozen=True)
+class Video:
+    file: Location
+    name: str
+    listed: FileInfo | None = None
+    """Its size and time, where the listing gave them."""
+    given: Given = field(default_factory=Given)
+    sidecars: tuple[Location, ...] = ()
+    subtitles: Location | None = None
+    flow: Location | None = None
+    """The second file of a pair of YouCook2 features."""
+
+    @property
+    def plain_name(self) -> str:
+        """Of its file, as the files beside it have it."""
+        return re.sub(f"{re.escape(_APPEARANCE)}$", ".npy", self.file.name)
+
+
+class Archive:
+    """The listing is kept on disk, so an archive may have any number of files."""
+
+    def __init__(self, source: Location, *, features: bool, skip: Sequence[Location] = ()) -> None:
+        self.source, self.suffixes = source, FEATURE_SUFFIXES if features else VIDEO_SUFFIXES
+        self.videos: ScratchTable[Video] = ScratchTable()
+        self._companions: ScratchTable[str] = ScratchTable()
+        self._folders: ScratchTable[bool] = ScratchTable()
+        self._is_walked = not source.is_file()
+        if self._is_walked:
+            self._walk(tuple(f"{place}/" for place in skip if place != source))
+        elif suffix(source) in (*TABLE_SUFFIXES, *JSON_LINES_SUFFIXES, ".txt"):
+            self._read_manifest()
+        elif source.name.lower().endswith(self.suffixes):
+            self.videos[source.uri] = Video(source, source.name)
+        if not len(self.videos):
+            raise UserError(self._why_none(features))
+
+    def __iter__(self) -> Iterator[Video]:
+        """In the order of the listing or the manifest."""
+        for video in self.videos:
+            folder, name = video.file.parent, video.plain_name
+            beside = self._names_beside(folder, name.rpartition(".")[0] or name)
+            subtitles = subtitle_name(name, beside)
+            flow = video.file.name.removesuffix(_APPEARANCE) + _FLOW
+            yield replace(
+                video,
+                sidecars=tuple(folder / each for each in sidecar_names(name, beside) if folder / each != self.source),
+                subtitles=video.subtitles or (folder / subtitles if subtitles else None),
+                flow=folder / flow if name != video.file.name and flow in beside else None,
+            )
+
+    def _walk(self, skip: tuple[str, ...]) -> None:
+        others, example = 0, ""
+        for info in self.source.files():
+            file, name = info.location, info.location.relative_to(self.source)
+            if _HIDDEN.search(name) or any(file.uri.startswith(place) for place in skip if self._holds(place)):
+                continue
+            if name.lower().endswith(_COMPANIONS):
+                self._companions[file.uri] = file.name
+            elif name.lower().endswith(self.suffixes):
+                self.videos[file.uri] = Video(file, re.sub(f"{re.escape(_APPEARANCE)}$", ".npy", name), info)
+            else:
+                others, example = others + 1, example or name
+        if others:
+            log.info("Passing over %d file(s) of other kinds, such as %a", others, example)
+
+    def _holds(self, place: str) -> bool:
+        return place.startswith(f"{self.source}/")
+
+    def _read_manifest(self) -> None:
+        for where, cells in self._manifest_rows():
+            if not isinstance(path := cells["path"], str) or not path:
+                raise UserError(f"{where} names no video. Give every row its path")
+            file = self._resolve(path, where)
+            subtitles = self._resolve(str(cells["subtitles"]), where) if cells.get("subtitles") else None
+            video = self.videos.get(file.uri) or Video(file, str(cells.get("id") or path))
+            given = video.given + given_in(cells, where)
+            self.videos[file.uri] = replace(video, given=given, subtitles=video.subtitles or subtitles)
+
+    def _manifest_rows(self) -> Iterator[tuple[str, dict[str, object]]]:
+        if suffix(self.source) != ".txt":
+            yield from records(self.source, _MANIFEST_COLUMNS, ("path",), {})
+            return
+        with open_text(self.source) as text:
+            for number, line in enumerate(text, 1):
+                if line.strip():
+                    yield f"{self.source} line {number}", {"path": line.strip()}
+
+    def _resolve(self, path: str, where: str) -> Location:
+        """A relative path starts at the manifest's folder."""
+        if "://" in path or path.startswith(("/", "~/")):
+            try:
+                return locate(path)
+            except UserError as error:
+                raise UserError(f"{where}: {error}") from None
+        folder, path = self.source.parent, posixpath.normpath(path)
+        while path.startswith("../"):
+            folder, path = folder.parent, path[3:]
+        return folder / path
+
+    def _names_beside(self, folder: Location, stem: str) -> list[str]:
+        if not self._is_walked and not self._folders.get(folder.uri):
+            self._folders[folder.uri] = True
+            for name in _names_in(folder):
+                if name.lower().endswith(_COMPANIONS):
+                    self._companions[(folder / name).uri] = name
+        prefix = f"{folder.uri.rstrip('/')}/{stem}"
+        found = (*self._companions.starting_with(f"{prefix}."), *self._companions.starting_with(prefix + _FLOW))
+        return [name for uri, name in found if "/" not in uri.removeprefix(prefix)]
+
+    def _why_none(self, features: bool) -> str:
+        if not self.source.exists():
+            return f"no video found: {self.source} does not exist, or is empty"
+        other = "video files, use --videos" if features else "feature files, use --features"
+        return (
+            f"no video found in {self.source}. Give a folder with {', '.join(self.suffixes)} files, one such file, "
+            f"or a manifest (.csv, .tsv, .jsonl, .txt). For {other}"
+        )
+
+
+def _names_in(folder: Location) -> list[str]:
+    try:
+        return folder.children()
+    except UserError as error:  # a manifest may name files in a bucket that can be read but not listed
+        log.warning("warning: no sidecars or subtitles are looked for in %s: %s", folder, error)
+        return []

@@ -1,0 +1,76 @@
+"""Features and transcripts, kept by video and encoder so that no other model has to decode again.
+
+A video's chunks may be encoded by different actors. Each stores its part and then looks whether all are there, so at
+least one of them sees the whole, and no actor has to remember anything.
+"""
+
+import io
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from raycipe.errors import UserError
+from raycipe.media.subtitles import Cue
+from raycipe.media.video import Ending
+from raycipe.runtime.documents import Document, digest
+from raycipe.runtime.location import Location
+
+THUMBNAIL = "thumbnail_"
+_LAST = "-last.npz"
+
+
+class DamagedCache(Exception):
+    """The track has been removed, so that it will be made again."""
+
+
+class About(Document):
+    ending: Ending | None = None
+    cues: list[Cue] = []
+
+
+def pack(about: Document, arrays: Mapping[str, np.ndarray]) -> bytes:
+    packed = io.BytesIO()
+    np.savez(packed, allow_pickle=False, about=np.frombuffer(about.to_bytes(), np.uint8), **arrays)
+    return packed.getvalue()
+
+
+def unpack(file: Location) -> tuple[About, dict[str, np.ndarray]]:
+    data = file.read_bytes()
+    try:
+        arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
+        return About.from_bytes(arrays.pop("about").tobytes(), file), arrays
+    except (BadZipFile, ValueError, EOFError, KeyError, OSError, UserError):
+        file.delete()
+        raise DamagedCache from None
+
+
+@dataclass(frozen=True)
+class Track:
+    """What one encoder made of one video, as numbered parts."""
+
+    folder: Location
+
+    @classmethod
+    def of(cls, cache: Location, maker: Mapping[str, Any], video_stamp: str) -> "Track":
+        return cls(cache / digest({"format": About.FORMAT, **maker})[:16] / video_stamp[:32])
+
+    def part(self, number: int, *, last: bool) -> Location:
+        return self.folder / f"{number:05}{_LAST if last else '.npz'}"
+
+    def is_whole(self) -> bool:
+        return bool(self._parts())
+
+    def read(self) -> Iterator[tuple[About, dict[str, np.ndarray]]]:
+        if not (parts := self._parts()):
+            raise DamagedCache
+        return map(unpack, parts)
+
+    def _parts(self) -> list[Location]:
+        """All of them, or none."""
+        names = set(self.folder.children())
+        last = min((int(name[:5]) for name in names if name.endswith(_LAST) and name[:5].isdigit()), default=-1)
+        parts = [self.part(number, last=number == last) for number in range(last + 1)]
+        return parts if all(part.name in names for part in parts) else []

@@ -1,0 +1,66 @@
+"""What `infer` is asked to do."""
+
+from os import PathLike, fspath
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from raycipe.media.video import Limits
+from raycipe_models.settings import Settings
+
+Export = Literal["parquet", "vtt", "markdown", "youcook2"]
+
+
+class InferConfig(Settings):
+    videos: str | None = None
+    """A folder or S3 prefix, a manifest, or one file."""
+    features: str | None = None
+    """The same, of feature files, in place of `videos`."""
+    out: str
+    models: tuple[str, ...] = Field(min_length=1, max_length=2)
+    """A captioner, a GEPSAN, or one of each."""
+    exports: tuple[Export, ...] = ()
+    limit: int | None = Field(default=None, ge=1)
+    dry_run: bool = False
+    overwrite: bool = False
+    """Replace results that other models or settings made."""
+
+    fps: float | None = Field(default=None, gt=0, le=60)
+    """Default: the rate that the model was trained at, else 2."""
+    encoder: str | None = None
+    """The frame encoder, for models that were trained without one."""
+    whisper: bool | str | None = None
+    """Whether, or with which model, to transcribe videos without subtitles. Default: if a model reads speech."""
+    min_step: float = Field(default=3, gt=0)
+    sensitivity: float = Field(default=1, gt=0)
+    min_cooking: float = Field(default=0.5, ge=0, le=1)
+    k: int = Field(default=3, ge=1, le=100)
+    seed: int = 0
+
+    max_seconds: float = Field(default=Limits.max_seconds, gt=0)
+    max_side: int = Field(default=Limits.max_side, ge=16)
+    stall_seconds: float = Field(default=Limits.stall_seconds, ge=1)
+    max_failed: float = Field(default=0.5, ge=0, le=1)
+    thumbnails: int = Field(default=200, ge=0)
+    """How many videos get them."""
+    cache: str | None = None
+    """Default: `features/` in the store."""
+    workers: int | None = Field(default=None, ge=0)
+    gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
+
+    @field_validator("videos", "features", "out", "cache", mode="before")
+    @classmethod
+    def _as_text(cls, place: Any) -> Any:
+        return fspath(place) if isinstance(place, PathLike) else place
+
+    @model_validator(mode="after")
+    def _check_input(self) -> Self:
+        if bool(self.videos) == bool(self.features):
+            raise ValueError("give either --videos or --features")
+        if not self.out:
+            raise ValueError("--out is empty: give a folder or an S3 prefix")
+        return self
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.max_seconds, self.max_side, self.stall_seconds)

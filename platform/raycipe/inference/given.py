@@ -1,0 +1,94 @@
+"""Steps and ingredients that the user gives, in a manifest or in a file beside the video."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from raycipe.data.limits import MAX_INGREDIENTS
+from raycipe.data.readers.annotations import seconds, segment
+from raycipe.data.readers.files import match_keys, open_text, read_json, suffix
+from raycipe.data.readers.row_files import records
+from raycipe.data.readers.step_table import STEP_COLUMNS, ingredient_cell
+from raycipe.errors import UserError
+from raycipe.runtime.location import Location
+
+SIDECAR_SUFFIXES = (".json", ".csv", ".tsv", ".txt")
+GIVEN_COLUMNS = {
+    "start": STEP_COLUMNS["start"],
+    "end": STEP_COLUMNS["end"],
+    "steps": ("steps", "timestamps", "segments", "annotations", "segment"),
+    "ingredients": ("ingredients",),
+}
+
+
+@dataclass(frozen=True)
+class Given:
+    steps: tuple[tuple[float, float], ...] = ()
+    ingredients: tuple[str, ...] = ()
+
+    def __add__(self, other: "Given") -> "Given":
+        """Two rows of one table."""
+        return Given(
+            tuple(sorted({*self.steps, *other.steps})), tuple(dict.fromkeys(self.ingredients + other.ingredients))
+        )
+
+    def __or__(self, other: "Given") -> "Given":
+        """Two sources, of which the first wins."""
+        return Given(self.steps or other.steps, self.ingredients or other.ingredients)
+
+
+def sidecar_names(video: str, neighbours: Iterable[str]) -> list[str]:
+    """For `tea.mp4`: `tea.json`, `tea.csv`, `tea.steps.csv`, `tea.ingredients.txt`, or these after its whole name."""
+    stem, _, extension = video.rpartition(".")
+    endings = r"(\.steps)?\.(json|csv|tsv)|\.ingredients\.(txt|json)"
+    pattern = re.compile(rf"{re.escape(stem)}(?i:(\.{re.escape(extension)})?({endings}))")
+    return sorted(filter(pattern.fullmatch, neighbours), key=lambda name: (-len(name), name))
+
+
+def read_sidecar(file: Location) -> Given:
+    where, lists_ingredients = str(file), ".ingredients." in file.name.lower()[-17:]
+    if suffix(file) == ".txt":
+        with open_text(file) as text:
+            return Given(ingredients=_ingredients(text.read(), where))
+    if suffix(file) != ".json":
+        rows = records(file, GIVEN_COLUMNS, ("start", "end"), {})
+        return sum((given_in(cells, place) for place, cells in rows), Given())
+    content = read_json(file)
+    if not isinstance(content, dict):
+        content = {"ingredients" if lists_ingredients else "steps": content}
+    return Given() + given_in(match_keys(content, GIVEN_COLUMNS), where)
+
+
+def given_in(cells: Mapping[str, Any], where: str) -> Given:
+    """From the cells of `GIVEN_COLUMNS`, any of which may be absent or blank."""
+    steps = cells.get("steps") or []
+    if isinstance(steps, str) and steps.startswith("["):
+        with suppress(ValueError):
+            steps = json.loads(steps)
+    if not isinstance(steps, list):
+        raise UserError(f'{where}: write the steps as [[0, 12.5], ...] or [{{"start": 0, "end": 12.5}}, ...]')
+    if any(cells.get(name) not in (None, "") for name in ("start", "end")):
+        steps = [*steps, [cells.get("start"), cells.get("end")]]
+    return Given(tuple(_span(step, where) for step in steps), _ingredients(cells.get("ingredients"), where))
+
+
+def _span(step: Any, where: str) -> tuple[float, float]:
+    if isinstance(step, dict):
+        cells = match_keys(step, GIVEN_COLUMNS)
+        step = cells.get("steps") or [
+            seconds(cells.get(name), f"{where}, a step's {name}") for name in ("start", "end")
+        ]
+    start, end = segment(step, where)
+    if not 0 <= start < end:
+        raise UserError(f"{where}: a step must start at 0 or later and end after that, not run from {start} to {end}")
+    return start, end
+
+
+def _ingredients(value: Any, where: str) -> tuple[str, ...]:
+    names = tuple(filter(None, (" ".join(name.split()) for name in ingredient_cell(value, where))))
+    if len(names) > MAX_INGREDIENTS:
+        raise UserError(f"{where} lists {len(names)} ingredients, and the limit is {MAX_INGREDIENTS}")
+    return names

@@ -1,0 +1,139 @@
+"""The models of a job and the features that they need. All is settled and checked once, before any video is read."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from raycipe.errors import UserError
+from raycipe.inference.config import InferConfig
+from raycipe.inference.prompts import COMMON_INGREDIENTS
+from raycipe.inference.results import ModelUsed
+from raycipe.inference.writers import reads_speech
+from raycipe.media.video import DEFAULT_FPS
+from raycipe.registry.model import Model, load
+from raycipe.runtime.documents import digest
+from raycipe.runtime.store import Store
+from raycipe.transfer.bridging import Bridge, bridge_for, frame_encoder_of
+from raycipe_models.corpus import EncoderInfo, StreamInfo
+from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, FrameEncoder, sees_frames
+from raycipe_models.encoders.hashing import HashingEncoder
+from raycipe_models.encoders.loading import load_frame_encoder, reload_frame_encoder
+
+log = logging.getLogger(__name__)
+
+_GUESSABLE_NAMES = 200
+
+
+@dataclass(frozen=True)
+class Lineup:
+    captioner: Model | None
+    proposer: Model | None
+    encoder: FrameEncoder | None
+    """None where the features come as files and no encoder is known for them."""
+    stream: StreamInfo
+    fps: float
+
+    @classmethod
+    def of(cls, config: InferConfig, store: Store) -> Self:
+        models = [load(ref, store) for ref in config.models]
+        by_role = {model.task.predicts: model for model in models}
+        if len(by_role) < len(models):
+            raise UserError(f"{models[0].ref} and {models[1].ref} do the same work. Give one SVPC, one GEPSAN, or both")
+        for model in models:
+            if model.synthetic:
+                log.warning("warning: %s is a demo model, trained on synthetic recipes: expect nonsense", model.ref)
+        captioner, proposer = by_role.get("caption"), by_role.get("next_step")
+        trained = {model.ref: stream for model in models if (stream := _video_stream(model))}
+        from_files = [ref for ref, stream in trained.items() if not sees_frames(stream.encoder)]
+        if from_files and config.videos:
+            raise UserError(
+                f"{from_files[0]} was trained on features that came as files (such as ResNet and flow), and Raycipe "
+                "cannot make those from video. Give such files with --features, or use a model that was trained "
+                "on text, or on a dataset prepared from videos or stills"
+            )
+        fps = _frame_rate(config, trained)
+        if from_files:
+            if len({(s.width, s.space, sees_frames(s.encoder)) for s in trained.values()}) > 1 or config.encoder:
+                raise UserError(
+                    f"{from_files[0]} reads features from files, which no other encoder makes. Run it alone"
+                )
+            return cls(captioner, proposer, None, trained[from_files[0]], fps)
+        wanted = {ref: stream.encoder for ref, stream in trained.items() if stream.encoder}
+        if proposer and not reads_speech(proposer) and (info := frame_encoder_of(proposer)):
+            wanted[proposer.ref] = info
+        encoder = _frame_encoder(config.encoder, wanted)
+        return cls(
+            captioner, proposer, encoder, StreamInfo(width=encoder.width, encoder=encoder.info, mean=[], std=[]), fps
+        )
+
+    @property
+    def used(self) -> list[ModelUsed]:
+        roles = ((self.captioner, ["caption"]), (self.proposer, ["next"] if self.captioner else ["caption", "next"]))
+        return [
+            ModelUsed.model_validate(
+                {"ref": model.ref, "task": model.version.task, "writes": writes}
+                | {"sha256": digest(model.version.files), "synthetic": model.synthetic}
+            )
+            for model, writes in roles
+            if model
+        ]
+
+    @property
+    def reads_speech(self) -> bool:
+        return any(map(reads_speech, filter(None, (self.captioner, self.proposer))))
+
+    @property
+    def sees_meaning(self) -> bool:
+        """Whether frames can be compared with sentences."""
+        return self.encoder is not None and not isinstance(self.encoder, HashingEncoder)
+
+    def bridge(self, store: Store) -> Bridge | None:
+        sees = self.proposer is not None and not reads_speech(self.proposer)
+        return bridge_for(self.proposer, self.stream, store) if self.proposer and sees else None
+
+    def guessable_ingredients(self) -> list[str]:
+        names: Sequence[str] = self.proposer.ingredient_vocabulary() if self.proposer else []
+        if not names and self.captioner:
+            assets = self.captioner.task.assets
+            known = set(assets.words)
+            names = assets.ingredients or [n for n in COMMON_INGREDIENTS if known >= {*n.split()}]
+        return list(names[:_GUESSABLE_NAMES])
+
+
+def _video_stream(model: Model) -> StreamInfo | None:
+    """The one that it was trained or bridged on, and that is no encoding of words."""
+    if model.task.predicts == "caption" and "text" in model.task.config.streams:
+        raise UserError(f"{model.ref} was pretrained on text, and cannot see. Run `raycipe finetune` on video first")
+    if model.bridge:
+        return model.bridge.card.source
+    names = [name for name in model.task.config.streams if name not in ("text", "speech")]
+    if len(names) > 1:
+        raise UserError(f"{model.ref} reads the streams {', '.join(names)}, and a video gives only one besides speech")
+    return model.task.assets.streams[names[0]] if names else None
+
+
+def _frame_rate(config: InferConfig, trained: dict[str, StreamInfo]) -> float:
+    rates = {ref: stream.frame_rate for ref, stream in trained.items() if stream.frame_rate}
+    fps = config.fps or next(iter(rates.values()), DEFAULT_FPS)
+    if config.features and not config.fps:
+        log.warning("warning: taking the features to have %g rows a second. If they have not, give --fps", fps)
+    for ref, rate in rates.items():
+        if rate != fps:
+            log.warning("warning: %s was trained on %g frames a second, and gets %g", ref, rate, fps)
+    return fps
+
+
+def _frame_encoder(asked: str | None, wanted: dict[str, EncoderInfo]) -> FrameEncoder:
+    if not wanted:
+        return load_frame_encoder(asked or DEFAULT_FRAME_ENCODER)
+    (ref, info), *others = wanted.items()
+    for other_ref, other in others:
+        if other != info:
+            raise UserError(
+                f"{ref} reads frames from {info.name} at {info.revision}, and {other_ref} from {other.name} at "
+                f"{other.revision}. Run each by itself, with an --out of its own"
+            )
+    if asked and asked != info.name and load_frame_encoder(asked).info != info:
+        raise UserError(f"{ref} was trained on frames from {info.name}, and cannot read {asked}'s. Leave out --encoder")
+    return reload_frame_encoder(info)

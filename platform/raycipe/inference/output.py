@@ -1,0 +1,109 @@
+"""The output folder. Each video has a file of its own, which is replaced whole, so none is ever there twice."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Self
+from unicodedata import normalize
+
+from raycipe.errors import UserError
+from raycipe.inference.results import Failure, Job, VideoResult
+from raycipe.inference.threads import map_in_threads
+from raycipe.runtime.configs import differences
+from raycipe.runtime.location import Location, NotFound, locate
+
+JOB = "infer.json"
+_FOLDERS = ("results", "failures", "thumbnails", "exports")
+
+
+def file_key(path: str) -> str:
+    """A file name that is safe everywhere, shows the video's, and is shared with no other path."""
+    stem = normalize("NFKD", path.rpartition("/")[2].rpartition(".")[0])
+    readable = "-".join(re.findall(r"[A-Za-z0-9_]+", stem))[:60] or "video"
+    return f"{readable}-{hashlib.sha256(path.encode(errors='surrogatepass')).hexdigest()[:16]}"
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    root: Location
+
+    @classmethod
+    def find(cls, place: str | PathLike[str] | Location) -> Self | None:
+        """None unless `infer` has written there."""
+        root = locate(place)
+        return cls(root) if (root / JOB).is_file() else None
+
+    def job(self) -> Job:
+        return Job.read(self.root / JOB)
+
+    def results(self) -> Iterator[VideoResult]:
+        """In order of file name, a few in memory at a time."""
+        return map_in_threads(VideoResult.read, self._files("results", ".jsonl"))
+
+    def failures(self) -> Iterator[Failure]:
+        """Those of the latest job, which tried every earlier one again."""
+        return map_in_threads(Failure.read, self._files("failures", ".json"))
+
+    def thumbnails(self, result: VideoResult) -> dict[int, Location]:
+        """JPEGs by step index. Only the first videos have any, and only for their first steps."""
+        folder = self.root / "thumbnails" / file_key(result.path)
+        return {int(name[:-4]): folder / name for name in folder.children() if re.fullmatch(r"\d+\.jpg", name)}
+
+    def _files(self, folder: str, suffix: str) -> Iterator[Location]:
+        return (info.location for info in (self.root / folder).files() if info.location.name.endswith(suffix))
+
+    def conflicts(self, job: Job) -> list[str]:
+        """How `job` differs from what made the results here."""
+        if self.root.is_file():
+            raise UserError(f"--out {self.root} is a file. Give a folder")
+        if not (self.root / JOB).is_file():
+            for name in (*_FOLDERS, "attempts"):
+                if (self.root / name).exists():
+                    raise UserError(f"{self.root / name} was not written by `raycipe infer`. Give another --out")
+            return []
+        return differences(_comparable(self.job()), _comparable(job))
+
+    def has_results(self) -> bool:
+        return next(self._files("results", ".jsonl"), None) is not None
+
+    def begin(self, job: Job, *, afresh: bool) -> None:
+        for folder in _FOLDERS if afresh else ["failures"]:
+            (self.root / folder).delete()
+        job.write(self.root / JOB)
+
+    def fingerprint(self, path: str) -> str | None:
+        """That of the video's result, if it has one that is whole."""
+        try:
+            data = self._result_file(path).read_bytes()
+        except NotFound:
+            return None
+        try:
+            return VideoResult.from_bytes(data, path).fingerprint
+        except UserError:
+            return ""
+
+    def save(self, result: VideoResult, thumbnails: Mapping[int, bytes]) -> None:
+        for index, jpeg in thumbnails.items():
+            (self.root / f"thumbnails/{file_key(result.path)}/{index:04}.jpg").write_bytes(jpeg)
+        result.write(self._result_file(result.path))
+
+    def save_failure(self, failure: Failure) -> None:
+        failure.write(self.root / f"failures/{file_key(failure.path)}.json")
+
+    def export_file(self, path: str, suffix: str) -> Location:
+        return self.root / f"exports/{suffix}/{file_key(path)}.{suffix}"
+
+    def forget(self, path: str) -> None:
+        """Remove all that describes an earlier state of this video, its result last."""
+        for stale in (self.root / "thumbnails" / file_key(path), *(self.export_file(path, s) for s in ("vtt", "md"))):
+            stale.delete()
+        self._result_file(path).delete()
+
+    def _result_file(self, path: str) -> Location:
+        return self.root / f"results/{file_key(path)}.jsonl"
+
+
+def _comparable(job: Job) -> dict[str, object]:
+    return {"model": " and ".join(f"{model.ref} ({model.sha256[:8]})" for model in job.models), **job.settings}

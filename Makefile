@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-slow lint local-cluster
 
 install: $(VENV)/.installed
 
@@ -17,7 +17,13 @@ demo: install
 	@echo "(first, once in each shell: source $(BIN)/activate)"
 
 test: install
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -m 'not slow' $(PYTEST_ARGS)
+
+test-slow: install
+	$(BIN)/python -m pytest -m slow $(PYTEST_ARGS)
+
+local-cluster: install
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python cluster/local.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ from raycipe_models.text.consensus import by_consensus, content_words
 
 MIN_DRAWS = 48
 _DRAWS_PER_CANDIDATE = 4
+_TEMPERATURES = (1.0, 2.0, 4.0)
 
 
 def propose(task: AnyTask, records: pa.Table, k: int, seed: int = 0, last_only: bool = False) -> list[list[list[str]]]:
@@ -28,9 +29,12 @@ def propose(task: AnyTask, records: pa.Table, k: int, seed: int = 0, last_only: 
         ]
 
     proposals = ranked(decoding)
-    if any(len(chosen) < k for steps in proposals for chosen in steps[-1 if last_only else 0 :]):
-        # The latent alone gave too few different sentences, so the words are drawn too.
-        for steps, others in zip(proposals, ranked(dataclasses.replace(decoding, top_p=0.98)), strict=True):
+    # Where the latent alone gives too few different sentences, the words are drawn too, ever more freely.
+    for temperature in _TEMPERATURES:
+        if all(len(chosen) == k for steps in proposals for chosen in steps[-1 if last_only else 0 :]):
+            break
+        freer = ranked(dataclasses.replace(decoding, top_p=0.98, temperature=temperature))
+        for steps, others in zip(proposals, freer, strict=True):
             for chosen, more in zip(steps, others, strict=True):
                 said = set(map(content_words, chosen))
                 chosen += [other for other in more if content_words(other) not in said][: k - len(chosen)]

@@ -1,3 +1,5 @@
+from typing import Any, ClassVar
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -7,3 +9,11 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, validate_by_name=True, serialize_by_alias=True
     )
+
+    later_keys: ClassVar[tuple[str, ...]] = ()
+    """Keys that the first release lacked. Their defaults must give its behaviour."""
+
+    def identity(self) -> dict[str, Any]:
+        """The values, less later keys at their defaults: names and fingerprints made from them outlast a release."""
+        unused = {key for key in self.later_keys if getattr(self, key) == type(self).model_fields[key].default}
+        return self.model_dump(mode="json", exclude=unused)

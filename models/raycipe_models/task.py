@@ -68,6 +68,8 @@ class Decoding:
     """Whether a task whose paper lets it write its unknown-word token may do so."""
     top_p: float | None = None
     """Draw the candidates' words from this nucleus. None: as the task's paper does."""
+    temperature: float = 1.0
+    """Of those draws."""
     observed: bool = False
     """Say what each step shows instead of predicting it, for tasks with `can_describe`."""
     last_only: bool = False

@@ -32,9 +32,10 @@ class Nucleus:
     """`[rows]`"""
     uniforms: Tensor
     """`[rows, words]` given, so that a row's draws depend on no other."""
+    temperature: float = 1.0
 
     def choose(self, probabilities: Tensor, rows: Tensor, position: int) -> Tensor:
-        ranked, words = probabilities.sort(descending=True)
+        ranked, words = probabilities.pow(1 / self.temperature).sort(descending=True)
         running = (ranked / ranked.sum(1, keepdim=True)).cumsum(1)
         last = (running < self.top_p).sum(1, keepdim=True).clamp(max=ranked.shape[1] - 1)
         point = (self.uniforms[rows, position] * self.drawing[rows])[:, None] * running.gather(1, last)

@@ -91,7 +91,9 @@ class NextStepTask(Task[ConfigT, GepsanAssets, BatchT]):
         if decoding.top_p and ways > 1:
             uniforms = np.concatenate([g.random((ways, longest)) for g in self._generators(batch, decoding, "words")])
             drawing = torch.arange(len(uniforms), device=self.device) % ways > 0
-            nucleus = Nucleus(decoding.top_p, drawing, torch.from_numpy(uniforms).float().to(self.device))
+            nucleus = Nucleus(
+                decoding.top_p, drawing, torch.from_numpy(uniforms).float().to(self.device), decoding.temperature
+            )
         lists = (listing, self._rows_of(batch, decoding).repeat_interleave(ways)) if listing else None
         written = self.decoder.write(vectors.flatten(0, 1), longest, decoding.allow_unknown, nucleus, lists)
         words = self.words.words + (listing.slots.extra_words if listing else [])

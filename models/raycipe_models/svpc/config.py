@@ -30,6 +30,7 @@ class CaptionerConfig(ModelConfig):
     """Tell the model which ingredients and words each transcript has. Needs the `speech` stream."""
     text_as_clips: bool = False
     """Allow the `text` stream, to pretrain on written recipes. Scores on it mean nothing: it holds the answer."""
+    later_keys = ("text_as_clips",)
 
     @field_validator("streams")
     @classmethod

@@ -108,7 +108,7 @@ def main(argv: Sequence[str]) -> int:
         print("interrupted", file=sys.stderr)
         return 130
     print(json.dumps(output.data, allow_nan=False) if args.json else output.text, flush=True)
-    return 0
+    return output.code
 
 
 def run(command: str | None = None) -> NoReturn:

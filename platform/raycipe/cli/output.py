@@ -11,6 +11,7 @@ class Output:
     """Printed with `--json`."""
     text: str
     """Printed otherwise."""
+    code: int = 0
 
 
 def as_yaml(data: Mapping[str, Any]) -> str:

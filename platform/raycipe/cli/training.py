@@ -40,6 +40,7 @@ _FLAGS = {
         "N",
         "training workers (default 1); 0 trains in this process, without Ray",
     ),
+    "--min-workers": ("cluster.min_workers", "N", "carry on with as few as N; --workers is then the most"),
     "--gpus-per-worker": (
         "cluster.gpus_per_worker",
         "F",

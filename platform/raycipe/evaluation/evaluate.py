@@ -22,6 +22,7 @@ from raycipe.evaluation.worker import Generator, Job, cut
 from raycipe.registry.model import Model, load
 from raycipe.runtime.cluster import connect
 from raycipe.runtime.documents import now
+from raycipe.runtime.location import locate
 from raycipe.runtime.pool import map_on_actors
 from raycipe.runtime.progress import Progress
 from raycipe.runtime.store import Store, StoreLike, fresh_name, open_store
@@ -53,6 +54,7 @@ class Generation:
     """Score a next-step model's captions of the steps that it is shown."""
     other_video: bool = False
     """A control: give each step another record's features."""
+    bfloat16: bool = False
 
     def __post_init__(self) -> None:
         at_least("--samples", self.samples, 0)
@@ -116,7 +118,7 @@ def evaluate(
         "beam": jobs[0].decoding.beam,
         "shuffle_ingredients": generation.shuffle_ingredients,
         "transfer": jobs[0].bridge and jobs[0].bridge.card.method,
-        **{key: getattr(generation, key) for key in ("ranked", "observed", "other_video")},
+        **{key: getattr(generation, key) for key in ("ranked", "observed", "other_video", "bfloat16")},
     }
     evaluation = Evaluation(
         **dict(assessment.of(matched[0], matched[1] if against else None, settings)),
@@ -161,7 +163,7 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Job:
         ref=model.ref,
         store=store,
         streams=dict(zip(generation.streams or own, own, strict=True)),
-        decoding=Decoding(samples, beam, seed, observed=generation.observed),
+        decoding=Decoding(samples, beam, seed, observed=generation.observed, bfloat16=generation.bfloat16),
         batch_size=generation.batch_size,
         shuffle_ingredients=generation.shuffle_ingredients,
         ranked=generation.ranked,
@@ -192,7 +194,12 @@ def _generate(job: Job, pieces: Sequence[Piece], generation: Generation) -> Spoo
     predictions = Spool(Prediction)
     with Progress(f"generating with {job.ref}", total, "records") as progress:
         for batch in map_on_actors(
-            Generator, (job,), items, workers=generation.workers, gpus_per_worker=generation.gpus_per_worker
+            Generator,
+            (job,),
+            items,
+            workers=generation.workers,
+            gpus_per_worker=generation.gpus_per_worker,
+            reads=[pieces[0].file, locate(job.ref) if "/" in job.ref else job.store.root / "models"],
         ):
             for prediction in batch:
                 predictions.add(prediction)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
@@ -108,6 +109,16 @@ class RunConfig(Settings):
             values = {**values, "streams": values["streams"].split(",")}
         return validated(task_type(info.data["task"]).config_type, values, "model.")
 
+    @field_validator("mlflow")
+    @classmethod
+    def _no_password(cls, uri: str | None) -> str | None:
+        if uri and urlsplit(uri).password:  # not a ValueError, whose message would repeat the value
+            raise UserError(
+                "the mlflow URI holds a password, which would be stored with the run. "
+                "Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or your database's own variable, instead"
+            )
+        return uri
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for name, kind in (self.name, "run"), (self.register_as, "model"):
@@ -134,10 +145,11 @@ class RunConfig(Settings):
         length_matters = self.optim.decay != "none" or "run" in units
         kept = {
             "data": ["subset", "verbs", "word_vectors"],
-            "train": ["batch_size", "feature_noise", *["epochs"] * length_matters],
+            "train": ["batch_size", *["epochs"] * length_matters, *["feature_noise"] * bool(self.train.feature_noise)],
             "validation": ["metric", "limit", "seed", "samples", "beam"],
         }
-        whole = {key: values[key] for key in ("task", "parent", "seed", "model", "optim")}
+        whole = {key: values[key] for key in ("task", "seed", "optim", *["parent"] * bool(self.parent))}
+        whole["model"] = self.model.identity()
         return whole | {section: {key: values[section][key] for key in keys} for section, keys in kept.items()}
 
 

@@ -1,0 +1,65 @@
+"""What an earlier release stored still opens. The release itself, taken from git, writes it."""
+
+import io
+import json
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from tests.support.commands import run, run_json
+from tests.support.real_data import ROOT
+
+RELEASES = {"format 1": "4d4de39"}
+TINY = ["--data", "old", "--preset", "tiny", "--workers", "0", "--cluster.threads", "1", "--train.epochs", "1"]
+PREPARE = ["prepare", "--source", "sample:40", "--name", "old", "--workers", "0"]
+TRAIN = {"gepsan": ["pretrain", *TINY], "svpc": ["train-svpc", *TINY]}
+EVALUATE = ["evaluate", "--data", "old", "--split", "train", "--workers", "0", "--no-meteor", "--resamples", "0"]
+
+
+@pytest.fixture(scope="module", params=RELEASES.values(), ids=RELEASES)
+def released(request, tmp_path_factory):
+    """The store, and what each command answered."""
+    folder = tmp_path_factory.mktemp("released")
+    archive = subprocess.run(["git", "-C", ROOT, "archive", request.param, "platform", "models"], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this checkout lacks the commit {request.param}")
+    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder, filter="data")
+    commands = {"prepare": PREPARE}
+    for task, command in TRAIN.items():
+        commands[task] = [*command, "--name", task, "--register", task, "--max-steps", "1"]
+        commands[f"evaluate {task}"] = [*EVALUATE, "--model", f"{task}:1", "--name", task]
+    commands["export"] = ["models", "export", "gepsan:1", str(folder / "exported")]
+    program = f"""
+import sys
+sys.path[:0] = ["platform", "models"]
+from raycipe.cli import main
+assert "{folder.name}" in main.__file__ or main.__file__.startswith("platform")
+sys.exit(any(main.main([*command, "--store", "store", "--json"]) for command in {list(commands.values())}))
+"""
+    printed = subprocess.run([sys.executable, "-c", program], cwd=folder, capture_output=True, text=True, check=True)
+    return folder, dict(zip(commands, map(json.loads, printed.stdout.splitlines()), strict=True))
+
+
+def test_its_dataset_is_recognised_and_its_export_loads(released, capsys):
+    folder, answers = released
+    assert run_json(capsys, *PREPARE, "--store", folder / "store").items() >= answers["prepare"].items()
+    assert run_json(capsys, *PREPARE)["fingerprint"] == answers["prepare"]["fingerprint"]
+    assert len(run_json(capsys, "predict", "--model", folder / "exported", "--ingredients", "eggs")["candidates"]) == 5
+
+
+@pytest.mark.parametrize("task", TRAIN)
+def test_its_models_score_as_they_did_and_its_runs_resume(released, task, capsys):
+    folder, answers = released
+    store, before = ("--store", folder / "store"), answers[f"evaluate {task}"]
+    now = run_json(capsys, *EVALUATE, "--model", f"{task}:1", *store)
+    assert now.keys() >= before.keys()
+    assert now["metrics"]["bleu1"] == pytest.approx(before["metrics"]["bleu1"], abs=0.5)
+
+    printed = run(capsys, *TRAIN[task], "--name", task, "--register", task, *store, "--json")
+    resumed = json.loads(printed.out)
+    assert "resuming from step 1" in printed.err
+    assert "other validation data" not in printed.err
+    assert resumed.keys() >= answers[task].keys()
+    assert (resumed["state"], resumed["step"] > 1) == ("finished", True)

@@ -16,7 +16,7 @@ _SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("body *")]
     .map(each => parseFloat(getComputedStyle(each).fontSize) * (each.ownerSVGElement?.getScreenCTM().a ?? 1)))"""
 _CUT_OFF_LABELS = """() => [...document.querySelectorAll("svg text")].filter(text => {
     const own = text.getBoundingClientRect(), card = text.closest(".card").getBoundingClientRect();
-    return own.left < card.left || own.right > card.right;
+    return own.width > 0 && (own.left < card.left || own.right > card.right);
 }).map(text => text.textContent)"""
 
 

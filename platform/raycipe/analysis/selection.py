@@ -86,5 +86,5 @@ def _steps(video: Video) -> list[StepChoices]:
 
 def _choices(names: Sequence[str], probabilities: np.ndarray, labels: np.ndarray) -> list[Choice]:
     selected = probabilities > SELECTED
-    shown = sorted(np.flatnonzero(selected | labels), key=lambda index: -probabilities[index])
+    shown = sorted(np.flatnonzero(selected | labels).tolist(), key=lambda index: -probabilities[index])
     return [Choice(names[i], float(probabilities[i]), bool(selected[i]), bool(labels[i])) for i in shown]

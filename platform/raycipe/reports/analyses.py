@@ -47,7 +47,7 @@ def map_section(result: StateMap) -> Section:
     def coloured(title: str, name_of: Callable[[State], str | None], note: str = "") -> Chart:
         names = [name_of(state) for state in states]
         common = [name for name, _ in Counter(filter(None, names)).most_common(_COLOURED)]
-        groups = {name: places[[each == name for each in names]] for name in common}
+        groups = {name: places[[each == name for each in names]] for name in sorted(common)}
         return scatter_chart(title, groups, places[[name not in common for name in names]], note)
 
     row: Row = {"Raw states": result.raw, "Changed states": result.changed}
@@ -58,11 +58,11 @@ def map_section(result: StateMap) -> Section:
         f"t-SNE of {len(states):,} ingredient states: raw, or changed by a step that selected the ingredient.",
         [
             coloured("Raw and changed", lambda state: "changed" if state.changed else "raw"),
-            coloured("The commonest ingredients", lambda state: state.ingredient),
+            coloured("The commonest ingredients", lambda state: state.ingredient, "Grey is any other."),
             coloured(
                 "The commonest actions",
                 lambda state: state.actions[0] if len(state.actions) == 1 else None,
-                "Of steps with one labelled action.",
+                "Grey is raw, or after another action or several.",
             ),
         ],
         [Table("How far the two kinds separate", [row], note)],

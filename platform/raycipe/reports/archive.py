@@ -36,7 +36,7 @@ def archive_page(folder: OutputFolder, limit: int | None) -> Page:
                 files = folder.thumbnails(result) if file_key(result.path) in pictured else {}
                 pictures += [(step, files[index]) for index, step in enumerate(videos[-1]["steps"]) if index in files]
     kept = pictures[:THUMBNAILS]
-    for (step, _), jpeg in zip(kept, map_in_threads(lambda pair: pair[1].read_bytes(), kept), strict=True):
+    for (step, _), jpeg in zip(kept, map_in_threads(_read, [file for _, file in kept]), strict=True):
         step["picture"] = base64.b64encode(jpeg).decode()
     # Those with pictures come first, as they show the most.
     videos.sort(key=lambda video: (not any("picture" in step for step in video["steps"]), video["name"].casefold()))
@@ -62,6 +62,10 @@ def archive_page(folder: OutputFolder, limit: int | None) -> Page:
             Section("Failures", tables=[Table(f"{len(failures):,} failed", failures[:LISTED_FAILURES], note)])
         )
     return Page("Archive", folder.root.name, facts, sections, warnings, script="archive.js")
+
+
+def _read(file: Location) -> bytes:
+    return file.read_bytes()
 
 
 def _video(result: VideoResult, texts: dict[str, int]) -> dict[str, Any]:
@@ -103,8 +107,14 @@ def archive_tables(folder: OutputFolder, limit: int | None) -> Page:
     rows: list[Row] = []
     for result in islice(folder.results(), limit):
         steps: list[Row] = [
-            {"Step": number, "Start": step.start, "End": step.end, "Caption": step.caption}
-            | {"Confidence": step.confidence, "Next": " | ".join(step.next)}
+            {
+                "Step": number,
+                "Start": step.start,
+                "End": step.end,
+                "Caption": step.caption,
+                "Confidence": step.confidence,
+                "Next": " | ".join(step.next),
+            }
             for number, step in enumerate(result.steps, 1)
         ]
         rows += [{"Path": result.path, "Video": result.name, **step} for step in steps or [{}]]

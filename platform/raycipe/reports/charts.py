@@ -17,11 +17,12 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocat
 from raycipe.reports.tables import Score
 
 BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9622b", "#2e8b62", "#9aa1a9"
+MUTED = "#555d66"
 COLOURS = (BLUE, ORANGE, GREEN, "#a1509c", "#c29a12", "#2aa7b8", "#7a5642", "#d1477a")
 _FLOOR_COLOURS = ("#7d858e", "#b08a4f", "#9479b8")
 _WIDTH = 3.5
 _MOST_POINTS = 300
-_LABEL_LENGTH = 26
+_LABEL_LENGTH = 24
 _STYLE: dict[str, Any] = {
     # Text is written as text, and never read as mathematics or TeX.
     "svg.fonttype": "none",
@@ -31,13 +32,13 @@ _STYLE: dict[str, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#c5cad0",
-    "axes.labelcolor": "#555d66",
+    "axes.labelcolor": MUTED,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
     "xtick.color": "#c5cad0",
     "ytick.color": "#c5cad0",
-    "xtick.labelcolor": "#555d66",
-    "ytick.labelcolor": "#555d66",
+    "xtick.labelcolor": MUTED,
+    "ytick.labelcolor": MUTED,
     "grid.color": "#eceef1",
 }
 styled = style.context(["default", _STYLE])
@@ -60,10 +61,12 @@ class Chart:
     svg: Markup
     legend: Sequence[Key] = ()
     note: str = ""
+    wide_svg: Markup | None = None
+    """Another drawing, for a screen that has room for it."""
 
 
-def new_axes(height: float = 2.2) -> Axes:
-    return Figure((_WIDTH, height), layout="constrained").add_subplot()
+def new_axes(height: float = 2.2, *, wide: bool = False) -> Axes:
+    return Figure((_WIDTH * (3 if wide else 1), height), layout="constrained").add_subplot()
 
 
 def finished(axes: Axes, title: str, legend: Sequence[Key] = (), note: str = "") -> Chart:
@@ -156,7 +159,7 @@ def interval_chart(title: str, systems: Sequence[tuple[str, Score]], floors: Seq
 def bar_chart(title: str, percentages: Mapping[str, float], note: str = "") -> Chart:
     axes = _named_rows(list(percentages))
     bars = axes.barh(range(len(percentages)), list(percentages.values()), 0.6, color=BLUE)
-    axes.bar_label(bars, fmt="%.0f%%", padding=3, color="#555d66")
+    axes.bar_label(bars, fmt="%.0f%%", padding=3, color=MUTED)
     axes.set_xlim(0, 1.25 * max(percentages.values()) or 1)
     axes.set_xticks([])
     axes.spines.bottom.set_visible(False)

@@ -8,10 +8,20 @@ from raycipe.evaluation.names import ORACLE
 from raycipe.evaluation.result import Evaluation
 from raycipe.reports.charts import Chart, interval_chart, line_chart
 from raycipe.reports.curves import latent_warnings, series_of
-from raycipe.reports.evaluations import comparable_groups, departures
+from raycipe.reports.evaluations import comparable_groups, departures, ways
 from raycipe.reports.page import SYNTHETIC, Page, Section
 from raycipe.reports.papers import paper_table
-from raycipe.reports.tables import HEADLINE_METRICS, Row, Score, Table, floor_rows, heading, scores, with_best_marked
+from raycipe.reports.tables import (
+    HEADLINE_METRICS,
+    Row,
+    Score,
+    Table,
+    fair_floors,
+    floor_rows,
+    heading,
+    scores,
+    with_best_marked,
+)
 from raycipe.reports.trained import Trained
 from raycipe.runtime.configs import flatten
 from raycipe.runtime.documents import digest
@@ -45,7 +55,7 @@ def comparison_page(models: Sequence[Trained], evaluations: Sequence[Evaluation]
 
 
 def _warnings(models: Sequence[Trained], evaluations: Sequence[Evaluation]) -> Iterator[str]:
-    if any(each.synthetic for each in (*models, *evaluations)):
+    if any(model.synthetic for model in models) or any(each.synthetic for each in evaluations):
         yield SYNTHETIC
     evaluated = {each.model for each in evaluations}
     if names := ", ".join(model.name for model in models if model.ref and model.ref not in evaluated):
@@ -79,8 +89,13 @@ def evaluation_sections(models: Sequence[Trained], evaluations: Sequence[Evaluat
         ]
         tables = [main, *oracles, *_seed_tables(basis, scored), *_paired_tables(basis, scored)]
         intro = " ".join(dict.fromkeys(f"Warning: {text}." for each in group for text in each.warnings))
-        sections.append(Section(f"Scores on {title}", intro, _interval_charts(main) * (len(scored) > 1), tables))
+        written = "Next steps" if first.protocol == "step" else "Captions"
+        sections.append(Section(f"{written} of {title}", intro, _interval_charts(main) * (len(scored) > 1), tables))
     return sections
+
+
+def _input(model: Trained, evaluation: Evaluation) -> str:
+    return ", ".join([model.describe_input(evaluation.settings["streams"]), *ways(evaluation)])
 
 
 def _score_table(title: str, scored: Sequence[Scored], names: Sequence[str]) -> Table:
@@ -88,21 +103,27 @@ def _score_table(title: str, scored: Sequence[Scored], names: Sequence[str]) -> 
     rows: list[Row] = [
         {
             "System": model.name,
-            "Input": ", ".join(each.settings["streams"]),
+            "Input": _input(model, each),
             "Beam": each.settings["beam"] if beams_differ else None,
             **scores(each.metrics, names, each.intervals),
         }
         for model, each in scored
     ]
+    floors = fair_floors(scored[0][1].floors, scored[0][0].protocol)
     note = "Scores are times 100."
     if any(each.intervals for _, each in scored):
         note += " Ranges are 95% bootstrap intervals over records; they leave out the variation between training seeds."
-    return Table(title, with_best_marked(rows, names), note, floor_rows(scored[0][1].floors, names))
+    return Table(title, with_best_marked(rows, names), note, floor_rows(floors, names))
 
 
 def _interval_charts(table: Table) -> list[Chart]:
+    def label(row: Row) -> str:
+        is_repeated = sum(other["System"] == row["System"] for other in table.rows) > 1
+        details = [cell(row[key]) for key in ("Input", "Beam") if is_repeated and row[key]]
+        return ", ".join([str(row["System"]), *details])
+
     def points(rows: Sequence[Row], name: str) -> list[tuple[str, Score]]:
-        return [(str(row["System"]), score) for row in rows if isinstance(score := row.get(name), Score)]
+        return [(label(row), score) for row in rows if isinstance(score := row.get(name), Score)]
 
     return [
         interval_chart(heading(name), points(table.rows, name), points(table.reference_rows, name))
@@ -123,13 +144,14 @@ def _seed_tables(basis: str, scored: Sequence[Scored]) -> list[Table]:
             _settings(model) | {"seed": 0},
             model.fingerprint,
             parent,
-            each.settings["streams"],
+            _input(model, each),
             each.settings["beam"],
         ]
         families[digest(same)][model.config["seed"]] = model, each
     rows = []
     for family in (list(seeds.values()) for seeds in families.values() if len(seeds) > 1):
-        row: Row = {"System": ", ".join(model.name for model, _ in family), "Seeds": len(family)}
+        row: Row = {"System": ", ".join(model.name for model, _ in family), "Input": _input(*family[0])}
+        row["Seeds"] = len(family)
         for name in HEADLINE_METRICS:
             values = [each.metrics[name] for _, each in family if name in each.metrics]
             whole = len(values) == len(family)
@@ -144,6 +166,7 @@ def _paired_tables(basis: str, scored: Sequence[Scored]) -> list[Table]:
     for model, each in scored:
         if paired := each.comparison:
             row: Row = {"System": f"{model.name} minus {names.get(paired.against, paired.against)}"}
+            row["Input"] = _input(model, each)
             differences = ((name, paired.differences.get(name)) for name in HEADLINE_METRICS)
             rows.append(row | {name: Score(by.value, by.interval) for name, by in differences if by})
     note = "Ranges are paired 95% intervals. One that holds 0 shows no difference."
@@ -157,13 +180,17 @@ def _validation_sections(models: Sequence[Trained]) -> list[Section]:
             validation, verbs = model.config["validation"], model.config["data"]["verbs"]
             basis = [model.fingerprint, model.protocol, validation["limit"], validation["seed"], verbs]
             groups[digest(basis)].append(model)
-    tables, charts = [], []
+    tables: list[Table] = []
+    charts: list[Chart] = []
     for group in groups.values():
         first, validation = group[0], group[0].config["validation"]
         title = f"{first.dataset}, validation during training: {first.protocol} protocol"
         title += f", at most {validation['limit']:,} records (seed {validation['seed']})" * (len(groups) > 1)
         title += f", verbs of {first.config['data']['verbs']}" * bool(first.config["data"]["verbs"])
-        rows: list[Row] = [{"System": model.name, **scores(model.metrics, HEADLINE_METRICS)} for model in group]
+        rows: list[Row] = [
+            {"System": model.name, "Input": model.describe_input(), **scores(model.metrics, HEADLINE_METRICS)}
+            for model in group
+        ]
         floors = floor_rows(next(filter(None, (model.floors for model in group)), {}), HEADLINE_METRICS)
         note = "These records chose the checkpoints, so the scores flatter them."
         tables.append(
@@ -204,7 +231,7 @@ def _differences(models: Sequence[Trained]) -> list[Table]:
     settings = {model.name: _settings(model) for model in models}
     keys = dict.fromkeys(key for own in settings.values() for key in own)
     rows: list[Row] = [
-        {"Setting": key, **{f"{name} ": cell(own.get(key)) for name, own in settings.items()}}
+        {"Setting": key, **{name: cell(own.get(key, "")) or "none" * (key in own) for name, own in settings.items()}}
         for key in keys
         if len({cell(own[key]) for own in settings.values() if key in own}) > 1
     ]

@@ -8,12 +8,12 @@ from typing import Any
 from raycipe.evaluation.names import DISTINCT, ORACLE, higher_is_better
 from raycipe.reports.charts import Chart, Series, line_chart
 from raycipe.reports.page import Section
-from raycipe.reports.tables import HEADLINE_METRICS, Table, floor_name, floor_rows, heading, scores
+from raycipe.reports.tables import HEADLINE_METRICS, Table, floor_rows, heading, scores
 from raycipe.reports.trained import Trained
 from raycipe.training.config import ORACLE_SAMPLES
 
 COLLAPSED_KL = 0.1
-"""Nats a step. A latent that carries less cannot even choose between two sentences."""
+"""Nats a step. A choice between two equally likely sentences would take 0.69."""
 CHARTED_METRICS = ("bleu4", "meteor", "cider", "ing", "verb", "ingredient_f1", ORACLE + "bleu4", ORACLE + "cider")
 _LOSS, _KL, _SPEED = "loss/", "loss/kl", "records_per_second"
 _BOOKKEEPING = ("format_version", "kind", "step", "time", "epoch")
@@ -45,7 +45,7 @@ def latent_warnings(trained: Trained, training: Log) -> Iterator[str]:
             )
             return
     samples = trained.config["validation"]["samples"] or ORACLE_SAMPLES
-    if samples > 1 and trained.metrics.get(DISTINCT, 100) < 105 / samples:
+    if _KL in training and samples > 1 and trained.metrics.get(DISTINCT, 100) < 105 / samples:
         yield f"The latent has collapsed: a step's {samples} candidates are nearly always one sentence. {advice}"
 
 
@@ -58,7 +58,7 @@ def validation_section(trained: Trained, validation: Log) -> Section:
         return line_chart(
             heading(name) + " (lower is better)" * (not higher_is_better(name)),
             {"Model": validation[name]},
-            levels={floor_name(key): floor[name] for key, floor in floors.items() if name in floor},
+            levels={key: floor[name] for key, floor in floors.items() if name in floor},
             best=(trained.step, trained.metrics[name]) if name in trained.metrics else None,
             from_zero=higher_is_better(name),
         )

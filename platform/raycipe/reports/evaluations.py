@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from raycipe.data.dataset import Dataset
 from raycipe.evaluation.evaluate import RESULT, Generation, evaluate
@@ -14,6 +13,13 @@ from raycipe.runtime.documents import digest
 from raycipe.runtime.store import Store
 
 log = logging.getLogger(__name__)
+
+_DEFAULT_LISTS = {"ingredient_list": "the references", "verb_list": "words that open training steps"}
+_WAYS = {"ranked": "ranked candidates", "other_video": "another record's features (a control)"}
+_UNDERSTOOD = {
+    *("protocol", "names", "dataset_fingerprint", "reference_sentences", "limit", "seed", "shuffle_ingredients"),
+    *("streams", "beam", "samples", "transfer", "sentence_average", "resamples", *_WAYS, *_DEFAULT_LISTS),
+}
 
 
 def stored_evaluations(models: Sequence[Trained], store: Store) -> list[Evaluation]:
@@ -36,8 +42,10 @@ def evaluations_on(
     for model in models:
         if model.ref and not any(_is_plain(each, model) for each in evaluations):
             log.info("Evaluating %s on the %s split of %s", model.ref, split, dataset.name)
-            options: dict[str, Any] = {"generation": Generation(workers=0), "scoring": Scoring(meteor=meteor)}
-            evaluations.append(evaluate(model.ref, str(dataset.root), split=split, store=store, **options))
+            here, scoring = Generation(workers=0), Scoring(meteor=meteor)
+            evaluations.append(
+                evaluate(model.ref, str(dataset.root), split=split, generation=here, scoring=scoring, store=store)
+            )
     return evaluations
 
 
@@ -47,7 +55,16 @@ def _is_plain(evaluation: Evaluation, model: Trained) -> bool:
         model.config["model"]["streams"],
         model.config["validation"]["beam"],
     )
-    return evaluation.model == model.ref and own_input and bool(evaluation.intervals) and not departures(evaluation)
+    unusual = departures(evaluation) or ways(evaluation)
+    return evaluation.model == model.ref and own_input and bool(evaluation.intervals) and not unusual
+
+
+def ways(evaluation: Evaluation) -> list[str]:
+    """How the model was run, where that is not the default. Such scores still compare."""
+    method = evaluation.settings.get("transfer")
+    return [f"transfer by {method}"] * bool(method) + [
+        text for key, text in _WAYS.items() if evaluation.settings.get(key)
+    ]
 
 
 def departures(evaluation: Evaluation) -> list[str]:
@@ -59,18 +76,21 @@ def departures(evaluation: Evaluation) -> list[str]:
         found.append("shuffled ingredients")
     if settings["reference_sentences"] != "raw":
         found.append(f"references in the vocabulary of {evaluation.model}")
-    for key in "ingredient_list", "verb_list":
-        if "/" in (source := settings.get(key, {}).get("source", "")) or "." in source:
+    for key, default in _DEFAULT_LISTS.items():
+        if (source := settings.get(key, {}).get("source", default)) != default:
             found.append(f"the {key.replace('_', ' ')} {source}")
-    return found
+    # Any other setting that is on may change what is measured, and so is enough for a table of its own.
+    others = {key.replace("_", " "): value for key, value in settings.items() if value and key not in _UNDERSTOOD}
+    return found + [key if value is True else f"{key} {value}" for key, value in others.items()]
 
 
 def comparable_groups(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
     """By all that changes what a score means. Of one model's like evaluations, the newest with intervals stays."""
-    groups: dict[str, dict[object, Evaluation]] = defaultdict(dict)
+    groups: dict[str, dict[str, Evaluation]] = defaultdict(dict)
     for each in sorted(evaluations, key=lambda each: bool(each.intervals)):
         settings = each.settings
-        lists = [settings.get(key, {}).get("sha256") for key in ("ingredient_list", "verb_list")]
+        lists = [settings.get(key, {}).get("sha256") for key in _DEFAULT_LISTS]
         basis = [settings["dataset_fingerprint"], each.split, each.protocol, each.examples, lists, departures(each)]
-        groups[digest(basis)][each.model, tuple(settings["streams"]), settings["beam"], settings["samples"]] = each
+        row = [each.model, settings["streams"], settings["beam"], settings["samples"], ways(each)]
+        groups[digest(basis)][digest(row)] = each
     return sorted((list(group.values()) for group in groups.values()), key=lambda group: -len(group))

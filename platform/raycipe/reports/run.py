@@ -62,7 +62,7 @@ def run_page(trained: Trained, evaluations: Sequence[Evaluation], data: Dataset 
     ]
     facts = {
         "Model": f"{trained.kind}, {trained.config['preset']} preset",
-        "Trained on": f"{trained.dataset} ({', '.join(trained.config['model']['streams'])})",
+        "Trained on": f"{trained.dataset} ({trained.describe_input()})",
         "State": trained.state + (f", step {status.step:,} of {status.last_step:,}" if status else ""),
         f"Validation {heading(metric)}": f"{trained.metrics[metric]:.2f}" if metric in trained.metrics else "",
         "Speed": curves.throughput(training),
@@ -76,10 +76,12 @@ def run_page(trained: Trained, evaluations: Sequence[Evaluation], data: Dataset 
 def _state_warnings(trained: Trained, status: Status | None) -> Iterator[str]:
     if trained.synthetic:
         yield SYNTHETIC
-    if trained.run is None:
+    if "transfer" in trained.config and trained.version:
+        yield f"This is {trained.version.lineage.parent} with a bridge to video. The curves are in that model's report."
+    elif trained.run is None:
         yield "The run that made this model is not in this store, so there are no curves."
     elif status and status.state in ("diverged", "failed"):
-        yield f"This run {status.state}. Its message: {status.message}"
+        yield f"This run has {status.state}. It said: {status.message}"
     elif status and status.state == "running":
         yield f"This run has not ended. It last wrote on {readable_time(status.updated)}."
 

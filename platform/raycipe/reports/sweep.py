@@ -4,7 +4,9 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
 from matplotlib.ticker import MaxNLocator
 
@@ -41,9 +43,9 @@ def sweep_page(folder: SweepFolder, store: Store) -> Page:
     keys = {trial.id: _key(trial, best) for trial in trials}
 
     tables = [_trials(config, [*ranking, *(trial for trial in trials if trial not in ranking)])]
-    finalists = _finalists(trials, folder.trials(repeats=True))
+    others = [*_finalists(trials, folder.trials(repeats=True)), *_messages(trials)]
     sections = [
-        Section("Trials", tables=tables + finalists),
+        Section("Trials", tables=tables + others),
         Section("Settings", part=Part("settings", _given(record))),
     ]
     if ranking:
@@ -84,14 +86,24 @@ def _layer(key: Key) -> int:
 
 def _trials(config: SweepConfig, trials: Sequence[Trial]) -> Table:
     rows: list[Row] = [
-        {"Trial": trial.id, "Status": trial.status, config.metric: trial.value, "Steps": trial.steps}
-        | {key.removeprefix("model."): trial.params.get(key) for key in config.space}
-        | {"Run": trial.run, "Message": trial.message}
+        {
+            "Trial": trial.id,
+            "Status": trial.status,
+            config.metric: trial.value,
+            "Steps": trial.steps,
+            **{key.removeprefix("model."): trial.params.get(key) for key in config.space},
+            "Run": trial.run,
+        }
         for trial in trials
     ]
     return Table(
         "Best first", rows, "A pruned trial's value is from where it was stopped, so it ranks below the others."
     )
+
+
+def _messages(trials: Sequence[Trial]) -> list[Table]:
+    rows: list[Row] = [{"Trial": t.id, "Status": t.status, "Message": t.message} for t in trials if t.message]
+    return [Table("What went wrong", rows)] if rows else []
 
 
 def _finalists(trials: Sequence[Trial], repeats: Sequence[Trial]) -> list[Table]:
@@ -155,29 +167,45 @@ def _place(dimension: Dimension, value: Value) -> float:
     return (at - low) / (high - low)
 
 
-@charts.styled
 def _parallel_coordinates(config: SweepConfig, trials: Sequence[Trial], keys: dict[int, Key]) -> Chart:
-    """The axes lie one below the other, which leaves room for their names on a phone."""
+    narrow, wide = (_parallel_axes(config, trials, keys, upright) for upright in (False, True))
+    return replace(narrow, wide_svg=wide.svg)
+
+
+@charts.styled
+def _parallel_axes(config: SweepConfig, trials: Sequence[Trial], keys: dict[int, Key], upright: bool) -> Chart:
+    """Unless `upright`, the axes lie one below the other, which leaves room for their names on a phone."""
     values = [trial.value for trial in trials if trial.value is not None]
     low, high = min(values), max(values)
     objective = Dimension(uniform=(low, high)) if low < high else Dimension(choice=(low,))
-    rows = {**config.space, config.metric: objective}
-    axes = charts.new_axes(0.3 + 0.62 * len(rows))
-    backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
-    for row, (name, dimension) in enumerate(rows.items()):
-        axes.hlines(row, 0, 1, color="#c5cad0", linewidth=1, zorder=1)
+    rails = {**config.space, config.metric: objective}
+    axes = charts.new_axes(3 if upright else 0.3 + 0.62 * len(rails), wide=upright)
+
+    def xy(rail: Any, place: Any) -> tuple[Any, Any]:
+        return (rail, place) if upright else (place, rail)
+
+    def write(text: str, rail: int, place: float, offset: tuple[int, int], **look: Any) -> None:
+        backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+        axes.annotate(text, xy(rail, place), offset, textcoords="offset points", bbox=backing, zorder=5, **look)
+
+    for rail, (name, dimension) in enumerate(rails.items()):
+        axes.plot(*xy([rail, rail], [0, 1]), color="#c5cad0", linewidth=1, zorder=1)
         title = heading(name).removeprefix("model.") + " (log)" * bool(dimension.log)
-        axes.text(0, row - 0.12, title, fontweight="bold", bbox=backing, zorder=5)
+        if upright:
+            write(title.replace(".", ".\n"), rail, 1, (0, 12), ha="center", weight="bold")
+        else:
+            write(title, rail, 0, (0, 6), weight="bold")
         for tick in dimension.extremes:
             at = _place(dimension, tick)
             text = f"{tick:.4g}" if isinstance(tick, float) else charts.label(cell(tick) or "none")
-            side = {0: "left", 1: "right"}.get(at, "center")  # type: ignore[call-overload]
-            axes.text(at, row + 0.1, text, ha=side, va="top", color="#555d66", fontsize=8, bbox=backing, zorder=5)
+            side = "left" if upright or at == 0 else "right" if at == 1 else "center"
+            write(text, rail, at, (6, 0) if upright else (0, -9), ha=side, va="center", color=charts.MUTED)
     for trial in trials:
         key, point = keys[trial.id], trial.params | ({} if trial.value is None else {config.metric: trial.value})
-        places = [_place(dimension, point[name]) if name in point else math.nan for name, dimension in rows.items()]
-        line = {"linewidth": 2 if key is _BEST else 1, "linestyle": "--" if key is _BROKEN else "-"}
-        axes.plot(places, range(len(rows)), color=key.colour, marker="o", markersize=3, zorder=_layer(key), **line)
-    axes.set(xlim=(-0.02, 1.02), ylim=(len(rows) - 0.65, -0.35))
+        places = [_place(dimension, point[name]) if name in point else math.nan for name, dimension in rails.items()]
+        line: dict[str, Any] = {"linewidth": 2 if key is _BEST else 1, "linestyle": "--" if key is _BROKEN else "-"}
+        axes.plot(*xy(range(len(rails)), places), color=key.colour, marker=".", zorder=_layer(key), **line)
+    axes.margins(0.02)
+    axes.yaxis.set_inverted(not upright)
     axes.set_axis_off()
     return charts.finished(axes, "Parallel coordinates", _legend(list(keys.values())), "Each line is one trial.")

@@ -1,9 +1,10 @@
 """Tables that know no format."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from raycipe.evaluation.names import ORACLE, higher_is_better
+from raycipe.evaluation.floors import RANDOM, READ_OUT, REPEAT
+from raycipe.evaluation.names import ORACLE, ProtocolName, higher_is_better
 from raycipe.evaluation.result import Interval
 
 HEADLINE_METRICS = (
@@ -26,6 +27,9 @@ _HEADINGS = {
     "recall5": "Recall at 5",
     "recall10": "Recall at 10",
 }
+_FLOORS = {RANDOM: "random sentence", REPEAT: "last step again", READ_OUT: "ingredient list"}
+
+Floors = Mapping[str, Mapping[str, float]]
 
 
 def heading(key: str) -> str:
@@ -86,14 +90,15 @@ def with_best_marked(rows: Sequence[Row], names: Sequence[str]) -> list[Row]:
         found = [(row, score) for row in marked if isinstance(score := row.get(name), Score)]
         best = (max if higher_is_better(name) else min)((score.value for _, score in found), default=None)
         for row, score in found:
-            row[name] = Score(score.value, score.interval, len(found) > 1 and score.value == best)
+            row[name] = replace(score, is_best=len(found) > 1 and score.value == best)
     return marked
 
 
-def floor_name(key: str) -> str:
-    return f"Floor: {key.replace('_', ' ')}"
+def fair_floors(floors: Floors, protocol: ProtocolName) -> Floors:
+    """Under their names in a report. A captioner never sees the true earlier steps that one floor copies."""
+    fair = (key for key in floors if (key, protocol) != (REPEAT, "paragraph"))
+    return {f"Floor: {_FLOORS.get(key, key)}": floors[key] for key in fair}
 
 
-def floor_rows(floors: Mapping[str, Mapping[str, float]], names: Sequence[str]) -> list[Row]:
-    scored = {key: metrics for key, metrics in floors.items() if metrics.keys() & names}
-    return [{"System": floor_name(key), **scores(metrics, names)} for key, metrics in scored.items()]
+def floor_rows(floors: Floors, names: Sequence[str]) -> list[Row]:
+    return [{"System": name, **scores(metrics, names)} for name, metrics in floors.items() if metrics.keys() & names]

@@ -1,19 +1,21 @@
 """A run or a registered model, as one thing to report on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
-from raycipe.evaluation.names import ProtocolName, protocol_of
+from raycipe.evaluation.names import MENTIONS, ProtocolName, protocol_of
 from raycipe.registry.model import load
 from raycipe.registry.model_files import task_from_files
 from raycipe.registry.registry import Registry
 from raycipe.registry.version import Version
+from raycipe.reports.tables import Floors, fair_floors
 from raycipe.runtime.store import Store
 from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.run import Run
-from raycipe_models.catalog import task_type
+from raycipe_models.catalog import task_paths, task_type
 from raycipe_models.task import AnyTask
 
 
@@ -79,7 +81,10 @@ class Trained:
 
     @property
     def protocol(self) -> ProtocolName:
-        return protocol_of(task_type(self.config["task"]))
+        if self.config["task"] in task_paths():
+            return protocol_of(task_type(self.config["task"]))
+        # Another package's task, which is not installed here: its scores tell.
+        return "step" if self.metrics.keys() & MENTIONS["step"] else "paragraph"
 
     @property
     def state(self) -> str:
@@ -89,9 +94,13 @@ class Trained:
         return status.state.replace("_", " ") if status else "starting"
 
     @property
-    def floors(self) -> dict[str, dict[str, float]]:
+    def floors(self) -> Floors:
         status = self.run.status() if self.run else None
-        return status.floors if status else {}
+        return fair_floors(status.floors, self.protocol) if status else {}
+
+    def describe_input(self, streams: Sequence[str] = ()) -> str:
+        model = self.config["model"]
+        return ", ".join(streams or model["streams"]) + ", shuffled ingredients" * model.get("shuffle_ingredients", 0)
 
     def load_task(self) -> AnyTask:
         if self.ref:

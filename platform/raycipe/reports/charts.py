@@ -52,7 +52,7 @@ class Key:
     label: str
     colour: str
     mark: str = "line"
-    """Or `dashed`, or `dot`."""
+    """Or `dashed`, `dot` or `cross`."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ def _named_rows(names: Sequence[str]) -> Axes:
     axes = new_axes(0.5 + 0.24 * len(names))
     axes.set_yticks(range(len(names)), map(label, names))
     axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0)
+    axes.tick_params(axis="y", length=0, pad=6)
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.grid(axis="x")
     return axes

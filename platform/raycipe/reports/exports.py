@@ -42,15 +42,14 @@ def as_latex(tables: Sequence[Table]) -> str:
         number = rf"\textbf{{{value}}}" if value.is_best else str(value)
         return rf"\shortstack[r]{{{number}\\{{\tiny {value.range}}}}}" if value.interval else number
 
-    blocks = [r"% Needs \usepackage{adjustbox}, which shrinks a table that is wider than the page."]
+    blocks = [r"% Needs \usepackage{graphicx}, to shrink a table that is wider than the page."]
     for table in tables:
         lines = [
-            r"\begin{table}[ht]",
+            r"\begin{table}[htp]",
             r"\centering",
             rf"\caption{{{text(f'{table.title}. {table.note}')}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
-            _laid_out(table, text, show, "latex_raw"),
-            r"\end{adjustbox}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            _laid_out(table, text, show, "latex_raw") + "}",
             r"\end{table}",
         ]
         blocks.append("\n".join(lines))

@@ -135,7 +135,7 @@ def _history(config: SweepConfig, trials: Sequence[Trial], keys: dict[int, Key])
     axes.set(xlabel="trial", ylabel=heading(config.metric), xlim=(-0.5, trials[-1].id + 0.5))
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
     axes.grid(axis="y")
-    legend = [Key(key.label, key.colour, "dot") for key in _legend(list(keys.values()))]
+    legend = [replace(key, mark="cross" if key is _BROKEN else "dot") for key in _legend(list(keys.values()))]
     return charts.finished(axes, "History", legend, "The line is the best finished trial so far." * bool(complete))
 
 

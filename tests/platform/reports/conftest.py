@@ -27,16 +27,17 @@ def store(tmp_path_factory):
     """Toy runs on a dataset that has markup wherever users' text goes."""
     store, recipes = open_store(tmp_path_factory.mktemp("store")), list(sample_procedures(60))
     for recipe in recipes:
-        recipe.id += MARKUP
-        recipe.ingredients.append(MARKUP)
-        recipe.steps[0].sentence += MARKUP
+        if recipe.split != "train":
+            recipe.id += MARKUP
+            recipe.ingredients.append(MARKUP)
+            recipe.steps[0].sentence += MARKUP
         for step in recipe.steps:
             step.transcript = step.sentence
     dataset = make_dataset(store, recipes)
     brief = {"train.epochs": 2, "train.log_every": 1}
     for seed in 0, 1:
         train_tiny(store, dataset, name=f"seed-{seed}", register="gepsan", seed=seed, **brief)
-    captioner = {"train.epochs": 10, "validation.every_steps": 30, "optim.lr": 5e-3, "model.streams": "speech"}
+    captioner = {"train.epochs": 16, "validation.every_steps": 96, "optim.lr": 5e-3, "model.streams": "speech"}
     train_tiny(store, dataset, "svpc", name="vivt", register="svpc", **captioner)
     with suppress(Diverged):
         train_tiny(store, dataset, name="diverged", **brief, **{"optim.lr": 1e9, "optim.clip_norm": None})

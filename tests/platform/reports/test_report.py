@@ -18,10 +18,11 @@ from raycipe.reports.tables import Score, Table
 from raycipe.reports.trained import Trained
 from raycipe.runtime.location import locate
 from raycipe.runtime.store import open_store
+from raycipe.sweeps.records import FULL, SweepFolder, SweepRecord, Trial
 from raycipe.training.run import Run
 from tests.support.commands import run, run_json
 from tests.support.real_data import ROOT
-from tests.support.reporting import new_archive, video_result, write_sweep
+from tests.support.reporting import MARKUP, new_archive, video_result, write_sweep
 
 QUICK = {"generation": Generation(workers=0), "scoring": Scoring(meteor=False, resamples=20)}
 
@@ -135,6 +136,18 @@ def test_a_sweep_with_little_to_show(statuses, tmp_path):
     write_sweep(store := open_store(tmp_path), "young", statuses)
     assert ("No trial has finished" in text_of("young", store)) == ("complete" not in statuses)
     assert [row["status"] for row in sheet(text_of("young", store, "csv"))] == statuses
+
+
+def test_a_sweep_with_conditions_and_finalists(tmp_path):
+    folder = SweepFolder((store := open_store(tmp_path)).folder("sweep", "grid"))
+    space = {"clip": {"choice": [None, MARKUP]}, "layers": {"integer": [1, 3], "when": {"clip": [MARKUP]}}}
+    settings = {"space": space, "metric": "prior_nll"}
+    SweepRecord(created="", settings=settings, dataset="gone", data_fingerprint="").write(folder.root / "sweep.json")
+    plain, deep = {"clip": None}, {"clip": MARKUP, "layers": 2}
+    for id, params, repeat, value in [(0, plain, 0, 3), (1, deep, 0, 2), (1, deep, 1, 2.5)]:
+        folder.save(Trial(id=id, params=params, run="", repeat=repeat, status="complete", reports={FULL: value}))
+    page = text_of("grid", store)
+    assert "trial 1, 2<" in page and ">2, 2.5<" in page and ">2.25<" in page and "<img" not in page
 
 
 def test_mistakes_are_explained(copy, capsys):

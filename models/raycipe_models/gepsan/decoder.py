@@ -92,9 +92,13 @@ class SentenceDecoder(nn.Module):
         """Dense segments take the fused LSTM kernel, which a packed sequence does not on a CPU."""
         ways = first.shape[2]
         outputs, state = [], None
-        for index, rows in enumerate(sentences.alive):
-            start = index * SEGMENT
-            words = self.dropout(self.embed(sentences.inputs[max(0, start - 1) : start + SEGMENT - 1, :rows]))
+        starts = range(0, SEGMENT * len(sentences.alive), SEGMENT)
+        cuts = zip(starts, sentences.alive, strict=True)
+        segments = [sentences.inputs[max(0, start - 1) : start + SEGMENT - 1, :rows] for start, rows in cuts]
+        # One look-up for all, since each makes a gradient the size of the whole table.
+        embedded = self.dropout(self.embed(torch.cat([ids.flatten() for ids in segments])))
+        for ids, flat in zip(segments, embedded.split([ids.numel() for ids in segments]), strict=True):
+            rows, words = ids.shape[1], flat.unflatten(0, ids.shape)
             inputs = words[:, :, None].expand(-1, -1, ways, -1)
             if self.conditions_every_word:
                 inputs = inputs + first[:, :rows]

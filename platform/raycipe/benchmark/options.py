@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
 MODEL_CASES = ("svpc-train", "svpc-generate", "gepsan-train", "gepsan-generate")
 PLATFORM_CASES = ("input", "overhead", "scaling", "infer", "scale")
+LONG_CASES = ("infer", "scale")
+"""Timed only when named."""
 
 
 class BenchmarkConfig(Settings):
@@ -22,6 +24,8 @@ class BenchmarkConfig(Settings):
     """What `scaling` compares with one worker."""
     recipes: int | None = Field(default=None, ge=10)
     """The size of a platform case's data; for `scale`, the smaller of its two."""
+    encoder: str | None = None
+    """The frame encoder of `infer`."""
     profile: bool = False
 
     def run_config(self, task: str) -> "RunConfig":

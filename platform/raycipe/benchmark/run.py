@@ -7,7 +7,7 @@ from typing import Any
 
 from raycipe.benchmark.hardware import chosen_device, describe
 from raycipe.benchmark.models import model_cases
-from raycipe.benchmark.options import MODEL_CASES, PLATFORM_CASES, BenchmarkConfig
+from raycipe.benchmark.options import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig
 from raycipe.benchmark.result import BenchmarkResult, Case
 from raycipe.errors import UserError
 from raycipe.runtime.configs import validated
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def benchmark(cases: str | Sequence[str] = (), store: StoreLike = None, **options: Any) -> BenchmarkResult:
-    """Time these cases; by default all but `scale`. `options` are the fields of `BenchmarkConfig`."""
+    """Time these cases; by default all but the long ones. `options` are the fields of `BenchmarkConfig`."""
     config = validated(BenchmarkConfig, options)
     names = _chosen([cases] if isinstance(cases, str) else cases)
     hardware = describe(chosen_device(config.device), config.threads)
@@ -36,7 +36,7 @@ def _chosen(names: Sequence[str]) -> list[str]:
             raise UserError(f"unknown case {name!r}; choose from: {', '.join(known)}")
         if name not in available:
             raise UserError(f"the case {name} needs Ray. Install Raycipe, or choose from: {', '.join(available)}")
-    return [name for name in available if (name in names if names else name != "scale")]
+    return [name for name in available if (name in names if names else name not in LONG_CASES)]
 
 
 def _timed(names: Sequence[str], config: BenchmarkConfig, store: StoreLike) -> Iterator[Case]:
@@ -63,5 +63,9 @@ def _platform_cases(names: Sequence[str], config: BenchmarkConfig, store: StoreL
         if wanted := [case for name, case in on_the_cluster.items() if name in names]:
             with connect():
                 yield from (case() for case in wanted)
+        if "infer" in names:
+            from raycipe.benchmark.inference import infer_case
+
+            yield infer_case(config, scratch)
         if "scale" in names:
             yield from scale_cases(config, scratch)

@@ -7,6 +7,7 @@ import torch
 
 from raycipe_models.corpus import Counts
 from raycipe_models.errors import UserError
+from raycipe_models.svpc.collate import _name_words
 from raycipe_models.svpc.labels import mentioned_actions, mentioned_materials
 from raycipe_models.svpc.words import SPECIALS, action_verbs, caption_words
 from raycipe_models.text.tokens import tokenize
@@ -117,3 +118,8 @@ def test_shuffled_states_come_back_in_the_records_order():
     np.testing.assert_array_equal(shuffled.raw[order], by_hand.raw)
     np.testing.assert_array_equal(shuffled.states[:, order], by_hand.states)
     np.testing.assert_array_equal(shuffled.selection[:, order], by_hand.selection)
+
+
+@pytest.mark.parametrize("name", ["olive  oil ", "", "cannot boil", "baker's yeast", "salt, fine", "jalapeño", "2 oz."])
+def test_ingredient_names_are_cut_as_the_tokeniser_cuts_them(name):
+    assert _name_words(name) == tokenize(name)

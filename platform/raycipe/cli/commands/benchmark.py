@@ -1,6 +1,6 @@
 import argparse
 
-from raycipe.benchmark.options import MODEL_CASES, PLATFORM_CASES, BenchmarkConfig
+from raycipe.benchmark.options import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig
 from raycipe.benchmark.result import BenchmarkResult, Case
 from raycipe.cli.output import Output
 from raycipe.runtime.tables import as_table
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="NAME",
-        help=f"{', '.join(MODEL_CASES + PLATFORM_CASES)} (default: all but scale)",
+        help=f"{', '.join(MODEL_CASES + PLATFORM_CASES)} (default: all but {' and '.join(LONG_CASES)})",
     )
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
     parser.add_argument("--batch-size", type=int, metavar="N", help="default: the preset's")
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repeats", type=int, metavar="N", help="timed rounds (default 3)")
     parser.add_argument("--workers", type=int, metavar="N", help="what scaling compares with one worker (default 2)")
     parser.add_argument("--recipes", type=int, metavar="N", help="the size of a platform case's data")
+    parser.add_argument("--encoder", metavar="NAME", help="the frame encoder of infer (default: SigLIP 2)")
     parser.add_argument("--profile", action="store_true", help="also show where a model case's time goes")
 
 

@@ -4,6 +4,7 @@ import torch
 
 from raycipe_models import cross_entropy
 from raycipe_models.encoders.loading import load_encoder, reload_encoder
+from raycipe_models.encoders.pretrained import PretrainedEncoder
 from raycipe_models.errors import UserError
 from raycipe_models.records import Procedure, Step, from_table, step_means, stream_rows, to_table
 from raycipe_models.schedules import Clock, OptimConfig, Schedule
@@ -82,8 +83,12 @@ def test_a_transformers_folder_encodes_alike_in_any_batch(tmp_path):
 
     encoder = load_encoder(str(tmp_path))
     sentences = ["eggs", "whisk the eggs " * 300, "eggs", "the eggs"]
-    alone = np.concatenate([reload_encoder(encoder.info).encode([sentence]) for sentence in sentences])
-    np.testing.assert_allclose(encoder.encode(sentences), alone, atol=1e-6)
+    exact = PretrainedEncoder(str(tmp_path), dtype=torch.float32)
+    alone = np.concatenate([exact.encode([sentence]) for sentence in sentences])
+    np.testing.assert_allclose(exact.encode(sentences), alone, atol=1e-6)
+    for other in reload_encoder(encoder.info), PretrainedEncoder(str(tmp_path), dtype=torch.bfloat16):
+        assert other.info == exact.info
+        np.testing.assert_allclose(other.encode(sentences), alone, atol=0.03)
     np.testing.assert_allclose(np.linalg.norm(alone, axis=1), 1, atol=1e-6)
 
     transformers.BertModel(config).save_pretrained(tmp_path)

@@ -9,22 +9,17 @@ from raycipe.data.dataset import Dataset
 from raycipe.data.encoding import ShardEncoder
 from raycipe.data.manifest import MANIFEST, Manifest
 from raycipe.data.options import DEFAULT_ENCODER, PrepareConfig
-from raycipe.data.readers.annotations import VIDEO_STREAM
+from raycipe.data.origins import check_streams, choose_encoders, described_streams, gpus_per_worker
 from raycipe.data.shards import EncodedShard
 from raycipe.data.sources import Sources
-from raycipe.data.staging import SHARD_FRAMES, FootagePlan, Staged, nothing_usable, stage
+from raycipe.data.staging import SHARD_FRAMES, Staged, nothing_usable, stage
 from raycipe.data.totals import Totals
 from raycipe.errors import UserError
-from raycipe.media.video import DEFAULT_FPS, Limits
-from raycipe.media.whisper import Transcriber
 from raycipe.runtime.documents import digest, now
 from raycipe.runtime.location import NotFound, locate
 from raycipe.runtime.pool import map_on_actors
 from raycipe.runtime.progress import Progress
 from raycipe.runtime.store import Store, StoreLike, is_name, open_store
-from raycipe_models.corpus import EncoderInfo, StreamInfo
-from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, sees_frames
-from raycipe_models.encoders.loading import WEIGHTLESS, load_encoder, load_frame_encoder
 
 log = logging.getLogger(__name__)
 
@@ -100,47 +95,17 @@ class Preparation:
         if self.config.join_names is not None:
             source.joins_names = self.config.join_names
         config = self.config
-        # Loading it here downloads it once, and fails before any long work.
-        has_text_to_encode = config.speech or self.sources.footage.videos or not config.text_features
-        encoder = load_encoder(self.encoder).info if has_text_to_encode else None
-        footage = self._footage_plan(encoder)
+        encoder, footage = choose_encoders(self.encoder, self.sources.footage, config)
         # A control deals features out within a shard, which must then hold many videos.
         shard_frames = inf if config.shuffle_features else SHARD_FRAMES
         try:
             staged = stage(source, encoder, self.staging, config.shard_size, footage, shard_frames)
-            _check_streams(staged, config.feature_space)
+            check_streams(staged, config.feature_space)
         except UserError:
             self.staging.delete()
             raise
         staged.write(marker)
         return staged
-
-    def _footage_plan(self, of_text: EncoderInfo | None) -> FootagePlan | None:
-        config, found = self.config, self.sources.footage
-        if not found.files:
-            return None
-        serves_both = sees_frames(of_text) or self.encoder == "hashing"
-        name = config.frame_encoder or (self.encoder if serves_both else DEFAULT_FRAME_ENCODER)
-        log.info("Encoding %s with %s", "video files" if found.videos else "pictures", name)
-        if config.whisper:
-            Transcriber(config.whisper)
-        return FootagePlan(
-            encoder=load_frame_encoder(name).info,
-            frame_rate=(config.fps or DEFAULT_FPS) if found.videos else None,
-            whisper=config.whisper,
-            limits=Limits(config.max_seconds, config.max_side),
-        )
-
-    def _gpus_per_worker(self, staged: Staged) -> float | None:
-        """None leaves it to the cluster."""
-        encoders = [staged.encoder, staged.footage.encoder if staged.footage else None]
-        if not self.config.whisper and all(info.name in WEIGHTLESS for info in encoders if info):
-            return 0
-        if self.config.workers == 0:
-            import torch
-
-            return float(torch.cuda.is_available())
-        return None
 
     def _encode(self, staged: Staged) -> None:
         present = set(self.staging.children())
@@ -148,7 +113,7 @@ class Preparation:
         if len(left) < len(staged.shards):
             log.info("%d of %d shards are already encoded", len(staged.shards) - len(left), len(staged.shards))
         arguments = (self.root, self.work, staged, self.config.shuffle_features)
-        gpus = self._gpus_per_worker(staged)
+        gpus = gpus_per_worker(staged, self.config)
         with Progress("Encoding", sum(shard.procedures for shard in left), "record") as progress:
             for done in map_on_actors(ShardEncoder, arguments, left, workers=self.config.workers, gpus_per_worker=gpus):
                 progress.advance(done)
@@ -173,33 +138,13 @@ class Preparation:
             options=self.options | {"join_names": staged.joins_names},
             synthetic=self.synthetic,
             shards=totals.shards,
-            streams=self._streams(staged, totals),
+            streams=described_streams(staged, totals, self.config.feature_space),
             counts_path=counts_path,
             ids_path=totals.write_ids(self.root, self.work),
             verbs=staged.verbs,
             dropped=totals.dropped,
             adjusted=totals.adjusted,
         ).create(self.root / MANIFEST)
-
-    def _streams(self, staged: Staged, totals: Totals) -> dict[str, StreamInfo]:
-        streams = {name: info for name, info in totals.streams(staged.encoder).items() if name in totals.filled}
-        for name, info in streams.items():
-            if name in staged.stream_widths:
-                info.encoder, info.space = None, self.config.feature_space
-            elif name == VIDEO_STREAM and staged.footage:
-                info.encoder, info.frame_rate = staged.footage.encoder, staged.footage.frame_rate
-        return streams
-
-
-def _check_streams(staged: Staged, space: str | None) -> None:
-    widths = staged.stream_widths
-    if staged.footage and VIDEO_STREAM in widths:
-        raise UserError("some sources come with video features and others with footage. Prepare them apart")
-    if space and not widths:
-        raise UserError("--feature-space names the space of feature files. Give --text-features or --features too")
-    if space and len(set(widths.values())) > 1:
-        found = " and ".join(f"{name} is {width} wide" for name, width in widths.items())
-        raise UserError(f"the features cannot share the space {space!r}: {found}. Leave out --feature-space")
 
 
 def prepare(config: PrepareConfig, store: StoreLike = None) -> Dataset:

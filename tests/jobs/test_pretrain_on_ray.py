@@ -43,7 +43,7 @@ def assert_private(job):
     assert all(home != str(Path.home()) and Path(home, "ray_bootstrap_config.yaml").exists() for home in homes)
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_kill_or_pause_in_the_second_epoch_changes_no_weight(workers, ray_cluster, tmp_path):
     store = open_store(tmp_path)
     dataset = sample_dataset(store, 151, shard_size=13)  # uneven shards, and a last batch of one row
@@ -98,6 +98,7 @@ def test_a_workers_error_reaches_the_user(ray_cluster, tmp_path):
         pretrain(tiny_config(dataset, **{"cluster.workers": 1, "cluster.max_failures": 0}), tmp_path)
 
 
+@pytest.mark.slow
 def test_through_ray_job_submit_with_data_and_store_on_s3(ray_cluster, bucket):
     recipes = (
         {"id": r.id, "split": r.split, "ingredients": r.ingredients, "directions": [s.sentence for s in r.steps]}
@@ -123,6 +124,7 @@ def test_through_ray_job_submit_with_data_and_store_on_s3(ray_cluster, bucket):
     assert len(json.loads(answer.stdout)["candidates"]) == 5
 
 
+@pytest.mark.slow
 def test_svpc_trains_on_two_workers(ray_cluster, tmp_path, capsys):
     data = sample_dataset(tmp_path, 20).name
     result = run_json(

@@ -31,7 +31,7 @@ def leftovers(cluster):
     return [actor.class_name for actor in actors if actor.class_name not in SERVICES] + groups
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_eight_trials_with_early_stopping_leave_nothing_behind(workers, ray_cluster, tmp_path, capsys):
     # Every rate but the first trial's is too low, so ASHA has something to stop.
     space = {"optim.lr": {"choice": [0.01, *(n * 1e-6 for n in range(1, 8))]}}

@@ -99,8 +99,8 @@ def loopback_settings() -> Iterator[str]:
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
         # glibc would hand every step's tensors back to the kernel and fault them in again.
-        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-        "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
+        "MALLOC_MMAP_THRESHOLD_": str(128 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     }
     with environment(settings), tempfile.TemporaryDirectory(prefix="raycipe-") as home:
         from ray._private import ray_constants

@@ -1,9 +1,9 @@
 """What a cluster has or can get, against what a job asks for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from raycipe.errors import UserError
 
@@ -24,19 +24,23 @@ class Capacity:
     @classmethod
     def of_cluster(cls) -> Self:
         """The autoscaler's limits if there is one, else the live nodes."""
-        import ray
         from ray._private.state import state
 
-        def capacity(nodes: list[tuple[Any, int]]) -> Self:
-            return cls([NodeGroup(r.get("CPU", 0), r.get("GPU", 0), _UNLIMITED if n < 0 else n) for r, n in nodes])
-
         scaling = state.get_cluster_config()
-        limits = capacity(
-            [(group.resources, group.max_count) for group in scaling.node_group_configs] if scaling else []
-        )
-        live = capacity([(node["Resources"], 1) for node in ray.nodes() if node["Alive"]])
+        groups = scaling.node_group_configs if scaling else ()
+        limits = cls._of((group.resources, _UNLIMITED if group.max_count < 0 else group.max_count) for group in groups)
         # The autoscaler of a fixed list of machines is not told their resources.
-        return max(limits, live, key=lambda each: (each.gpus, each.cpus))
+        return max(limits, cls.of_live_nodes(), key=lambda each: (each.gpus, each.cpus))
+
+    @classmethod
+    def of_live_nodes(cls) -> Self:
+        import ray
+
+        return cls._of((node["Resources"], 1) for node in ray.nodes() if node["Alive"])
+
+    @classmethod
+    def _of(cls, groups: Iterable[tuple[Mapping[str, float], int]]) -> Self:
+        return cls([NodeGroup(resources.get("CPU", 0), resources.get("GPU", 0), count) for resources, count in groups])
 
     @property
     def cpus(self) -> float:

@@ -1,5 +1,6 @@
 """SeaweedFS, a real S3 server, on this machine's loopback."""
 
+import random
 import secrets
 import shutil
 import socket
@@ -68,6 +69,9 @@ class SeaweedServer:
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
+        for port in self.ports:
+            for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                leftover.unlink(missing_ok=True)
 
 
 def _accepts_writes() -> bool:
@@ -75,17 +79,21 @@ def _accepts_writes() -> bool:
         if BUCKET not in (bucket["Name"] for bucket in client().list_buckets().get("Buckets", ())):
             client().create_bucket(Bucket=BUCKET)
         client().put_object(Bucket=BUCKET, Key="ready", Body=b"yes")
+        client().get_object(Bucket=BUCKET, Key="ready")["Body"].read()
         client().delete_object(Bucket=BUCKET, Key="ready")
         return True
     return False
 
 
 def _free_ports() -> range:
-    """Four in a row. Each also needs the port 10,000 above it."""
-    for first in range(19400, 20400, 4):
+    """Four in a row. Each also needs the port 10,000 above it.
+
+    At random, because SeaweedFS names socket files after them: servers in containers that share /tmp would meet.
+    """
+    for first in random.SystemRandom().sample(range(12_000, 22_000, 4), 100):
         with suppress(OSError), ExitStack() as held:
             for port in range(first, first + 4):
                 held.enter_context(socket.create_server(("127.0.0.1", port)))
                 held.enter_context(socket.create_server(("127.0.0.1", port + 10_000)))
             return range(first, first + 4)
-    raise UserError("SeaweedFS finds no free ports from 19400 on")
+    raise UserError("SeaweedFS finds no free ports")

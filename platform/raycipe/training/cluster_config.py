@@ -21,6 +21,7 @@ class ClusterConfig(Settings):
     threads: int | None = Field(default=None, ge=1)
     max_failures: int = Field(default=3, ge=0)
     wait_minutes: float | None = Field(default=30, gt=0)
+    grow_after_minutes: float = Field(default=2, gt=0)
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

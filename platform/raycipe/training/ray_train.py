@@ -34,8 +34,6 @@ from raycipe.training.recovery import WorkersLost
 
 log = logging.getLogger(__name__)
 
-GROW_AFTER_SECONDS = 120
-"""A run that is short of workers trains this long before it asks for more, since taking them costs a restart."""
 _TRAIN_SETTINGS = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # each worker watches its own node
@@ -66,9 +64,9 @@ def _work(job: Job, placement: Placement, aws: AwsSettings, flag: StopFlag) -> N
 
 def fit_on_workers(job: Job, placement: Placement, stop: Event | None = None) -> None:
     """Wait for workers, and train from the latest checkpoint until the end, a stop, or room for more workers."""
-    stop, room = stop or Event(), Room(placement.cpus, placement.gpus)
+    stop, room, cluster = stop or Event(), Room(placement.cpus, placement.gpus), job.config.cluster
     least = placement.min_workers or placement.workers
-    workers = room.wait_for(least, placement.workers, job.config.cluster.wait_minutes, stop.is_set)
+    workers = room.wait_for(least, placement.workers, cluster.wait_minutes, stop.is_set)
     if not workers:
         return
     check_needs(job.config, job.run.root.parent.parent, job.dataset)
@@ -77,16 +75,16 @@ def fit_on_workers(job: Job, placement: Placement, stop: Event | None = None) ->
     # Ray Data keeps this on the node that first asks for it, and a worker's node may go.
     get_or_create_stats_actor()
     with (
-        _room_for_more(room, placement.workers - workers) as can_grow,
+        _room_for_more(room, placement.workers - workers, cluster.grow_after_minutes) as can_grow,
         flag_when(lambda: stop.is_set() or can_grow()) as flag,
     ):
         _fit(partial(_work, job, placement, AwsSettings.of_this_process(), flag), job.run.name, workers, room)
 
 
 @contextmanager
-def _room_for_more(room: Room, missing: int) -> Iterator[Callable[[], bool]]:
+def _room_for_more(room: Room, missing: int, after_minutes: float) -> Iterator[Callable[[], bool]]:
     """Yields a function to poll. The request waits, or it could take the room of the workers that are starting."""
-    due = time.monotonic() + GROW_AFTER_SECONDS
+    due = time.monotonic() + 60 * after_minutes
     with ExitStack() as held:
         count_granted: Callable[[], int] | None = None
 

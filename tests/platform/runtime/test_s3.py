@@ -1,0 +1,114 @@
+import os
+import pickle
+import random
+
+import pytest
+
+from raycipe.errors import UserError
+from raycipe.runtime import patience
+from raycipe.runtime.aws import AwsSettings, aws_environment
+from raycipe.runtime.checks import check_place
+from raycipe.runtime.cluster import environment
+from raycipe.runtime.location import locate
+from tests.support.flaky_s3 import flaky, in_turn
+
+DATA = random.Random(0).randbytes(300_000)
+
+
+@pytest.fixture
+def proxy(s3_server, bucket):
+    with flaky(s3_server) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def file(bucket):
+    return locate(bucket) / "folder/file"
+
+
+def test_passing_errors_are_tried_again(proxy, file):
+    proxy.fault = in_turn("hang up", (503, "SlowDown"), (500, "InternalError"))
+    file.write_bytes(DATA)
+    assert len(proxy.requests) == 4
+    assert file.read_bytes() == DATA
+
+
+def test_a_download_goes_on_where_it_broke_off(proxy, file):
+    file.write_bytes(DATA)
+    proxy.fault = in_turn("cut short", "hang up", "cut short")
+    assert file.read_bytes() == DATA
+    proxy.fault = in_turn("cut short")
+    with file.open() as stream:
+        assert b"".join(stream) == DATA
+
+
+def test_a_download_never_joins_two_versions(proxy, file):
+    file.write_bytes(DATA)
+    proxy.fault = in_turn("cut short")
+    with pytest.raises(UserError, match="PreconditionFailed"), file.open() as stream:
+        file.write_bytes(DATA[::-1])
+        stream.read()
+
+
+def test_a_big_file_goes_in_parts_and_only_a_failed_part_goes_again(proxy, file):
+    proxy.fault = in_turn("hang up", when=lambda request: "partNumber=2" in request.path)
+    file.write_bytes(DATA * 30)
+    assert sorted(request.partition("partNumber=")[2][:1] for request in proxy.requests) == ["", "", "1", "2", "2"]
+    assert file.read_bytes() == DATA * 30
+
+
+def test_a_creation_whose_answer_was_lost_still_wins(proxy, file):
+    proxy.fault = in_turn("lose the answer")
+    assert file.create(b"mine")
+    proxy.fault = in_turn("lose the answer")
+    assert not file.create(b"another's")
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [((403, "InvalidAccessKeyId"), "refuses the AWS credentials"), ((507, "XMinioStorageFull"), "disk is full")],
+)
+def test_lasting_errors_are_named_at_once(fault, cause, proxy, file):
+    proxy.fault = lambda request: fault
+    with pytest.raises(UserError, match=cause):
+        file.write_bytes(b"")
+    assert len(proxy.requests) == 1
+
+
+def test_patience_ends(proxy, file, monkeypatch):
+    monkeypatch.setattr(patience, "ERROR_SECONDS", 0.2)
+    proxy.fault = lambda request: "hang up"
+    with pytest.raises(UserError, match=r"does not answer.*AWS_ENDPOINT_URL"):
+        file.read_bytes()
+
+
+def test_a_server_that_ignores_conditions_is_found_out(proxy, file):
+    assert [finding.status for finding in check_place(file.parent)] == ["ok", "ok"]
+    proxy.fault = lambda request: request.headers.__delitem__("If-None-Match")
+    assert [finding.status for finding in check_place(file.parent)] == ["ok", "failed"]
+    assert not file.parent.exists()
+
+
+def test_credentials_in_a_uri_are_refused_and_not_repeated():
+    with pytest.raises(UserError, match="no credentials") as refusal:
+        locate("s3://key:hid/den@bucket/store")
+    assert "hid" not in str(refusal.value)
+    assert locate("s3://bucket/a:b@c").name == "a:b@c"
+
+
+def test_a_profile_reaches_a_worker_that_has_no_such_file(tmp_path):
+    (tmp_path / "credentials").write_text("[cook]\naws_access_key_id = id\naws_secret_access_key = hidden\n")
+    (tmp_path / "config").write_text("[profile cook]\nregion = north\nendpoint_url = http://127.0.0.1:1\n")
+    files = {"AWS_SHARED_CREDENTIALS_FILE": f"{tmp_path}/credentials", "AWS_CONFIG_FILE": f"{tmp_path}/config"}
+    unset = dict.fromkeys(aws_environment())
+    with environment(unset | files | {"AWS_PROFILE": "cook", "AWS_DEFAULT_REGION": "south"}):
+        settings = pickle.loads(pickle.dumps(AwsSettings.of_this_process()))
+    assert "hidden" not in repr(settings)
+    with environment(unset | dict.fromkeys(settings.variables) | {"AWS_SESSION_TOKEN": "for other keys"}):
+        settings.apply()
+        assert {name: value for name, value in os.environ.items() if name.startswith("AWS_")} == {
+            "AWS_ACCESS_KEY_ID": "id",
+            "AWS_SECRET_ACCESS_KEY": "hidden",
+            "AWS_DEFAULT_REGION": "south",
+            "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
+        }

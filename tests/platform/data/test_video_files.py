@@ -3,8 +3,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from raycipe.data import footage
-from raycipe.data import prepare as preparation
+from raycipe.data import footage, origins
 from raycipe.data.readers.video_files import VideoFiles
 from raycipe.errors import UserError
 from raycipe.media.decoder import Decoder
@@ -72,7 +71,7 @@ def test_videos_beside_a_table_are_found_and_whisper_hears_those_without_subtitl
     whisper = mock.Mock()
     whisper.return_value.transcribe.return_value = [Cue(0.5, 0.6, "Crisp.")]
     monkeypatch.setattr(footage, "Transcriber", whisper)
-    monkeypatch.setattr(preparation, "Transcriber", whisper)
+    monkeypatch.setattr(origins, "Transcriber", whisper)
     dataset = prepare_files(tmp_path, folder / "steps.csv", whisper="any", max_seconds=100)
     said = {id_: video.steps[0].transcript for id_, video in records_of(dataset).items()}
     assert said == {"tea": "First the kettle.", "toast.MKV": "Crisp.", "absent": None}

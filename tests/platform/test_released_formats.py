@@ -1,10 +1,8 @@
 """What an earlier release stored still opens. The release itself, taken from git, writes it."""
 
-import io
 import json
 import subprocess
 import sys
-import tarfile
 
 import pytest
 
@@ -25,7 +23,7 @@ def released(request, tmp_path_factory):
     archive = subprocess.run(["git", "-C", ROOT, "archive", request.param, "platform", "models"], capture_output=True)
     if archive.returncode:
         pytest.skip(f"this checkout lacks the commit {request.param}")
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder, filter="data")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     commands = {"prepare": PREPARE}
     for task, command in TRAIN.items():
         commands[task] = [*command, "--name", task, "--register", task, "--max-steps", "1"]

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from raycipe.crossval.dealing import deal
 from raycipe.data.dataset import load_dataset
 from raycipe.data.sample.generator import sample_procedures
 from raycipe.errors import UserError
-from raycipe.folds.dealing import deal
 from raycipe.registry.model import load
 from raycipe.training.noise import with_noise
 from raycipe_models.inherit import inherit

@@ -11,7 +11,7 @@ from raycipe.evaluation.names import ORACLE
 from raycipe.evaluation.published import METRICS
 
 if TYPE_CHECKING:
-    from raycipe.folds.protocols import FoldsResult
+    from raycipe.crossval.protocols import FoldsResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
+    from raycipe.crossval.protocols import folds
     from raycipe.evaluation.options import Scoring
-    from raycipe.folds.protocols import folds
 
     overrides = ({"model.streams": args.stream} if args.stream else {}) | overrides_of(args)
     if "data.source" not in overrides:

@@ -1,10 +1,13 @@
 """Batch inference on Ray. Starting its actors costs many seconds, so each test checks several things."""
 
 import shutil
+import time
 
 import pytest
 
 from raycipe.inference.benchmark import measure
+from raycipe.inference.parcels import Parcel
+from raycipe.inference.stages import Pool, Stage, run_on_ray
 from raycipe.runtime.location import locate
 from tests.support.archives import records, run_infer, tiny_gepsan
 from tests.support.footage import scenes, write_video
@@ -30,6 +33,29 @@ def test_actors_give_what_one_process_gives(ray_cluster, store, bucket, tmp_path
     here = run_infer(store, f"{bucket}/in", tmp_path / "out", cache=tmp_path / "cache")
     assert (on_ray.done, on_ray.frames, on_ray.failed) == (2, 316, here.failed)
     assert records(f"{bucket}/out") == records(tmp_path / "out")
+
+
+def test_a_fast_decoder_waits_for_a_slow_encoder(ray_cluster, tmp_path):
+    def decoder(device):
+        def decode(parcel):
+            for number in range(chunks):
+                (tmp_path / str(number)).touch()
+                yield Parcel(None, bytes(10 << 20), frames=number)
+
+        return decode
+
+    def encoder(device):
+        def encode(parcel):
+            time.sleep(0.1)
+            yield Parcel(None, len(list(tmp_path.iterdir())) - parcel.frames)
+
+        return encode
+
+    chunks = 60
+    stages = [Stage("decode", decoder, (), Pool(1, 0.25)), Stage("encode", encoder, (), Pool(1, 0.5))]
+    leads = [parcel.content for parcel in run_on_ray(stages, [Parcel(None, None)], 1, together=False)]
+    assert len(leads) == chunks
+    assert max(leads) <= 16
 
 
 def test_after_kill_9_every_video_is_there_once_and_none_is_decoded_again(store, tmp_path):

@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from raycipe.errors import WorkersDied
 from raycipe.inference.orders import with_missing
@@ -18,6 +19,9 @@ from raycipe.runtime.progress import Progress
 from raycipe.runtime.scratch_table import ScratchTable
 
 log = logging.getLogger(__name__)
+
+_VIDEOS_A_WAVE = 50_000
+"""Ray Data holds its input on the driver, so a larger archive goes through one pipeline after another."""
 
 
 @dataclass
@@ -39,29 +43,29 @@ class Collector:
         self.settled: ScratchTable[bool] = ScratchTable()
         self.begun = float("inf")
 
-    def finish(self, pipeline: Pipeline, orders: ScratchTable[Order], *, together: bool = False) -> None:
+    def finish(self, pipeline: Pipeline, orders: Iterable[Order], *, together: bool = False) -> None:
+        waiting = iter(orders)
+        while wave := list(islice(waiting, _VIDEOS_A_WAVE)):
+            self._finish_wave(pipeline, wave, together)
+
+    def _finish_wave(self, pipeline: Pipeline, orders: list[Order], together: bool) -> None:
         """Run the pipeline, and again for whatever a dead worker or a damaged cache file left undone."""
         fruitless = 0
-        while (load := Workload.of(orders)).videos:
+        while orders:
             before, cause = (len(self.settled), self.tally.frames), "its cached features vanish or are damaged"
             try:
-                for parcel in pipeline.run(orders, load, together=together):
+                for parcel in pipeline.run(orders, Workload.of(orders), together=together):
                     self._take(parcel)
             except WorkersDied as error:
                 cause = str(error)
                 log.warning("A worker or its node died; going on with the videos that are left")
             fruitless = fruitless + 1 if before == (len(self.settled), self.tally.frames) else 0
-            left, orders = self._unsettled(orders), ScratchTable()
-            for order in left:
-                if fruitless > MAX_RESTARTS:
-                    raise WorkersDied(
-                        f"{fruitless} tries in a row got no further than {order.path}: {cause}\n"
-                        "What was finished is kept; try fewer --workers"
-                    )
-                orders[order.path] = order
-
-    def _unsettled(self, orders: ScratchTable[Order]) -> Iterator[Order]:
-        return map_in_threads(with_missing, (order for order in orders if not self.settled.get(order.path)))
+            orders = list(map_in_threads(with_missing, (each for each in orders if not self.settled.get(each.path))))
+            if fruitless > MAX_RESTARTS:
+                raise WorkersDied(
+                    f"{fruitless} tries in a row got no further than {orders[0].path}: {cause}\n"
+                    "What was finished is kept; try fewer --workers"
+                )
 
     def _take(self, parcel: Parcel) -> None:
         tally, content, path = self.tally, parcel.content, parcel.order.path

@@ -1,7 +1,7 @@
 """The three stages, and how many actors each gets."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from math import ceil, floor
 from typing import Self
@@ -71,6 +71,17 @@ class Pools:
         )
 
 
+def worker_count(asked: int | None, gpus_per_worker: float | None) -> tuple[int, float]:
+    """With each one's GPUs. By default one for every GPU that the cluster has or can get, else for every core."""
+    if asked == 0:
+        return 0, gpus_per_worker or 0
+    capacity = Capacity.of_cluster()
+    gpus = capacity.gpus_per_worker(gpus_per_worker)
+    capacity.require(asked or 1, 1, gpus)
+    fitting = capacity.workers_that_fit(1, gpus)
+    return asked or min(fitting, private_cores() or fitting), gpus
+
+
 @dataclass(frozen=True)
 class Pipeline:
     plan: Plan
@@ -82,18 +93,10 @@ class Pipeline:
     @classmethod
     @contextmanager
     def start(cls, plan: Plan) -> Iterator["Pipeline"]:
-        """By default there is a worker for every GPU that the cluster has or can get, else for every core."""
-        config = plan.config
-        if config.workers == 0:
-            yield cls(plan, 0, config.gpus_per_worker or 0, 1)
-            return
-        with connect():
-            capacity = Capacity.of_cluster()
-            gpus = capacity.gpus_per_worker(config.gpus_per_worker)
-            capacity.require(config.workers or 1, 1, gpus)
-            fitting = capacity.workers_that_fit(1, gpus)
-            workers = config.workers or min(fitting, private_cores() or fitting)
-            yield cls(plan, workers, gpus, max(private_cores() or capacity.cpus, workers))
+        with nullcontext() if plan.config.workers == 0 else connect():
+            workers, gpus = worker_count(plan.config.workers, plan.config.gpus_per_worker)
+            cpus = private_cores() or Capacity.of_cluster().cpus if workers else 1
+            yield cls(plan, workers, gpus, cpus)
 
     def pools(self, load: Workload) -> Pools:
         return Pools.for_workers(self.workers or 1, self.gpus, self.cpus, load)

@@ -21,7 +21,7 @@ def open_container(path: str, limits: Limits) -> Iterator[InputContainer]:
     with os.fdopen(os.open(path, os.O_RDONLY), "rb") as file:
         if not file.peek(1):
             raise BadVideo("the file is empty")
-        options = _CONFINED | {"max_pixels": str(min(4 * limits.max_side**2, 2**31 - 1))}
+        options = _CONFINED | _pixel_cap(limits)
         try:
             container = av.open(file, "r", options=options, metadata_errors="replace")
         except (av.FFmpegError, OSError) as error:
@@ -43,8 +43,13 @@ def picture_stream(container: InputContainer, limits: Limits) -> Any:
     stream = max(known, key=lambda stream: stream.width * stream.height)
     check_size(stream.width, stream.height, limits)
     stream.codec_context.thread_count = 1
-    stream.codec_context.options = {"max_pixels": str(min(4 * limits.max_side**2, 2**31 - 1))}
+    stream.codec_context.options = _pixel_cap(limits)
     return stream
+
+
+def _pixel_cap(limits: Limits) -> dict[str, str]:
+    """Against frames that would fill the memory. It is above the limit, so that the usual refusal can name the size."""
+    return {"max_pixels": str(min(4 * limits.max_side**2, 2**31 - 1))}
 
 
 def origin(container: InputContainer) -> float:

@@ -90,10 +90,10 @@ class _Timeline:
         for packet in self.container.demux():
             if packet.size:
                 self.ends_in_a_packet = packet.is_corrupt
-                if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-                    end = float((stamp + (packet.duration or 0)) * packet.time_base) - self.origin
-                    self.packets_end = max(self.packets_end, end)
-                    self.reached(min(end, self.limits.max_seconds))
+            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                end = float((stamp + (packet.duration or 0)) * packet.time_base) - self.origin
+                self.packets_end = max(self.packets_end, end)
+                self.reached(min(end, self.limits.max_seconds))
             # An empty packet with a timestamp is a dropped frame, which the decoder would take for the end.
             if packet.stream.index == self.stream.index and (packet.size or packet.dts is None):
                 self.packets += 1
@@ -107,6 +107,8 @@ class _Timeline:
         slack = 0.25 + 0.01 * stated + self.longest_gap
         if not self.stopped and (self.ends_in_a_packet or self.packets_end < stated - slack):
             raise BadVideo(f"the file is truncated: it ends at {self.packets_end:.1f} of {stated:.1f} seconds")
+        if not self.end and not self.stream.width:  # FFmpeg forgets a size that it has refused
+            raise BadVideo(f"its picture is damaged, or far over the limit of {self.limits.max_side} pixels a side")
         if not self.end:
             raise BadVideo("cannot be decoded: it has no readable frame")
         if self.damaged > max(1, _MOST_DAMAGED * self.packets):

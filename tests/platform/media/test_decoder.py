@@ -117,6 +117,17 @@ def test_a_truncated_file_is_refused(decoder, tmp_path, kind, kept):
         list(decoder.frames(path, SAMPLING))
 
 
+def test_a_little_damage_is_counted_and_much_is_refused(decoder, tmp_path):
+    path = write_video(tmp_path / "a.mp4", noise(5))
+    whole, middle = path.read_bytes(), path.stat().st_size // 2
+    path.write_bytes(whole[:middle] + bytes(middle // 20) + whole[middle + middle // 20 :])
+    (chunk,) = decoder.frames(path, SAMPLING)
+    assert (len(chunk.pixels), chunk.ending.damaged_packets > 0) == (10, True)
+    path.write_bytes(whole[:middle] + bytes(middle // 2) + whole[middle + middle // 2 :])
+    with pytest.raises(BadVideo, match="packets are damaged"):
+        list(decoder.frames(path, SAMPLING))
+
+
 def test_files_without_a_picture_are_refused(decoder, tmp_path):
     (tmp_path / "empty.mp4").touch()
     (tmp_path / "text.mp4").write_text("not a video\n" * 100)

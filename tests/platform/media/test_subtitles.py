@@ -9,7 +9,8 @@ FILES = {
     "a.srt": "\ufeff1\r\n00:00:01,000 --> 00:00:02,500\r\n<i>Salt &\r\npepper</i>\r\n\r\n"
     "2\r\n00:00:02,500 --> 00:00:04,000\r\nStir\r\n",
     "a.vtt": "WEBVTT\nKind: captions\n\nNOTE by a machine\n\nfirst\n00:01.000 --> 00:02.500 align:start\n"
-    "Salt<00:00:01.500><c> &amp;</c> pepper\n\nNOTE rolling\n\nsecond\n00:02.500 --> 00:04.000\nSalt &amp; pepper\nStir\n",
+    "Salt<00:00:01.500><c> &amp;</c> pepper\n\nNOTE rolling\n\n"
+    "second\n00:02.500 --> 00:04.000\nSalt &amp; pepper\nStir\n",
     "a.ass": "[Script Info]\n\n[V4+ Styles]\n\n[Events]\n"
     "Dialogue: 0,0:00:02.50,0:00:04.00,Default,,0,0,0,,Stir\n"
     "Dialogue: 0,0:00:01.00,0:00:02.50,Default,,0,0,0,,{\\i1}Salt &\\Npepper\n",

@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from raycipe.benchmark.steps import TrainingStep
-from raycipe.benchmark.workloads import WORKLOADS
+from raycipe.benchmarks.steps import TrainingStep
+from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.training.group import Group
 from raycipe.training.update import Updater, uses_bfloat16
 from raycipe_models.catalog import task_paths, task_type

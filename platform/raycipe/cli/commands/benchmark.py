@@ -1,7 +1,7 @@
 import argparse
 
-from raycipe.benchmark.options import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig
-from raycipe.benchmark.result import BenchmarkResult, Case
+from raycipe.benchmarks.options import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig
+from raycipe.benchmarks.result import BenchmarkResult, Case
 from raycipe.cli.output import Output
 from raycipe.runtime.tables import as_table
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
-    from raycipe.benchmark.run import benchmark
+    from raycipe.benchmarks.run import benchmark
 
     given = {key: value for key in BenchmarkConfig.model_fields if (value := getattr(args, key)) is not None}
     result = benchmark(args.case, args.store, **given)

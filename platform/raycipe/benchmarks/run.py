@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from raycipe.benchmark.hardware import chosen_device, describe
-from raycipe.benchmark.models import model_cases
-from raycipe.benchmark.options import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig
-from raycipe.benchmark.result import BenchmarkResult, Case
+from raycipe.benchmarks.hardware import chosen_device, describe
+from raycipe.benchmarks.models import model_cases
+from raycipe.benchmarks.options import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig
+from raycipe.benchmarks.result import BenchmarkResult, Case
 from raycipe.errors import UserError
 from raycipe.runtime.configs import validated
 from raycipe.runtime.store import StoreLike
@@ -49,10 +49,10 @@ def _timed(names: Sequence[str], config: BenchmarkConfig, store: StoreLike) -> I
 
 
 def _platform_cases(names: Sequence[str], config: BenchmarkConfig, store: StoreLike) -> Iterator[Case]:
-    from raycipe.benchmark.feeding import input_case
-    from raycipe.benchmark.scale import scale_cases
-    from raycipe.benchmark.scratch import scratch_store
-    from raycipe.benchmark.training import TrainingCases
+    from raycipe.benchmarks.feeding import input_case
+    from raycipe.benchmarks.scale import scale_cases
+    from raycipe.benchmarks.scratch import scratch_store
+    from raycipe.benchmarks.training import TrainingCases
     from raycipe.runtime.cluster import connect
 
     with scratch_store(store) as scratch:
@@ -64,7 +64,7 @@ def _platform_cases(names: Sequence[str], config: BenchmarkConfig, store: StoreL
             with connect():
                 yield from (case() for case in wanted)
         if "infer" in names:
-            from raycipe.benchmark.inference import infer_case
+            from raycipe.benchmarks.inference import infer_case
 
             yield infer_case(config, scratch)
         if "scale" in names:

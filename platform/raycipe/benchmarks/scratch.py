@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import urlparse
 
-from raycipe.benchmark.workloads import Workload
+from raycipe.benchmarks.workloads import Workload
 from raycipe.data.dataset import Dataset
 from raycipe.data.manifest import MANIFEST, CountsDocument, Manifest, Tally
 from raycipe.data.shards import write_shard

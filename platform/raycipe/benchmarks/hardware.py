@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from raycipe.benchmark.result import Hardware
+from raycipe.benchmarks.result import Hardware
 from raycipe.errors import UserError
 from raycipe_models.layers import linear
 

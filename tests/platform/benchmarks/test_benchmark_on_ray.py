@@ -1,6 +1,6 @@
 import pytest
 
-from raycipe.benchmark.run import benchmark
+from raycipe.benchmarks.run import benchmark
 from raycipe.runtime.location import locate
 
 pytestmark = [pytest.mark.ray, pytest.mark.slow]

@@ -4,12 +4,12 @@ import time
 from contextlib import nullcontext
 from itertools import islice, pairwise
 
-from raycipe.benchmark.hardware import torch_threads
-from raycipe.benchmark.options import BenchmarkConfig
-from raycipe.benchmark.result import Case
-from raycipe.benchmark.scratch import kind_of, write_dataset
-from raycipe.benchmark.usage import ProcessTree
-from raycipe.benchmark.workloads import WORKLOADS
+from raycipe.benchmarks.hardware import torch_threads
+from raycipe.benchmarks.options import BenchmarkConfig
+from raycipe.benchmarks.result import Case
+from raycipe.benchmarks.scratch import kind_of, write_dataset
+from raycipe.benchmarks.usage import ProcessTree
+from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.data.dataset import rebatch
 from raycipe.data.plan import Plan, Position
 from raycipe.data.stream import stream_units

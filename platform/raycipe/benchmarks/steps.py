@@ -5,7 +5,7 @@ from statistics import fmean
 
 import pyarrow as pa
 
-from raycipe.benchmark.workloads import Workload
+from raycipe.benchmarks.workloads import Workload
 from raycipe.evaluation.generation import generate
 from raycipe.training.average import WeightAverage
 from raycipe.training.group import Group

@@ -1,8 +1,8 @@
 """The case `infer`: an archive of generated videos, against the frame encoder alone."""
 
-from raycipe.benchmark.options import BenchmarkConfig
-from raycipe.benchmark.result import Case
-from raycipe.benchmark.scratch import kind_of
+from raycipe.benchmarks.options import BenchmarkConfig
+from raycipe.benchmarks.result import Case
+from raycipe.benchmarks.scratch import kind_of
 from raycipe.inference.benchmark import measure
 from raycipe.runtime.store import Store
 

@@ -11,11 +11,11 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from raycipe.benchmark.hardware import chosen_device, peak_flops, seconds_of, torch_threads
-from raycipe.benchmark.options import BenchmarkConfig
-from raycipe.benchmark.result import Case
-from raycipe.benchmark.steps import Generation, TrainingStep
-from raycipe.benchmark.workloads import WORKLOADS
+from raycipe.benchmarks.hardware import chosen_device, peak_flops, seconds_of, torch_threads
+from raycipe.benchmarks.options import BenchmarkConfig
+from raycipe.benchmarks.result import Case
+from raycipe.benchmarks.steps import Generation, TrainingStep
+from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.training.update import uses_bfloat16
 
 log = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from raycipe.benchmark import lengths
-from raycipe.benchmark.lengths import Quantiles, draw
+from raycipe.benchmarks import lengths
+from raycipe.benchmarks.lengths import Quantiles, draw
 from raycipe_models.corpus import Corpus, Counts, StreamInfo
 from raycipe_models.gepsan.batch import END
 from raycipe_models.records import Procedure, Step, to_table

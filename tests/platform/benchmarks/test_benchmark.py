@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import torch
 
-from raycipe.benchmark import hardware, lengths, models
-from raycipe.benchmark.models import count_flops
-from raycipe.benchmark.options import BenchmarkConfig
-from raycipe.benchmark.result import Case
-from raycipe.benchmark.run import benchmark
-from raycipe.benchmark.steps import Generation
-from raycipe.benchmark.usage import usage_of
-from raycipe.benchmark.workloads import WORKLOADS
+from raycipe.benchmarks import hardware, lengths, models
+from raycipe.benchmarks.models import count_flops
+from raycipe.benchmarks.options import BenchmarkConfig
+from raycipe.benchmarks.result import Case
+from raycipe.benchmarks.run import benchmark
+from raycipe.benchmarks.steps import Generation
+from raycipe.benchmarks.usage import usage_of
+from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.cli.main import main
 from raycipe.errors import UserError
 

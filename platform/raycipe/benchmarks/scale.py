@@ -4,10 +4,10 @@ import os
 import sys
 from collections.abc import Iterator
 
-from raycipe.benchmark.options import BenchmarkConfig
-from raycipe.benchmark.result import Case
-from raycipe.benchmark.scratch import kind_of
-from raycipe.benchmark.usage import Usage, usage_of
+from raycipe.benchmarks.options import BenchmarkConfig
+from raycipe.benchmarks.result import Case
+from raycipe.benchmarks.scratch import kind_of
+from raycipe.benchmarks.usage import Usage, usage_of
 from raycipe.runtime.store import Store
 
 FACTOR = 10

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 import ray
 import torch
 
-from raycipe.benchmark.hardware import seconds_of, torch_threads
-from raycipe.benchmark.options import BenchmarkConfig
-from raycipe.benchmark.result import Case
-from raycipe.benchmark.scratch import kind_of, write_dataset
-from raycipe.benchmark.steps import TrainingStep
-from raycipe.benchmark.workloads import WORKLOADS
+from raycipe.benchmarks.hardware import seconds_of, torch_threads
+from raycipe.benchmarks.options import BenchmarkConfig
+from raycipe.benchmarks.result import Case
+from raycipe.benchmarks.scratch import kind_of, write_dataset
+from raycipe.benchmarks.steps import TrainingStep
+from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.data.dataset import Dataset, rebatch
 from raycipe.data.plan import Position
 from raycipe.runtime.store import Store

@@ -115,7 +115,9 @@ class Preparation:
         arguments = (self.root, self.work, staged, self.config.shuffle_features)
         gpus = gpus_per_worker(staged, self.config)
         with Progress("Encoding", sum(shard.procedures for shard in left), "record") as progress:
-            for done in map_on_actors(ShardEncoder, arguments, left, workers=self.config.workers, gpus_per_worker=gpus):
+            for done in map_on_actors(
+                ShardEncoder, arguments, left, workers=self.config.workers, gpus_per_worker=gpus, writes=[self.root]
+            ):
                 progress.advance(done)
 
     def _write_manifest(self, staged: Staged) -> None:

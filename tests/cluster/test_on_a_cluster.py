@@ -119,7 +119,9 @@ def test_no_fault_changes_a_weight(cluster, store, flags):
     for process in [driver, *workers]:  # the workers too, or they might still finish the upload
         process.kill()
     assert job.end() == "FAILED"
-    assert job.log().count("Workers lost (retry 1 of 1)") == 2
+    log = job.client.get_job_logs(job.id)
+    assert log.count("Workers lost (retry 1 of 1)") == 2
+    assert not any(text in log for text in ("Starting Ray", "\r", "\x1b")), log
 
     last = saved_step(run) + 5
     result = Submitted(cluster, "pretrain.py", *flags, "--name", run.name, "--max-steps", last).result()
@@ -128,7 +130,6 @@ def test_no_fault_changes_a_weight(cluster, store, flags):
     assert trained_steps(run) == list(range(1, last + 1))
     assert len(load(result["model"], store).predict(["eggs"], [], k=5)) == 5
     assert f"Step {last} (epoch " in calm.log()
-    assert not any(text in calm.log() for text in ("Starting Ray", "\r"))
     assert_no_credential_is_kept(cluster, store)
 
 

@@ -41,7 +41,8 @@ def connect() -> Iterator[None]:
         yield
         return
     address = _running_cluster()
-    with _joined(address) if address else private_cluster():
+    plain = {} if sys.stderr.isatty() else {"RAY_COLOR_PREFIX": "0"}  # Ray would colour its notices in a log too
+    with environment(plain), _joined(address) if address else private_cluster():
         yield
 
 

@@ -2,13 +2,15 @@
 
 import logging
 import pickle
+import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from raycipe.errors import UserError, WorkersDied
 from raycipe.runtime.aws import AwsSettings
-from raycipe.runtime.cluster import connect, private_cores
+from raycipe.runtime.cluster import connect, is_connected, private_cores
 from raycipe.runtime.location import Location
 from raycipe.runtime.preflight import preflight
 from raycipe.runtime.reservation import Room
@@ -24,12 +26,31 @@ def ordered_quiet_data() -> Any:
     """Ray Data's settings in this process: results in order, and no logs or progress bars of its own."""
     import ray.data
 
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # it raises every error that it logs
     context = ray.data.DataContext.get_current()
     context.execution_options.preserve_order = True
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     return context
+
+
+@contextmanager
+def actors_ended_afterwards() -> Iterator[Callable[[], dict[str, Any]]]:
+    """Yields a `ray_remote_args_fn`. Ray Data leaves the actors of a failed pipeline alive, holding their room."""
+    import ray
+
+    names: list[str] = []
+
+    def named() -> dict[str, Any]:
+        names.append(f"raycipe-{uuid.uuid4().hex}")
+        return {"name": names[-1]}
+
+    try:
+        yield named
+    finally:
+        for name in names if is_connected() else ():
+            with suppress(ValueError):  # it has ended already
+                ray.kill(ray.get_actor(name))
 
 
 class _Actor:
@@ -120,20 +141,27 @@ def _run_pool(
 
     ordered_quiet_data()
     inputs = ray.data.from_items([{"item": pickle.dumps(x)} for x in items], override_num_blocks=len(items))
-    with warnings.catch_warnings(action="ignore"):  # Ray deprecates `max_restarts` but has no successor yet
-        outputs = inputs.map_batches(
-            _Actor,
-            fn_constructor_args=(worker_type, arguments, "cuda" if room.gpus else "cpu", AwsSettings.of_this_process()),
-            compute=ray.data.ActorPoolStrategy(min_size=size[0], max_size=size[1], max_tasks_in_flight_per_actor=2),
-            batch_size=1,  # Ray refuses None with GPUs
-            batch_format="pyarrow",
-            num_cpus=room.cpus,
-            num_gpus=room.gpus,
-            max_restarts=0,
-        )
-    batch: Any
-    for batch in outputs.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-        for result in map(pickle.loads, batch["result"].to_pylist()):
-            if isinstance(result, UserError):
-                raise result
-            yield result
+    with actors_ended_afterwards() as named:
+        with warnings.catch_warnings(action="ignore"):  # Ray deprecates the last two, with no successor yet
+            outputs = inputs.map_batches(
+                _Actor,
+                fn_constructor_args=(
+                    worker_type,
+                    arguments,
+                    "cuda" if room.gpus else "cpu",
+                    AwsSettings.of_this_process(),
+                ),
+                compute=ray.data.ActorPoolStrategy(min_size=size[0], max_size=size[1], max_tasks_in_flight_per_actor=2),
+                batch_size=1,  # Ray refuses None with GPUs
+                batch_format="pyarrow",
+                num_cpus=room.cpus,
+                num_gpus=room.gpus,
+                max_restarts=0,
+                ray_remote_args_fn=named,
+            )
+        batch: Any
+        for batch in outputs.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+            for result in map(pickle.loads, batch["result"].to_pylist()):
+                if isinstance(result, UserError):
+                    raise result
+                yield result

@@ -65,7 +65,7 @@ class Capacity:
     def require(self, workers: int, cpus: float, gpus: float, spare_cpus: float = 0) -> None:
         fitting = self.workers_that_fit(cpus, gpus, spare_cpus)
         if workers > fitting:
-            spare = f", and {spare_cpus:g} CPU to read data" if spare_cpus else ""
+            spare = f", and {spare_cpus:g} CPU besides" if spare_cpus else ""
             raise UserError(
                 f"the job needs {workers} worker(s) with {cpus:g} CPU and {gpus:g} GPU each{spare}, but the "
                 f"cluster has at most {self.cpus:g} CPU and {self.gpus:g} GPU, where {fitting} such workers fit. "

@@ -4,6 +4,7 @@ import logging
 import math
 import pickle
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from threading import Event
 from types import SimpleNamespace
@@ -13,12 +14,14 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
-from raycipe.errors import Terminated, user_error_in
+from raycipe.errors import Terminated, UserError, user_error_in
 from raycipe.runtime.aws import AwsSettings
 from raycipe.runtime.cluster import environment
+from raycipe.runtime.patience import impatient
 from raycipe.runtime.reservation import Room
 from raycipe.runtime.stopping import StopFlag, flag_when, stop_on_flag, stop_on_sigterm
 from raycipe.runtime.store import Store
+from raycipe.runtime.threads import repeatedly
 from raycipe.sweeps.ledger import Ledger
 from raycipe.sweeps.records import FULL, Trial
 from raycipe.sweeps.trial import Report, TrialRunner, TrialSetting, rungs
@@ -28,6 +31,7 @@ from raycipe.training.run import Run
 
 log = logging.getLogger(__name__)
 
+_FENCE_SECONDS = 2
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -130,14 +134,22 @@ def scheduler_for(ledger: Ledger) -> ASHAScheduler | None:
 
 def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
     """SIGTERM has every running trial save a checkpoint, and then raises `Terminated`."""
-    placement, base = setting.placement, setting.config.base
-    with stop_on_sigterm(Event()) as stop, flag_when(stop.is_set) as flag:
+    placement, base, stop = setting.placement, setting.config.base, Event()
+
+    def make_way() -> None:
+        """A newer job may be waiting for the room that these trials hold."""
+        with suppress(UserError), impatient():
+            if setting.folder.is_superseded():
+                stop.set()
+
+    with stop_on_sigterm(stop), flag_when(stop.is_set) as flag, repeatedly(make_way, _FENCE_SECONDS):
         while ledger.has_work() and not stop.is_set():
             least = placement.min_workers or placement.workers
             if Room(placement.cpus, placement.gpus).wait_for(least, least, base.cluster.wait_minutes, stop.is_set):
                 check_needs(base, setting.store.root, setting.dataset)
                 _tune(setting, ledger, concurrency, flag)
     if stop.is_set():
+        setting.folder.check_fence()
         log.warning("Stopped on request, with the running trials saved. The same command resumes the sweep")
         raise Terminated
 

@@ -66,7 +66,9 @@ def fit_on_workers(job: Job, placement: Placement, stop: Event | None = None) ->
     """Wait for workers, and train from the latest checkpoint until the end, a stop, or room for more workers."""
     stop, room, cluster = stop or Event(), Room(placement.cpus, placement.gpus), job.config.cluster
     least = placement.min_workers or placement.workers
-    workers = room.wait_for(least, placement.workers, cluster.wait_minutes, stop.is_set)
+    workers = room.wait_for(
+        least, placement.workers, cluster.wait_minutes, lambda: stop.is_set() or job.run.is_superseded()
+    )
     if not workers:
         return
     check_needs(job.config, job.run.root.parent.parent, job.dataset)

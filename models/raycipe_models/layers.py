@@ -1,5 +1,6 @@
 """Tensor helpers that several models use."""
 
+import os
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,10 @@ _ONEDNN_TYPES = [torch.float32] * _HAS_WIDE_ONEDNN
 _ONEDNN_TYPES += [torch.bfloat16] * (_HAS_WIDE_ONEDNN and torch.cpu._is_avx512_bf16_supported())
 _ONEDNN_PAYS_FROM = 1 << 23  # multiply-adds
 _DROPOUT_LEVELS = 1 << 16
+
+# oneDNN keeps kernels for the last 1,024 shapes. Ours change with every batch, so a gigabyte would fill up unused.
+for _variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_variable, "128")
 
 
 def as_multiplied(x: Tensor) -> Tensor:

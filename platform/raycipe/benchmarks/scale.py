@@ -12,7 +12,7 @@ from raycipe.runtime.store import Store
 
 FACTOR = 10
 DEFAULT_RECIPES = 5_000
-_BATCH_SIZE = 512
+_BATCH_SIZE = 128
 
 
 def scale_cases(options: BenchmarkConfig, store: Store) -> Iterator[Case]:

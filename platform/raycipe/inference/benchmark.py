@@ -59,7 +59,7 @@ def measure(
     encoder: str | None = None,
     workers: int | None = None,
 ) -> Speeds:
-    """By default on generated videos, with a small GEPSAN that is trained briefly. Results and features are not kept."""
+    """By default on generated videos, with a small GEPSAN that is trained briefly. Nothing is kept."""
     store = open_store(store)
     scratch = store.root / f"benchmark-{uuid.uuid4().hex[:8]}"
     try:

@@ -71,10 +71,6 @@ def local_cluster(folder: Path, nodes: int = 2, cpus: int = 2, dashboard_port: i
 
 def _token() -> str:
     """The user's own, made now if there is none, so that `ray job submit` in any shell has it."""
-    from ray._raylet import AuthenticationTokenLoader
+    from ray.autoscaler._private.auth_token import load_or_create_cluster_token
 
-    if token := os.environ.get("RAY_AUTH_TOKEN"):
-        return token
-    loader = AuthenticationTokenLoader.instance()
-    loader.create_token_if_missing()
-    return loader.get_raw_token(ignore_auth_mode=True)
+    return os.environ.get("RAY_AUTH_TOKEN") or load_or_create_cluster_token()

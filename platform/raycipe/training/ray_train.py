@@ -17,6 +17,7 @@ from ray.data._internal.stats import get_or_create_stats_actor
 from ray.train.v2._internal.callbacks import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
+from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from raycipe.data.stream import stream_units
@@ -102,6 +103,7 @@ def _room_for_more(room: Room, missing: int, after_minutes: float) -> Iterator[C
 
 def _fit(work: Callable[[], None], name: str, workers: int, room: Room) -> None:
     logging.getLogger("ray.train").setLevel(logging.ERROR)
+    no_retries: Any = FailureConfig(max_failures=0, controller_failure_limit=0, max_preemption_failures=0)
     on_interrupt = signal.getsignal(signal.SIGINT)
     # Ray Train's own files are of no use afterwards, so they stay out of the store.
     with environment(_TRAIN_SETTINGS), tempfile.TemporaryDirectory(prefix="raycipe-") as scratch:
@@ -114,9 +116,7 @@ def _fit(work: Callable[[], None], name: str, workers: int, room: Room) -> None:
             run_config=ray.train.RunConfig(
                 name=name,
                 storage_path=scratch,
-                failure_config=ray.train.FailureConfig(
-                    max_failures=0, controller_failure_limit=0, max_preemption_failures=0
-                ),
+                failure_config=no_retries,
             ),
         )
         try:

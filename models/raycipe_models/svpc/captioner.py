@@ -100,9 +100,10 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
         if self.transcripts is not None:
             transcripts = steps.column("transcript").fill_null("").to_pylist()
             speech = self.transcripts.collate(transcripts, steps.counts, names)
+        statistics = self.assets.streams if config.standardize_features else None
         return CaptionBatch(
             steps=Layout.of_lengths(steps.counts),
-            clips=collate_clips(steps, self.stream_widths, config.max_frames),
+            clips=collate_clips(steps, self.stream_widths, config.max_frames, statistics),
             sentences=collate_sentences(steps, self.vocabulary, materials, config.max_words, feed_end=feed_end),
             materials=materials,
             speech=speech,

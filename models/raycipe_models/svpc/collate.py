@@ -1,7 +1,7 @@
 """Arrow records to the tensors and indices of a batch."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
+from raycipe_models.corpus import StreamInfo
 from raycipe_models.errors import UserError
 from raycipe_models.records import stream_names, stream_rows, unnest
 from raycipe_models.seeds import derive_seed
@@ -46,7 +47,9 @@ class Steps:
         return unnest(self.records[name])[0].take(self.kept)
 
 
-def collate_clips(steps: Steps, widths: dict[str, int], max_frames: int) -> Clips:
+def collate_clips(
+    steps: Steps, widths: dict[str, int], max_frames: int, statistics: Mapping[str, StreamInfo] | None = None
+) -> Clips:
     count = len(steps.kept)
     markers = np.arange(count)
     features, owners, kinds, positions = [], [markers], [np.full(count, CLS)], [np.zeros(count, np.int64)]
@@ -60,6 +63,9 @@ def collate_clips(steps: Steps, widths: dict[str, int], max_frames: int) -> Clip
         blanks = 2 * count if number == 0 else 0
         block = np.zeros((blanks + len(picked), width), np.float32)
         rows.take(picked, axis=0, out=block[blanks:], mode="clip")  # the default mode copies twice
+        if statistics:
+            block[blanks:] -= np.array(statistics[name].mean, np.float32)
+            block[blanks:] /= np.array(statistics[name].std, np.float32)
         features.append(torch.from_numpy(block))
         owners.append(step)
         kinds.append(np.full(len(step), VID + number))

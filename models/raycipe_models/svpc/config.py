@@ -30,7 +30,9 @@ class CaptionerConfig(ModelConfig):
     """Tell the model which ingredients and words each transcript has. Needs the `speech` stream."""
     text_as_clips: bool = False
     """Allow the `text` stream, to pretrain on written recipes. Scores on it mean nothing: it holds the answer."""
-    later_keys = ("text_as_clips",)
+    standardize_features: bool = False
+    """By the training split's statistics. A CLIP-like encoder's vectors are so alike that a model may ignore them."""
+    later_keys = ("text_as_clips", "standardize_features")
 
     @field_validator("streams")
     @classmethod

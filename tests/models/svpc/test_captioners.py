@@ -17,6 +17,7 @@ from tests.support.captioning import (
     build,
     captions,
     configured,
+    corpus,
     fit,
     half_trained,
     scrambled,
@@ -193,3 +194,19 @@ def test_mistakes_are_named():
         build("v", streams=["audio"])
     with pytest.raises(UserError, match="min_word_count"):
         build("v", min_word_count=99)
+
+
+@pytest.mark.parametrize("model", ONE_OF_EACH_KIND)
+def test_standardised_features_lose_their_offset_and_scale(model):
+    mean, std = [float(number) for number in range(10)], [0.5, 4.0] * 5
+    moved = videos()
+    for step in (step for item in moved for step in item.steps if "video" in step.streams):
+        step.streams["video"] = (step.streams["video"] * std + mean).astype("f4")
+    data = corpus(streams={"video": stream_info(10).model_copy(update={"mean": mean, "std": std})})
+
+    def loss(task, procedures):
+        return task.eval().validation_losses(task.collate(table(procedures)))["caption_nll"][0]
+
+    expected = pytest.approx(loss(build(model), videos()), rel=1e-6)
+    assert loss(build(model, data, standardize_features=True), moved) == expected
+    assert loss(build(model, data), moved) != expected

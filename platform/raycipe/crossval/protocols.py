@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any, get_args
 
 from raycipe.crossval.dealing import FoldProtocol, deal
-from raycipe.data.dataset import Dataset
+from raycipe.data.dataset import Dataset, load_dataset
 from raycipe.data.prepare import resolve_dataset
 from raycipe.data.resplit import resplit
 from raycipe.errors import UserError
@@ -76,6 +76,9 @@ def folds(
     with connect() if config.cluster.workers else nullcontext():
         study = _Study(parent, resolve_dataset(data, store), config, transfer, scoring, store)
         scores, notes = {}, []
+        if parent.version.lineage.data_fingerprint == study.dataset.manifest.fingerprint:
+            notes.append(f"{parent.ref} was trained on this dataset, test halves included: these scores are too high.")
+            log.warning("warning: %s", notes[-1])
         for protocol in protocols or PROTOCOLS:
             try:
                 scores[protocol] = study.scores(protocol)
@@ -127,7 +130,7 @@ class _Study:
         data = resplit(self.dataset, f"{label}-{kind}-{fold + 1}", splits, self.store).name
         name = f"{self.prefix}-seed{self.scoring.seed}-{protocol}-{fold + 1}"
         model = self._model(protocol, name, data)
-        name += "-" + digest([model, repr(dataclasses.asdict(self.scoring))])[:6]
+        name += "-" + digest([model, data, self.stream, repr(dataclasses.asdict(self.scoring))])[:6]
         if (done := self.store.folder("evaluation", name) / RESULT).is_file():
             return Evaluation.read(done)
         cluster = self.config.cluster
@@ -140,7 +143,12 @@ class _Study:
             config = self.config.override({"name": name, "register": self.prefix, "data.source": data})
             return finetune(config, self.store).model
         if self.stream == "video" and reads_sentences(self.parent):
-            return zero_shot(self.parent.ref, data, self.transfer, register=self.prefix, store=self.store).ref
+            transfer = self.transfer
+            bank = load_dataset(transfer.bank_data, self.store) if transfer.bank_data else None
+            if bank and bank.manifest.fingerprint == self.dataset.manifest.fingerprint:
+                # The dataset's own training split holds this fold's test sentences.
+                transfer = transfer.model_copy(update={"bank_data": data})
+            return zero_shot(self.parent.ref, data, transfer, register=self.prefix, store=self.store).ref
         return self.parent.ref
 
 

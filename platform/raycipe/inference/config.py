@@ -31,8 +31,8 @@ class InferConfig(Settings):
     """The frame encoder, for models that were trained without one."""
     whisper: bool | str | None = None
     """Whether, or with which model, to transcribe videos without subtitles. Default: if a model reads speech."""
-    min_step: float = Field(default=3, gt=0)
-    sensitivity: float = Field(default=1, gt=0)
+    min_step: float = Field(default=3.0, gt=0)
+    sensitivity: float = Field(default=1.0, gt=0)
     min_cooking: float = Field(default=0.5, ge=0, le=1)
     k: int = Field(default=3, ge=1, le=100)
     seed: int = 0

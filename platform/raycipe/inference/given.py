@@ -52,7 +52,7 @@ def read_sidecar(file: Location) -> Given:
     where, lists_ingredients = str(file), ".ingredients." in file.name.lower()[-17:]
     if suffix(file) == ".txt":
         with open_text(file) as text:
-            return Given(ingredients=_ingredients(text.read(), where))
+            return Given(ingredients=_ingredients(text.read().replace("\r", "\n"), where))
     if suffix(file) != ".json":
         rows = records(file, GIVEN_COLUMNS, ("start", "end"), {})
         return sum((given_in(cells, place) for place, cells in rows), Given())

@@ -12,7 +12,7 @@ from raycipe.inference.exports import write_exports
 from raycipe.inference.lens import Lens
 from raycipe.inference.lineup import Lineup
 from raycipe.inference.orders import survey
-from raycipe.inference.output import OutputFolder
+from raycipe.inference.output import JOB, OutputFolder
 from raycipe.inference.parcels import Order
 from raycipe.inference.pipeline import Pipeline, Workload
 from raycipe.inference.plan import Plan
@@ -69,8 +69,10 @@ def infer(config: InferConfig, store: StoreLike = None, *, timed: bool = False) 
     if not config.dry_run:
         preflight(writes=[output.root, plan.cache], nodes=False)
         plan.job.exports = sorted({*config.exports, *(output.job().exports if OutputFolder.find(output.root) else ())})
-        output.begin(plan.job, afresh=bool(conflicts))
+        plan.job.create(output.root / JOB)  # marks the folder as ours before anything else is in it
+        # Before results are cleared, or an older job could add one of its own models' afterwards.
         fence = fence.claim(config.model_dump(mode="json"))
+        output.begin(plan.job, afresh=bool(conflicts))
 
     inference = Inference(out=str(output.root), models=[model.ref for model in plan.job.models])
     orders = _orders(archive, plan, output, inference)

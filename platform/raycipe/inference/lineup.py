@@ -43,7 +43,14 @@ class Lineup:
         for model in models:
             if model.synthetic:
                 log.warning("warning: %s is a demo model, trained on synthetic recipes: expect nonsense", model.ref)
+            if reads_speech(model) and model.task.assets.streams["speech"].encoder is None:
+                raise UserError(
+                    f"{model.ref} was trained on speech features that came as files, and Raycipe cannot make those "
+                    "from subtitles or sound. Use a model that was trained on transcripts, or without speech"
+                )
         captioner, proposer = by_role.get("caption"), by_role.get("next_step")
+        if proposer and not (captioner or proposer.task.can_describe):
+            log.warning("warning: %s writes no captions, so they stay empty. Add an SVPC to --model", proposer.ref)
         trained = {model.ref: stream for model in models if (stream := _video_stream(model))}
         from_files = [ref for ref, stream in trained.items() if not sees_frames(stream.encoder)]
         if from_files and config.videos:
@@ -63,13 +70,16 @@ class Lineup:
         if proposer and not reads_speech(proposer) and (info := frame_encoder_of(proposer)):
             wanted[proposer.ref] = info
         encoder = _frame_encoder(config.encoder, wanted)
+        if config.features and not (wanted or config.encoder):
+            log.warning("warning: taking the features to be %s's. If they are not, give --encoder", encoder.info.name)
         return cls(
             captioner, proposer, encoder, StreamInfo(width=encoder.width, encoder=encoder.info, mean=[], std=[]), fps
         )
 
     @property
     def used(self) -> list[ModelUsed]:
-        roles = ((self.captioner, ["caption"]), (self.proposer, ["next"] if self.captioner else ["caption", "next"]))
+        captions = self.proposer and self.proposer.task.can_describe and not self.captioner
+        roles = ((self.captioner, ["caption"]), (self.proposer, ["caption", "next"] if captions else ["next"]))
         return [
             ModelUsed.model_validate(
                 {"ref": model.ref, "task": model.version.task, "writes": writes}

@@ -50,7 +50,7 @@ def _order(video: Video, plan: Plan, job: str) -> Order:
         frames = Track.of(plan.cache, {"encoder": plan.encoder.model_dump(), "fps": plan.fps}, stamp)
         if plan.whisper and not video.subtitles:
             sound = Track.of(plan.cache, {"whisper": plan.whisper}, stamp)
-    return Order(video, info.size, digest([job, stamp, beside, asdict(video.given)])[:32], frames, sound)
+    return Order(video, info.size, digest([job, stamp, beside, video.name, asdict(video.given)])[:32], frames, sound)
 
 
 def _info(file: Location) -> FileInfo:

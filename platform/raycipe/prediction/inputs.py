@@ -42,6 +42,10 @@ class Inputs:
         (self.stream,) = self.task.config.streams
         self.info = self.task.assets.streams[self.stream]
 
+    @property
+    def reads_text(self) -> bool:
+        return not self.task.reads_features or (self.info.encoder is not None and self.stream != "video")
+
     def ingredients(self, lines: Sequence[str], warn: bool = True) -> list[str]:
         """Each as the model knows it: as given, else without amounts, else in the other number."""
         unknown_among, names = self.task.unknown_ingredients, []
@@ -71,7 +75,7 @@ class Inputs:
 
     @cached_property
     def _sentences(self) -> SentenceEncoder:
-        if self.info.encoder is None or self.stream == "video":
+        if self.info.encoder is None or not self.reads_text:
             raise UserError(
                 f"{self.model.ref} reads {self.stream} features that cannot be made from a step's text. "
                 "Give it pictures or clips if it was trained on those, or use a model from `raycipe pretrain`"
@@ -99,8 +103,9 @@ class Inputs:
         encoder = self._frames
         if not is_video(file.name):
             return encoder.encode_frames(read_picture(file, encoder.info)[None])
+        trained = self.model.bridge.card.source if self.model.bridge else self.info
         try:
             with local_video(file) as path, Decoder(Limits()) as decoder:
-                return video_features(path, decoder, encoder, self.info.frame_rate or DEFAULT_FPS).rows
+                return video_features(path, decoder, encoder, trained.frame_rate or DEFAULT_FPS).rows
         except BadVideo as error:
             raise UserError(f"cannot use the clip {file}: {error}") from None

@@ -46,6 +46,11 @@ def look_ahead(
         raise UserError(f"k must be from 1 to {MAX_CANDIDATES}, not {k}")
     if not 0 <= roll <= MAX_ROLL:
         raise UserError(f"a recipe can be rolled forward by 0 to {MAX_ROLL} steps, not {roll}")
+    if roll > 1 and not inputs.reads_text:
+        raise UserError(
+            f"{inputs.model.ref} cannot read the steps that it writes, so it rolls forward by 1 at most. "
+            "Use a model that was trained on text"
+        )
     check_limits(Procedure("query", [Step(o if isinstance(o, str) else "") for o in observations], list(ingredients)))
     names, steps = inputs.ingredients(ingredients), [inputs.step(observation) for observation in observations]
 
@@ -63,7 +68,8 @@ def look_ahead(
         if not (fresh := [text for text in options if _words(text) not in done]):
             break
         rollout.append(fresh[0])
-        steps.append(inputs.step(fresh[0]))
+        if len(rollout) < roll:
+            steps.append(inputs.step(fresh[0]))
     return Outlook(observed, candidates, rollout)
 
 

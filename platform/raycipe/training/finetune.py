@@ -17,6 +17,8 @@ from raycipe.training.outcome import RunResult
 from raycipe.training.run import Run
 from raycipe.training.train import train
 
+_VOCABULARY_KEYS = ("min_word_count", "max_words", "min_ingredient_count", "max_ingredients")
+
 
 @dataclass(frozen=True)
 class FinetuneResult(RunResult):
@@ -41,8 +43,9 @@ def finetuning_config(
         raise UserError(f"{parent.ref} is a {task.name} model, and fine-tuning cannot make it {given['task']}")
     inherited = {"task": task.name, "preset": preset, "model": task.config.model_dump(mode="json"), "data.limit": None}
     config = RunConfig.from_layers(inherited, task.finetuning.get(preset, {}), *layers, {"parent": parent.ref})
-    if getattr(config.model, "min_word_count", None) != getattr(task.config, "min_word_count", None):
-        raise UserError(f"model.min_word_count cannot change: fine-tuning keeps the vocabulary of {parent.ref}")
+    for key in _VOCABULARY_KEYS:
+        if getattr(config.model, key, None) != getattr(task.config, key, None):
+            raise UserError(f"model.{key} cannot change: fine-tuning keeps the vocabulary of {parent.ref}")
     return config
 
 

@@ -50,6 +50,12 @@ def test_each_picture_is_a_row_of_its_step_and_faults_are_counted(folder, tmp_pa
     assert (stream.encoder, stream.frame_rate) == (ENCODER.info, None)
 
 
+def test_a_phones_heic_picture_is_counted_as_unreadable(folder, tmp_path):
+    (folder / "pictures/broken.png").rename(folder / "pictures/broken.HEIC")
+    write(folder / "steps.csv", TABLE.replace("broken.png", "broken.HEIC"))
+    assert prepare_files(tmp_path / "store", folder).manifest.adjusted.counts["unreadable_picture"] == 1
+
+
 def test_a_changed_picture_makes_another_dataset_and_s3_the_same(folder, tmp_path, bucket):
     first = prepare_files(tmp_path / "store", folder)
     for info in locate(folder).files():

@@ -11,20 +11,23 @@ from raycipe.data.dataset import load_dataset
 from raycipe.errors import Superseded, UserError, WorkersDied
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.score import score
-from raycipe.inference import encoding, pipeline
+from raycipe.inference import encoding, lineup, pipeline
 from raycipe.inference.cache import Track
 from raycipe.inference.infer import TooManyFailures
 from raycipe.inference.material import cached_footage
 from raycipe.inference.output import OutputFolder
 from raycipe.inference.writers import NextStepWriter
 from raycipe.media.subtitles import Cue
+from raycipe.registry.model import load
 from raycipe.runtime.fence import Fenced
 from raycipe.runtime.location import locate
+from raycipe_models.encoders.hashing import HashingFrameEncoder
 from raycipe_models.records import from_table
 from tests.support.archives import records, run_infer, spans, svpc_on_feature_files
 from tests.support.commands import run, run_json
 from tests.support.footage import scenes, tone, write_video
 from tests.support.real_data import real
+from tests.support.training import train_tiny
 
 
 def test_the_command_gives_timed_steps_captions_and_next_steps(store, videos, out, capsys):
@@ -312,6 +315,52 @@ def test_a_newer_job_stops_an_older_one(store, videos, out, monkeypatch):
     with pytest.raises(Superseded):
         run_infer(store, videos, out)
     assert not records(out)
+
+
+def test_an_older_job_is_stopped_before_its_results_are_cleared(store, videos, out, monkeypatch):
+    def watched(self, job, *, afresh):
+        stopped.append(Fenced(self.root, 1).is_superseded())
+        begin(self, job, afresh=afresh)
+
+    run_infer(store, videos, out, limit=1)
+    begin, stopped = OutputFolder.begin, []
+    monkeypatch.setattr(OutputFolder, "begin", watched)
+    run_infer(store, videos, out, limit=1, seed=1, overwrite=True)
+    assert stopped == [True]
+
+
+def test_a_new_id_is_a_change_and_a_default_spelled_out_is_none(store, videos, out):
+    manifest = videos / "all.csv"
+    for id_ in ("old", "new"):
+        manifest.write_text(f"path,id\nb.mkv,{id_}\n")
+        run_infer(store, manifest, out)
+        assert list(records(out)) == [id_]
+    assert run_infer(store, manifest, out, min_step=3, sensitivity=1).skipped == 1
+
+
+def test_an_encoder_that_fails_on_one_video_stops_no_other(store, videos, out, tmp_path, monkeypatch):
+    encode = HashingFrameEncoder._encode_frames
+    monkeypatch.setattr(HashingFrameEncoder, "_encode_frames", lambda *a: 1 / 0 if len(a[1]) == 18 else encode(*a))
+    (failure,) = run_infer(store, videos, out, cache=tmp_path / "cache").failed
+    assert "ZeroDivisionError" in failure.reason
+    assert list(records(out)) == ["b.mkv"]
+
+
+def test_a_model_that_writes_no_captions_says_so(store, videos, out, caplog):
+    options = {"register": "baseline", "train.max_steps": 2, "model.streams": ["video"]}
+    model = train_tiny(store, load_dataset("filmed", store), "sener-yao", **options).model
+    run_infer(store, videos / "b.mkv", out, model, encoder=None)
+    assert records(out)["b.mkv"]["models"][0]["writes"] == ["next"]
+    assert "writes no captions" in caplog.text
+
+
+def test_speech_features_from_files_are_refused(store, videos, out, monkeypatch):
+    model = load("svpc@latest", store)
+    streams = model.task.assets.streams
+    streams["speech"] = streams["speech"].model_copy(update={"encoder": None})
+    monkeypatch.setattr(lineup, "load", lambda *_: model)
+    with pytest.raises(UserError, match="speech features that came as files"):
+        run_infer(store, videos, out, "svpc@latest", whisper=False)
 
 
 def test_real_clips_from_s3_to_s3(store, bucket, out):

@@ -30,6 +30,12 @@ def test_sidecars(tmp_path, name, content):
     assert read_sidecar(locate(write(tmp_path / name, content))) == Given(STEPS)
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_an_ingredient_a_line(tmp_path, end):
+    (file := tmp_path / "a.ingredients.txt").write_bytes(f"olive oil{end}eggs, beaten{end}".encode())
+    assert read_sidecar(locate(file)).ingredients == ("olive oil", "eggs, beaten")
+
+
 @pytest.mark.parametrize("content", ["", "{", {"steps": "all"}, {"steps": [[1]]}, {"steps": [{"start": 1}]}, [[-1, 2]]])
 def test_a_faulty_sidecar_is_named(tmp_path, content):
     with pytest.raises(UserError, match=r"a\.json"):

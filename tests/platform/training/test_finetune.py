@@ -71,6 +71,7 @@ def test_only_the_projection_starts_afresh(store):
     [
         (("--model.latent", 4), "among: model.latent"),
         (("--model.min_word_count", 7), "keeps the vocabulary"),
+        (("--model.max_ingredients", 7), "keeps the vocabulary"),
         (("--stream", "speech"), "no stream 'speech'"),
     ],
 )

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import raycipe
+from raycipe.crossval.protocols import folds
 from raycipe.data.options import PrepareConfig
 from raycipe.data.prepare import prepare
 from raycipe.errors import UserError
@@ -130,6 +131,33 @@ def test_a_model_without_its_dataset_says_how_to_get_a_bank(store):
     shutil.rmtree(store / "datasets/cheap")
     with pytest.raises(UserError, match="--bank-data"):
         bridge_for(load("cheap"), offered)
+
+
+def zero_shot_folds(stream, **options):
+    overrides = {"name": "study", "model.streams": stream, "cluster.workers": 0}
+    scoring = Scoring(meteor=False, resamples=0)
+    return folds("cheap", "cheap", protocols=["zero-shot"], overrides=overrides, scoring=scoring, **options)
+
+
+def test_folds_keep_test_sentences_out_of_the_bank_and_name_a_parent_that_saw_them(store):
+    result = zero_shot_folds("video", transfer=TransferConfig(bank_data="cheap"))
+    assert load("study@latest").bridge.card.bank_dataset.endswith("unseen-4")
+    assert "trained on this dataset" in result.notes[0]
+
+
+def test_folds_of_one_name_do_not_take_another_streams_scores(store):
+    zero_shot_folds("text")
+    with pytest.raises(UserError, match="speech"):
+        zero_shot_folds("speech")
+
+
+def test_a_model_of_video_rolls_forward_by_one_step(store, pictures):
+    options = {"register": "seeing", "train.max_steps": 12, "model.streams": ["video"]}
+    model = load(train_tiny(store, raycipe.load_dataset("cheap"), **options).model)
+    seen = [pictures / "chop the tomato.png"]
+    assert len(model.look_ahead([], seen, roll=1).rollout) == 1
+    with pytest.raises(UserError, match="by 1 at most"):
+        model.look_ahead([], seen, roll=2)
 
 
 def test_the_swap_gives_standardised_video_where_standardised_text_was():

@@ -12,12 +12,14 @@ PICTURE_HEADERS = (
     *(f"{word}{ending}" for word in ("image", "picture", "still", "photo") for ending in ("", "_file", "_path")),
     *("file", "filename", "path"),
 )
+_SUFFIXES = (*PICTURE_SUFFIXES, ".heic", ".heif")
+"""Phones' own formats cannot be read, and are taken up so that they are reported."""
 
 
 def picture_place(cell: Any, table: Location) -> str | None:
     """Where the cell's picture lies; None if it names none, as a column headed `file` need not."""
     name = str(cell or "").strip().replace("\\", "/")
-    if not name.lower().endswith(PICTURE_SUFFIXES):
+    if not name.lower().endswith(_SUFFIXES):
         return None
     if "://" in name:
         return name

@@ -1,5 +1,10 @@
-"""Removing what nothing needs. Versions, finished datasets, and all that lets a run go on are never touched."""
+"""Removing what nothing needs.
 
+Versions, finished datasets and banks, and all that lets a run go on are never touched. Nor is the feature cache:
+reading it leaves no trace, so its age does not say whether a job is using it.
+"""
+
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,9 +16,14 @@ from raycipe.runtime.location import Location
 from raycipe.runtime.store import Store, StoreLike, open_store
 from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.run import Run
+from raycipe.transfer import bank
 
-MIN_PAYLOAD_AGE_HOURS = 1
-"""Files without a version may belong to a registration that is still going on."""
+MIN_UNFINISHED_HOURS = 1
+"""Files without a marker may belong to a job that is still going on."""
+
+# A store may be a folder that has a `banks/` or `benchmarks/` of the user's own.
+_BANK = re.compile(r"[0-9a-f]{24}")
+_BENCHMARK = re.compile(r"benchmark-\d{8}-\d{6}-[0-9a-f]{4}")
 
 
 @dataclass(frozen=True)
@@ -27,10 +37,13 @@ def clean(store: StoreLike = None, *, dry_run: bool = False, older_than_hours: f
     if not older_than_hours >= 0:
         raise UserError(f"--older-than must be 0 or more hours, not {older_than_hours}")
     store = open_store(store)
+    abandoned_hours = max(older_than_hours, MIN_UNFINISHED_HOURS)
     searches = (
-        (_unclaimed_payloads(store), max(older_than_hours, MIN_PAYLOAD_AGE_HOURS)),
+        (_unclaimed_payloads(store), abandoned_hours),
         (_spare_checkpoints(store), older_than_hours),
-        (_unfinished_preparations(store), older_than_hours),
+        (_unfinished_preparations(store), abandoned_hours),
+        (_unfinished_banks(store), abandoned_hours),
+        (_benchmark_scratch(store), abandoned_hours),
     )
     leftovers = []
     for places, hours in searches:
@@ -53,13 +66,16 @@ def _unclaimed_payloads(store: Store) -> Iterator[tuple[Location, str]]:
 
 def _spare_checkpoints(store: Store) -> Iterator[tuple[Location, str]]:
     for run in Run.all(store):
-        checkpoints, status = Checkpoints(run), run.status()
-        latest = checkpoints.latest()
+        checkpoints = Checkpoints(run)
+        names = checkpoints.names()  # first, so that none is of a job that starts after the checks below
+        status, latest = run.status(), checkpoints.latest()
         if latest is None or status is None or status.state == "running":
+            continue
+        if Run(run.root, status.attempt).is_superseded():  # resumed, by a job that has written no status yet
             continue
         best = latest.ranked(run.record().config["validation"]["metric"])[:1]
         needed = {latest.name, *(validation.checkpoint for validation in best)}
-        for name in checkpoints.names():
+        for name in names:
             if name not in needed:
                 yield run.root / "checkpoints" / name, "neither the last nor the best checkpoint"
         yield run.root / "ray", "Ray Train's scratch files"
@@ -75,3 +91,14 @@ def _unfinished_preparations(store: Store) -> Iterator[tuple[Location, str]]:
                     root / work / "staging" if work == finished else root / work,
                     "an unfinished preparation",
                 )
+
+
+def _unfinished_banks(store: Store) -> Iterator[tuple[Location, str]]:
+    for name in filter(_BANK.fullmatch, store.names("bank")):
+        if not ((folder := store.folder("bank", name)) / bank.MARKER).is_file():
+            yield folder, "an unfinished bank"
+
+
+def _benchmark_scratch(store: Store) -> Iterator[tuple[Location, str]]:
+    for name in filter(_BENCHMARK.fullmatch, store.names("benchmark")):
+        yield store.folder("benchmark", name), "the data of a benchmark that was killed"

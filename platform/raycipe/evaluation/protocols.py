@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import ClassVar, Literal
 
@@ -31,7 +31,7 @@ class Protocol(ABC):
     ingredients: frozenset[str]
     verbs: frozenset[str] = frozenset()
     spelling: Spelling = "as_written"
-    only_step: int | None = None
+    only_step: int | None = field(default=None, kw_only=True)
     name: ClassVar[ProtocolName]
 
     @abstractmethod

@@ -13,7 +13,7 @@ from raycipe.errors import UserError, WorkersDied
 from raycipe.inference.parcels import Parcel
 from raycipe.runtime.aws import AwsSettings
 from raycipe.runtime.cluster import private_cores
-from raycipe.runtime.pool import ordered_quiet_data
+from raycipe.runtime.pool import actors_ended_afterwards, ordered_quiet_data
 
 _MOST_BLOCKS = 2048
 """Ray keeps a record of each on the driver. In a larger archive, a block has several videos."""
@@ -102,26 +102,34 @@ def run_on_ray(stages: Sequence[Stage], parcels: Iterable[Parcel], count: int, *
     context.wait_for_min_actors_s = 1800 if together else -1
     room = _BYTES_AN_ACTOR * sum(stage.pool.size for stage in stages)
     context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(object_store_memory=room)
-    for stage in stages:
-        pool = stage.pool
-        # Elsewhere a pool grows as it can, so that a busy or autoscaling cluster starts with what it has.
-        least = pool.size if together or private_cores() else 1
-        with warnings.catch_warnings(action="ignore"):  # Ray deprecates `max_restarts` but has no successor yet
-            dataset = dataset.map_batches(
-                type(stage.name.title(), (_Actor,), {}),  # named for Ray's dashboard
-                fn_constructor_args=(stage, AwsSettings.of_this_process()),
-                compute=ray.data.ActorPoolStrategy(min_size=least, max_size=pool.size, max_tasks_in_flight_per_actor=2),
-                batch_size=1,
-                batch_format="pyarrow",
-                num_cpus=pool.cpus,
-                num_gpus=pool.gpus,
-                max_restarts=0,
-            )
-    try:
-        for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-            for item in _items(block):
-                if isinstance(item, UserError):
-                    raise item
-                yield item
-    except (exceptions.RayActorError, exceptions.ObjectLostError, exceptions.OutOfMemoryError) as error:
-        raise WorkersDied(f"a worker died, as happens when memory runs out. Ray reports: {error}") from error
+    with actors_ended_afterwards() as named:
+        for stage in stages:
+            dataset = _mapped(dataset, stage, named, together)
+        try:
+            for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                for item in _items(block):
+                    if isinstance(item, UserError):
+                        raise item
+                    yield item
+        except (exceptions.RayActorError, exceptions.ObjectLostError, exceptions.OutOfMemoryError) as error:
+            raise WorkersDied(f"a worker died, as happens when memory runs out. Ray reports: {error}") from error
+
+
+def _mapped(dataset: Any, stage: Stage, named: Callable[[], dict[str, Any]], together: bool) -> Any:
+    from ray.data import ActorPoolStrategy
+
+    pool = stage.pool
+    # Elsewhere a pool grows as it can, so that a busy or autoscaling cluster starts with what it has.
+    least = pool.size if together or private_cores() else 1
+    with warnings.catch_warnings(action="ignore"):  # Ray deprecates the last two, with no successor yet
+        return dataset.map_batches(
+            type(stage.name.title(), (_Actor,), {}),  # named for Ray's dashboard
+            fn_constructor_args=(stage, AwsSettings.of_this_process()),
+            compute=ActorPoolStrategy(min_size=least, max_size=pool.size, max_tasks_in_flight_per_actor=2),
+            batch_size=1,
+            batch_format="pyarrow",
+            num_cpus=pool.cpus,
+            num_gpus=pool.gpus,
+            max_restarts=0,
+            ray_remote_args_fn=named,
+        )

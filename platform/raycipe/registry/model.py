@@ -8,7 +8,7 @@ import numpy as np
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.prediction.inputs import Inputs, Observation
-from raycipe.prediction.outlook import Outlook, Watched, look_ahead, watch
+from raycipe.prediction.outlook import MAX_CANDIDATES, Outlook, Watched, look_ahead, watch
 from raycipe.registry.model_files import task_from_files
 from raycipe.registry.registry import Registry
 from raycipe.registry.transfer import RECORD, read_exported
@@ -18,6 +18,8 @@ from raycipe.runtime.store import StoreLike
 from raycipe.transfer.bridge import Bridge
 from raycipe.transfer.spaces import describe, interchangeable
 from raycipe_models.task import AnyTask
+
+__all__ = ["MAX_CANDIDATES", "Model", "load"]
 
 
 class Model:

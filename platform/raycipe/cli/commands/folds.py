@@ -64,7 +64,7 @@ def _table(result: "FoldsResult", heading: str, prefix: str) -> str:
     rows: dict[str, Mapping[str, float]] = {}
     for protocol, scores in result.protocols.items():
         rows |= {protocol: scores.metrics, f"{protocol}: the paper": scores.paper}
-    for scores in list(result.protocols.values())[-1:]:
-        rows |= {f"floor: {name}": floor for name, floor in scores.floors.items()}
+    for protocol, scores in list(result.protocols.items())[-1:]:
+        rows |= {f"{protocol}, floor: {name}": floor for name, floor in scores.floors.items()}
     cells = [[label, *(metrics.get(prefix + name) for name in METRICS)] for label, metrics in rows.items()]
     return tabulate([row for row in cells if set(row[1:]) != {None}], [heading, *METRICS], floatfmt=".1f")

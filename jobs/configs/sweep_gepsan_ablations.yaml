@@ -1,4 +1,5 @@
-# The paper's ablations: the full loss, then each of three terms left out.
+# The paper's ablations: the full loss, then each of three terms left out:
+#   python jobs/sweep.py --config jobs/configs/sweep_gepsan_ablations.yaml --data DATA
 base:
   preset: small
   validation.samples: 5 # the auxiliary loss shows mostly in the best-of-5 scores

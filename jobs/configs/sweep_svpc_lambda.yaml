@@ -1,4 +1,5 @@
-# The paper's grid for the weight of SVPC's re-simulator.
+# The paper's grid for the weight of SVPC's re-simulator:
+#   python jobs/sweep.py --config jobs/configs/sweep_svpc_lambda.yaml --data DATA
 base:
   task: svpc
   preset: small

@@ -1,0 +1,88 @@
+"""The commands of the README and the walkthrough, run at toy size."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+from raycipe.data.sample.generator import sample_procedures
+from tests.docs.manual import arguments, commands, shell_lines
+from tests.support.archives import records
+from tests.support.commands import run, run_json
+from tests.support.footage import scenes, write_video
+from tests.support.real_data import ROOT
+
+WEIGHTLESS = ["--encoder", "hashing", "--workers", 0]
+SCALED_DOWN = {
+    "prepare": WEIGHTLESS,
+    "pretrain": [*WEIGHTLESS, "--preset", "tiny", "--max-steps", 2, "--val-limit", 2],
+    "infer": WEIGHTLESS,
+}
+
+
+@pytest.fixture(autouse=True)
+def checkout(tmp_path, monkeypatch):
+    folder = tmp_path / "checkout"
+    folder.mkdir()
+    (folder / "jobs").symlink_to(ROOT / "jobs")
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("RAYCIPE_STORE")
+    return folder
+
+
+def write_recipes(folder):
+    """Laid out as dpapathanasiou/recipes is."""
+    for number, recipe in enumerate(sample_procedures(60)):
+        letter = folder / "index" / recipe.dish[0].lower()
+        letter.mkdir(parents=True, exist_ok=True)
+        (letter / "README.md").write_text("# Recipes\n")
+        fields = {
+            "directions": [step.sentence for step in recipe.steps],
+            "ingredients": [f"1 cup {name}" for name in recipe.ingredients],
+            "language": "en-US",
+            "source": "example.com",
+            "tags": [],
+            "title": recipe.dish,
+            "url": f"http://example.com/{number}",
+        }
+        (letter / f"recipe-{number}.json").write_text(json.dumps(fields, indent=4))
+
+
+def follow(capsys, page):
+    """Each command's last result."""
+    return {words[0]: run_json(capsys, *words, *SCALED_DOWN.get(words[0], [])) for words in commands(ROOT / page)}
+
+
+def test_the_demo_and_the_command_that_it_suggests(capsys):
+    makefile = (ROOT / "Makefile").read_text()
+    for page in ("README.md", "docs/walkthrough.md"):
+        targets = {words[1] for words in shell_lines(ROOT / page) if words[0] == "make"}
+        assert targets and targets <= set(re.findall(r"^([\w-]+):", makefile, re.MULTILINE))
+
+    (demo,) = re.findall(r"^demo:.*\n\t\$\(BIN\)/(.*)", makefile, re.MULTILINE)
+    printed = run(capsys, *arguments(shlex.split(demo)), *SCALED_DOWN["pretrain"], "--limit", 40).out
+    assert len(run_json(capsys, *arguments(shlex.split(printed.splitlines()[-1])))["candidates"]) == 5
+
+
+def test_the_readme(checkout, capsys):
+    write_recipes(checkout / "recipes")
+    write_video(checkout / "videos/omelette.mp4", scenes(4, 4))
+
+    assert follow(capsys, "README.md")["infer"]["done"] == 1
+    assert "omelette" in (checkout / "captions.html").read_text()
+
+
+def test_the_walkthrough(checkout, tmp_path, capsys):
+    (clone,) = (words for words in shell_lines(ROOT / "docs/walkthrough.md") if words[:2] == ["git", "clone"])
+    write_recipes(checkout / clone[-1])
+    write_video(tmp_path / "videos/monday/omelette.mp4", scenes(4, 4))
+
+    results = follow(capsys, "docs/walkthrough.md")
+
+    assert results["prepare"]["procedures"] == 60 and results["pretrain"]["model"] == "gepsan:1"
+    steps = records(tmp_path / "captions")["monday/omelette.mp4"]["steps"]
+    assert len(steps) == 2 and all(step["next"] for step in steps)
+    assert {file.suffix for file in (tmp_path / "captions/exports").glob("*/*")} == {".vtt", ".md"}
+    assert "Sample outputs" in (checkout / "first.html").read_text()
+    assert "omelette" in (checkout / "captions.html").read_text()

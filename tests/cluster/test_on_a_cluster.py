@@ -170,6 +170,7 @@ def test_a_worker_saves_on_sigterm_and_a_newer_job_takes_over(cluster, store, fl
     assert trained_steps(run) == list(range(1, last + 1))
 
 
+@pytest.mark.slow
 def test_a_run_carries_on_with_the_workers_left_and_saves_when_stopped(cluster, store, flags):
     run = Run.named("elastic", store)
     job = Submitted(cluster, "pretrain.py", *flags, "--name", run.name, "--cluster.min_workers", 1)
@@ -234,6 +235,7 @@ def test_prepare_reads_a_long_prefix_whole_and_outlives_a_node(cluster, store, t
     assert load_dataset("many", store).manifest.fingerprint == calm.manifest.fingerprint
 
 
+@pytest.mark.slow
 def test_svpc_runs_the_code_that_was_submitted(cluster, store, tmp_path):
     for name in "jobs", "models", "platform":
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -248,6 +250,7 @@ def test_svpc_runs_the_code_that_was_submitted(cluster, store, tmp_path):
     assert "submitted" in read_metrics(Run.named("svpc", store))[0]
 
 
+@pytest.mark.slow
 def test_a_sweep_saves_its_trials_when_stopped_and_goes_on(cluster, store, settings):
     base = merge(settings, {"cluster.workers": 1, "train.epochs": 25})
     file = store.root.parent / "sweep.yaml"
@@ -265,6 +268,7 @@ def test_a_sweep_saves_its_trials_when_stopped_and_goes_on(cluster, store, setti
     assert [(trial["status"], trial["steps"]) for trial in trials] == [("complete", 25 * STEPS_PER_EPOCH)] * 2
 
 
+@pytest.mark.slow
 def test_infer_outlives_a_node(cluster, store, tmp_path):
     model, videos = tiny_gepsan(store, "for-infer"), store.root.parent / "videos"
     for number in range(16):

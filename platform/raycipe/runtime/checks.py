@@ -63,10 +63,11 @@ def check_place(place: Location) -> Iterator[Finding]:
         return
     try:
         with _probe_in(place) as probe:
+            probe.children()  # SeaweedFS would answer a write to a mistyped bucket by making it
             probe.write_bytes(b"first")
             probe.delete()
     except UserError as error:
-        yield Finding("writing", "failed", str(error).replace(str(probe), f"to {place}"))
+        yield Finding("writing", "failed", f"cannot write to {place}: {str(error).split(f'{probe}: ')[-1]}")
         return
     yield Finding("writing", "ok", str(place))
     try:

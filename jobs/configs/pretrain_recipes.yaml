@@ -5,7 +5,8 @@ model:
   copy_ingredients: true
   hide_ingredients: 0.1
 train:
-  batch_size: 64
+  epochs: 1 # more is better, if you have the time
   feature_noise: 0.3
 validation:
   limit: 300
+  every_steps: 1000

@@ -135,6 +135,6 @@ class Gepsan(NextStepTask[GepsanConfig, GepsanBatch]):
 
 def _without_some_lists(records: pa.Table, share: float, seed: int) -> pa.Table:
     rows = zip(records["id"].to_pylist(), records["ingredients"].to_pylist(), strict=True)
-    lists = [[] if derive_seed("hide", seed, id_) < share * 2**63 else names for id_, names in rows]
+    lists: list[list[str]] = [[] if derive_seed("hide", seed, id_) < share * 2**63 else names for id_, names in rows]
     field = records.schema.field("ingredients")
     return records.set_column(records.column_names.index(field.name), field, pa.array(lists, field.type))

@@ -75,7 +75,8 @@ def folds(
     config = finetuning_config(parent.ref, file, {**(overrides or {}), "data.source": data}, store)
     with connect() if config.cluster.workers else nullcontext():
         study = _Study(parent, resolve_dataset(data, store), config, transfer, scoring, store)
-        scores, notes = {}, []
+        scores: dict[str, ProtocolScores] = {}
+        notes = []
         if parent.version.lineage.data_fingerprint == study.dataset.manifest.fingerprint:
             notes.append(f"{parent.ref} was trained on this dataset, test halves included: these scores are too high.")
             log.warning("warning: %s", notes[-1])

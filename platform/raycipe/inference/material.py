@@ -29,7 +29,7 @@ class Footage:
         for step, span in enumerate(spans):
             if inside := [row for row in self.pictured if span.start <= row < span.stop]:
                 chosen[step] = f"{THUMBNAIL}{inside[len(inside) // 2]}"
-        found = {}
+        found: dict[int, bytes] = {}
         for _, arrays in self.track.read() if self.track and chosen else ():
             found |= {step: arrays[name].tobytes() for step, name in chosen.items() if name in arrays}
         return found

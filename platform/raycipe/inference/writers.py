@@ -57,7 +57,7 @@ class CaptionWriter:
         names = [name for line in lines for name in ingredient_names(line.lower()) or [line.lower()]]
         size = ceil(len(clips) / ceil(len(clips) / _STEPS_AT_ONCE))
         widths = {name: stream.width for name, stream in self.streams.items()}
-        captions = []
+        captions: list[str] = []
         for first in range(0, len(clips), size):
             steps = list(map(self._step, clips[first : first + size], said[first : first + size]))
             (prediction,) = predict_records(

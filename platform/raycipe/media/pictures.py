@@ -30,7 +30,7 @@ def read_picture(location: Location, info: EncoderInfo) -> np.ndarray:
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise BadPicture(f"{location} is damaged or too large: {error}") from None
     size = (int(info.preprocessing["frame_size"]),) * 2
-    resample = Image.Resampling(info.preprocessing.get("frame_resample", Image.Resampling.BILINEAR))
+    resample = Image.Resampling(int(info.preprocessing.get("frame_resample", Image.Resampling.BILINEAR)))
     if info.preprocessing["frame_fit"] == "crop":
         return np.array(ImageOps.fit(picture, size, resample))
     return np.array(picture.resize(size, resample))

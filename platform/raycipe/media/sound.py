@@ -49,4 +49,4 @@ def _pieces(container: InputContainer) -> Iterator[tuple[float | None, np.ndarra
         with suppress(av.InvalidDataError):  # the timestamps show the gap
             for frame in stream.decode(packet):
                 for piece in resampler.resample(frame):
-                    yield None if piece.pts is None else piece.time - origin(container), piece.to_ndarray()[0]
+                    yield None if piece.time is None else piece.time - origin(container), piece.to_ndarray()[0]

@@ -60,7 +60,8 @@ def look_ahead(
 
     said = [step.sentence for step in steps]
     observed = [text or caption for text, caption in zip(said, _captions(inputs, names, steps), strict=True)]
-    candidates, rollout = proposals(k), []
+    candidates = proposals(k)
+    rollout: list[str] = []
     for _ in range(roll):
         # A model's likeliest next step is often one that it has just written.
         done = {_words(text) for text in [*observed, *rollout]}

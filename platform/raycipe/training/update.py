@@ -94,7 +94,8 @@ class Updater:
         self.task.zero_grad(set_to_none=True)
         totals: dict[str, Tensor] = {}
         device = self.group.device
-        for batch in batches or [None]:
+        turns: Sequence[Batch | None] = batches if batches else (None,)
+        for batch in turns:
             more_follow = bool(batches) and batch is not batches[-1]
             hold_reduction = more_follow and isinstance(self.losses, DistributedDataParallel)
             with self.losses.no_sync() if hold_reduction else nullcontext():  # type: ignore[operator]

@@ -127,7 +127,13 @@ def test_candidates_are_distinct_and_keep_to_the_ingredients_first(exported, mon
     model = load(str(exported))
     samples = [*["Chop the garlic ."] * 3, "Stir .", "Serve .", "Melt the butter .", "Melt the butter ."]
     monkeypatch.setattr(model.task, "generate", lambda *_: [[Generated("Serve .", samples)]])
-    assert model.predict(["butter"], k=5) == ["Melt the butter.", "Serve.", "Stir.", "Chop the garlic.", "Melt the butter."]
+    assert model.predict(["butter"], k=5) == [
+        "Melt the butter.",
+        "Serve.",
+        "Stir.",
+        "Chop the garlic.",
+        "Melt the butter.",
+    ]
 
 
 def test_a_crash_leaves_no_version_and_clean_up_spares_all_that_is_needed(trained, tmp_path, monkeypatch):

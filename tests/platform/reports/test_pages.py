@@ -44,7 +44,7 @@ def test_a_run(store, browser, out):
 def test_svpc_has_its_four_analyses(store, browser, out):
     with opened(browser, report("vivt", out, store=store)) as page:
         assert {"lambda", "temperature", "resimulated_actions", "Raw and changed"} <= set(chart_titles(page))
-        assert page.locator("li .chip.right").count() > 0
+        assert page.locator("li .chip.right, li .chip.missed").count() > 20, "every label is shown, selected or not"
         assert page.locator("th", has_text="Hit rate").count() == 1
         retrieval = page.locator("section", has_text="Each sentence ranks")
         assert retrieval.locator("td:first-child").all_inner_texts() == ["true sentences", "vivt", "chance"]

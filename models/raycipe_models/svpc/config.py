@@ -31,7 +31,7 @@ class CaptionerConfig(ModelConfig):
     text_as_clips: bool = False
     """Allow the `text` stream, to pretrain on written recipes. Scores on it mean nothing: it holds the answer."""
     standardize_features: bool = False
-    """By the training split's statistics. A CLIP-like encoder's vectors are so alike that a model may ignore them."""
+    """By the training split's statistics. Meant for a CLIP-like encoder's vectors, which are much alike."""
     later_keys = ("text_as_clips", "standardize_features")
 
     @field_validator("streams")

@@ -102,6 +102,8 @@ def loopback_settings() -> Iterator[str]:
         # glibc would hand every step's tensors back to the kernel and fault them in again.
         "MALLOC_MMAP_THRESHOLD_": str(128 << 20),
         "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+        "MALLOC_ARENA_MAX": "1",  # training runs on a second thread, whose own arena would ignore those two
+        "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for PyTorch's large tensors, so far fewer faults
     }
     with environment(settings), tempfile.TemporaryDirectory(prefix="raycipe-") as home:
         from ray._private import ray_constants

@@ -35,6 +35,7 @@ class TrainConfig(Settings):
     accumulate: int = Field(default=1, ge=1)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     feature_noise: float = Field(default=0.0, ge=0)
+    even_batches: bool = True
     log_every: int = Field(default=10, ge=1)
 
 

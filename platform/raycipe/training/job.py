@@ -12,9 +12,9 @@ from raycipe.training.run import Run, State
 from raycipe_models.schedules import Clock
 
 
-def plan_for(config: RunConfig, dataset: Dataset, workers: int = 1) -> Plan:
+def plan_for(config: RunConfig, dataset: Dataset, workers: int = 1, even: bool = False) -> Plan:
     # The subset does not follow the run's seed, so that runs which differ in seed still share their data.
-    return Plan(dataset.pieces("train", config.data.subset), config.seed, config.train.batch_size, workers)
+    return Plan(dataset.pieces("train", config.data.subset), config.seed, config.train.batch_size, workers, even)
 
 
 @dataclass(frozen=True)

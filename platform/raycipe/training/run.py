@@ -31,6 +31,8 @@ class RunRecord(Document):
     parent: str | None = None
     sweep: str | None = None
     trial: int | None = None
+    even_batches: bool = False
+    """Fixed at the start, since a checkpoint's position holds for one order of the data only."""
 
 
 class Validation(BaseModel):

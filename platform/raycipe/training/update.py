@@ -71,7 +71,9 @@ class Updater:
         if group.size > 1:
             # Looking for unused parameters also keeps DDP's buckets fixed, and with them the order of its sums:
             # otherwise a resumed run would round differently.
-            self.losses = DistributedDataParallel(self.losses, broadcast_buffers=False, find_unused_parameters=True)
+            self.losses = DistributedDataParallel(
+                self.losses, broadcast_buffers=False, find_unused_parameters=True, gradient_as_bucket_view=True
+            )
 
     def prepare(self, records: pa.Table | None, seed: int) -> Prepared:
         """May run ahead on another thread: it uses neither torch's generator nor the other workers."""

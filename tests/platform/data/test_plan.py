@@ -12,6 +12,10 @@ quick = settings(max_examples=60, deadline=None, derandomize=True, database=None
 shard_sizes = st.lists(st.integers(1, 9), min_size=1, max_size=20)
 
 
+def words_of(row):
+    return 1 + row * row % 97
+
+
 @dataclass(frozen=True)
 class NumberedPiece:
     first: int
@@ -21,11 +25,12 @@ class NumberedPiece:
         return self.size
 
     def read(self, streams):
-        return pa.table({"row": range(self.first, self.first + self.size)})
+        rows = range(self.first, self.first + self.size)
+        return pa.table({"row": rows, "tokens": [[["stir"] * words_of(row), ["well"]] for row in rows]})
 
 
-def plan_of(sizes, batch_size, workers, seed=0):
-    return Plan([NumberedPiece(sum(sizes[:i]), size) for i, size in enumerate(sizes)], seed, batch_size, workers)
+def plan_of(sizes, batch_size, workers, seed=0, even=False):
+    return Plan([NumberedPiece(sum(sizes[:i]), size) for i, size in enumerate(sizes)], seed, batch_size, workers, even)
 
 
 def batches(plan, position, steps):
@@ -44,9 +49,9 @@ def rows_of(steps):
 
 
 @quick
-@given(shard_sizes, st.integers(1, 12), st.integers(1, 5))
-def test_each_epoch_holds_each_row_once_in_full_batches(sizes, batch_size, workers):
-    plan = plan_of(sizes, batch_size, workers)
+@given(shard_sizes, st.integers(1, 12), st.integers(1, 5), st.booleans())
+def test_each_epoch_holds_each_row_once_in_full_batches(sizes, batch_size, workers, even):
+    plan = plan_of(sizes, batch_size, workers, even=even)
     steps = batches(plan, Position(), 2 * plan.steps_per_epoch)
     for epoch in steps[: plan.steps_per_epoch], steps[plan.steps_per_epoch :]:
         assert sorted(rows_of(epoch)) == list(range(sum(sizes)))
@@ -82,3 +87,14 @@ def test_order_mixes_shards_and_changes_with_seed_and_epoch():
     assert 3 < len({row // 10 for row in first}) <= WINDOW_SHARDS
     assert first != rows_of(batches(plan_of(sizes, 20, 1, seed=1), Position(), 1))
     assert first != rows_of(batches(plan_of(sizes, 20, 1), Position(epoch=1), 1))
+
+
+def test_even_batches_give_workers_like_loads_and_new_company_each_epoch():
+    def waiting(steps):
+        loads = [[sum(map(words_of, part)) for part in step] for step in steps]
+        return sum(max(step) - min(step) for step in loads)
+
+    plain, even = (batches(plan_of([500, 500], 40, 4, even=even), Position(), 50) for even in (False, True))
+    assert waiting(even) < 0.5 * waiting(plain)
+    first, second = ([set(part) for step in epoch for part in step] for epoch in (even[:25], even[25:]))
+    assert max(len(one & other) for one in first for other in second) < 6

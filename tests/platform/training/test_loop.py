@@ -200,3 +200,21 @@ def test_mlflow_gets_each_metric_once(config, store, tmp_path, monkeypatch):
     assert sorted(point.step for point in client.get_metric_history(run.info.run_id, "train/loss/kl")) == [
         *range(1, 13)
     ]
+
+
+@pytest.mark.parametrize(("first", "wanted", "even"), [(2, True, True), (2, False, False), (1, True, False)])
+def test_the_order_of_the_data_is_settled_when_a_run_starts(config, dataset, store, first, wanted, even):
+    open_job(config.override({"cluster.workers": first, "train.even_batches": wanted}), dataset, store)
+    units = []
+
+    def read(some, streams):
+        units.extend(some)
+        return read_directly(some, streams)
+
+    fit(
+        open_job(config.override({"cluster.workers": 3 - first, "train.max_steps": 1}), dataset, store),
+        Group(),
+        1,
+        read,
+    )
+    assert {unit.even for unit in units} == {even}

@@ -20,6 +20,8 @@ from raycipe.transfer import bank
 
 MIN_UNFINISHED_HOURS = 1
 """Files without a marker may belong to a job that is still going on."""
+MIN_PAYLOAD_AGE_HOURS = MIN_UNFINISHED_HOURS
+"""Its earlier name."""
 
 # A store may be a folder that has a `banks/` or `benchmarks/` of the user's own.
 _BANK = re.compile(r"[0-9a-f]{24}")

@@ -1,6 +1,6 @@
 """Records to tensors. Steps lie end to end, without padding, and every index is worked out here on the CPU."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -33,11 +33,18 @@ class Sentences(Batch):
     """`[tokens]` the places, in the segments' flattened outputs, that are not padding."""
     targets: Tensor
     """`[tokens]` in order of time, as in a packed sequence."""
-    owner: Tensor
-    """`[tokens]` the sentence of each."""
-    time: Tensor
-    per_time: list[int]
+    owner: Tensor = field(default_factory=Tensor)
+    """`[tokens]` the sentence of each. This and the next two follow from the above."""
+    time: Tensor = field(default_factory=Tensor)
+    per_time: list[int] = field(default_factory=list)
     """How many sentences reach each time."""
+
+    def __post_init__(self) -> None:
+        if not self.per_time:
+            rows = np.repeat(self.alive, SEGMENT).astype(np.int64)
+            time, owner = segment_positions(torch.from_numpy(rows))
+            self.time, self.owner = time[self.real], owner[self.real]
+            self.per_time = self.time.bincount().tolist()
 
     def previous_words(self) -> Tensor:
         """`[tokens]` the target before each; of no meaning for a sentence's first."""
@@ -141,14 +148,10 @@ def _sentences(ids: np.ndarray, lengths: np.ndarray, is_target: np.ndarray, max_
     alive = [int((sizes > start).sum()) for start in starts]
     cuts = [(slice(start, start + SEGMENT), slice(rows)) for start, rows in zip(starts, alive, strict=True)]
     real = np.flatnonzero(np.concatenate([(time < sizes)[cut].ravel() for cut in cuts]))
-    token_time, owner = np.nonzero(time < sizes)
     return Sentences(
         steps=torch.from_numpy(steps),
         inputs=torch.from_numpy(targets[:-1]),
         alive=alive,
         real=torch.from_numpy(real),
-        targets=torch.from_numpy(targets[token_time, owner]),
-        owner=torch.from_numpy(owner.copy()),
-        time=torch.from_numpy(token_time.copy()),
-        per_time=np.bincount(token_time).tolist(),
+        targets=torch.from_numpy(targets[time < sizes]),
     )

@@ -20,6 +20,11 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def check_format(version: int, known: int, source: object) -> None:
+    if version > known:
+        raise UserError(f"{source} has format version {version}, and this Raycipe reads up to {known}: upgrade Raycipe")
+
+
 class Document(BaseModel):
     FORMAT: ClassVar[int] = 1
 
@@ -30,11 +35,7 @@ class Document(BaseModel):
     def from_bytes(cls, data: bytes, source: object) -> Self:
         try:
             fields = json.loads(data)
-            version = int(fields.pop("format_version"))
-            if version > cls.FORMAT:
-                raise UserError(
-                    f"{source} has format version {version}, and this Raycipe reads up to {cls.FORMAT}: upgrade Raycipe"
-                )
+            check_format(int(fields.pop("format_version")), cls.FORMAT, source)
             return cls.model_validate(fields)
         except (ValidationError, ValueError, KeyError, AttributeError, TypeError) as error:
             raise UserError(f"{source} is damaged or not Raycipe's: {error}") from None

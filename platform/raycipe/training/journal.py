@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from raycipe.runtime.documents import check_format
 from raycipe.runtime.location import NotFound
 from raycipe.training.metric_logs import METRICS_FILE, METRICS_FORMAT, Entry, MetricLogs
 from raycipe.training.run import Run, Status
@@ -17,10 +18,13 @@ _METRICS_SECONDS = 60
 
 
 def read_metrics(run: Run) -> list[dict[str, Any]]:
+    file = run.root / METRICS_FILE
     try:
-        return [json.loads(line) for line in (run.root / METRICS_FILE).read_bytes().splitlines()]
+        lines = [json.loads(line) for line in file.read_bytes().splitlines()]
     except NotFound:
         return []
+    check_format(max((line["format_version"] for line in lines), default=0), METRICS_FORMAT, file)
+    return lines
 
 
 class Journal:

@@ -218,3 +218,10 @@ def test_the_order_of_the_data_is_settled_when_a_run_starts(config, dataset, sto
         read,
     )
     assert {unit.even for unit in units} == {even}
+
+
+def test_metrics_of_a_later_release_are_refused(store):
+    run = Run.named("run", store)
+    (run.root / "metrics.jsonl").write_bytes(b'{"format_version": 2, "step": 1}\n')
+    with pytest.raises(UserError, match="upgrade Raycipe"):
+        read_metrics(run)

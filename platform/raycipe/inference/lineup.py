@@ -105,9 +105,8 @@ class Lineup:
     def guessable_ingredients(self) -> list[str]:
         names: Sequence[str] = self.proposer.ingredient_vocabulary() if self.proposer else []
         if not names and self.captioner:
-            assets = self.captioner.task.assets
-            known = set(assets.words)
-            names = assets.ingredients or [n for n in COMMON_INGREDIENTS if known >= {*n.split()}]
+            task = self.captioner.task
+            names = task.known_ingredients() or [n for n in COMMON_INGREDIENTS if not task.unknown_words(n.split())]
         return list(names[:_GUESSABLE_NAMES])
 
 

@@ -50,7 +50,7 @@ class CaptionWriter:
         self.sentence_encoder = _speech_encoder(model, device)
         self.decoding = Decoding(beam=model.version.lineage.config["validation"]["beam"], seed=seed)
         # One that never saw an ingredient has not learnt when to copy one.
-        self.reads_ingredients = self.task.assets.ingredients != []
+        self.reads_ingredients = getattr(self.task.assets, "ingredients", None) != []
 
     def write(self, ingredients: Sequence[str], clips: Sequence[np.ndarray], said: Sequence[str | None]) -> list[str]:
         lines = ingredients if self.reads_ingredients else ()

@@ -6,13 +6,17 @@ import sys
 
 import pytest
 
+from raycipe.errors import UserError
+from raycipe.training.config import RunConfig
 from tests.support.commands import run, run_json
 from tests.support.real_data import ROOT
+from tests.support.stills import write_stills
 
 RELEASES = {"format 1": "4d4de39"}
 TINY = ["--data", "old", "--preset", "tiny", "--workers", "0", "--cluster.threads", "1", "--train.epochs", "1"]
 PREPARE = ["prepare", "--source", "sample:40", "--name", "old", "--workers", "0"]
 TRAIN = {"gepsan": ["pretrain", *TINY], "svpc": ["train-svpc", *TINY]}
+BESIDE_STILLS = ["prepare", "--source", "stills/steps.jsonl", "--encoder", "hashing", "--workers", "0"]
 EVALUATE = ["evaluate", "--data", "old", "--split", "train", "--workers", "0", "--no-meteor", "--resamples", "0"]
 
 
@@ -24,7 +28,8 @@ def released(request, tmp_path_factory):
     if archive.returncode:
         pytest.skip(f"this checkout lacks the commit {request.param}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    commands = {"prepare": PREPARE}
+    write_stills(folder / "stills")
+    commands = {"prepare": PREPARE, "beside stills": BESIDE_STILLS}
     for task, command in TRAIN.items():
         commands[task] = [*command, "--name", task, "--register", task, "--max-steps", "1"]
         commands[f"evaluate {task}"] = [*EVALUATE, "--model", f"{task}:1", "--name", task]
@@ -61,3 +66,28 @@ def test_its_models_score_as_they_did_and_its_runs_resume(released, task, capsys
     assert "other validation data" not in printed.err
     assert resumed.keys() >= answers[task].keys()
     assert (resumed["state"], resumed["step"] > 1) == ("finished", True)
+
+
+def test_its_dataset_of_a_table_with_stills_is_not_made_again(released, monkeypatch, capsys):
+    folder, answers = released
+    monkeypatch.chdir(folder)
+    before = answers["beside stills"]
+    assert run_json(capsys, *BESIDE_STILLS, "--store", "store")["fingerprint"] == before["fingerprint"]
+    with_stills = run_json(capsys, *BESIDE_STILLS, "--store", "store", "--name", "seen")
+    assert with_stills["fingerprint"] != before["fingerprint"]
+
+
+def test_its_run_and_a_new_one_count_as_seeds_of_one_system(released, tmp_path, capsys):
+    store = ("--store", released[0] / "store")
+    run(capsys, *TRAIN["gepsan"], "--name", "new", "--register", "new", "--max-steps", 1, "--seed", 1, *store)
+    table = ["--data", "old", "--split", "train", "--no-meteor", "--out", tmp_path / "table.md"]
+    run(capsys, "report", "gepsan:1", "new:1", *table, *store)
+    assert "gepsan:1, new:1" in (tmp_path / "table.md").read_text()
+
+
+def test_an_mlflow_password_is_refused_but_in_a_stored_run(released):
+    secret = {"mlflow": "https://cook:secret@localhost"}
+    with pytest.raises(UserError, match="holds a password"):
+        RunConfig.load(overrides=secret, task="gepsan")
+    stored = json.loads((released[0] / "store/runs/gepsan/run.json").read_text())["config"]
+    assert RunConfig.stored(stored | secret) == RunConfig.stored(stored)

@@ -40,11 +40,27 @@ class Preparation:
         chosen = config.model_dump(mode="json", exclude={"name", "workers", *_PLACES}, exclude_defaults=True)
         encoder_files = locate(self.encoder).files() if Path(self.encoder).is_dir() else ()
         encoder_identity = [[info.location.name, info.size, info.modified] for info in encoder_files]
-        self.request = digest([self.sources.identity(), chosen | {"encoder": self.encoder}, encoder_identity])
-        self.name = config.name or f"{self._stem()}-{self.request[:8]}"
+        sources, settings = self.sources.identity(), [chosen | {"encoder": self.encoder}, encoder_identity]
+        self.request = digest([sources, *settings])
+        found_unasked = not config.videos and sources.pop("footage", None)
+        if found_unasked and self._predates_footage(text_only := digest([sources, *settings]), store):
+            self.request = text_only
+            log.warning("This dataset was prepared without the pictures or videos. For those, give a new --name")
+        self.name = self._name(self.request)
         self.root = store.folder("dataset", self.name)
         self.work = f"shards-{self.request[:12]}"
         self.staging = self.root / self.work / "staging"
+
+    def _predates_footage(self, request: str, store: Store) -> bool:
+        """Whether a release that read no footage has prepared this. Runs on that dataset must still resume."""
+        root = store.folder("dataset", self._name(request))
+        if not (root / MANIFEST).is_file():
+            return False
+        manifest = Dataset.open(root).manifest
+        return manifest.request == request and "skip_footage" not in manifest.options
+
+    def _name(self, request: str) -> str:
+        return self.config.name or f"{self._stem()}-{request[:8]}"
 
     def _stem(self) -> str:
         if self.synthetic:

@@ -26,7 +26,9 @@ from raycipe.reports.trained import Trained
 from raycipe.runtime.configs import flatten
 from raycipe.runtime.documents import digest
 from raycipe.runtime.tables import cell
+from raycipe.training.config import RunConfig
 from raycipe.training.journal import read_metrics
+from raycipe_models.catalog import task_paths
 
 _CHARTED = ("bleu4", "cider", "ing", "ingredient_f1")
 _MOST_CURVES = 8
@@ -133,7 +135,9 @@ def _interval_charts(table: Table) -> list[Chart]:
 
 
 def _settings(model: Trained) -> dict[str, object]:
-    return {key: value for key, value in flatten(model.config).items() if not key.startswith(_NOT_SETTINGS)}
+    is_installed = model.config["task"] in task_paths()
+    config = RunConfig.stored(model.config).model_dump(mode="json") if is_installed else model.config
+    return {key: value for key, value in flatten(config).items() if not key.startswith(_NOT_SETTINGS)}
 
 
 def _seed_tables(basis: str, scored: Sequence[Scored]) -> list[Table]:

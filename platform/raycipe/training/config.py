@@ -138,6 +138,11 @@ class RunConfig(Settings):
             raise ValueError(f"validation.beam: {self.task} has no beam search")
         return self
 
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> Self:
+        """From any release's record. Later settings get their defaults; its MLflow URI may be one now refused."""
+        return validated(cls, {**values, "mlflow": None})
+
     def fixed_settings(self) -> dict[str, Any]:
         """What must not change when a run resumes."""
         values = self.model_dump(mode="json")

@@ -11,7 +11,7 @@ from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.registry.model import Model, load
 from raycipe.registry.model_files import task_to_files
-from raycipe.runtime.configs import differences, validated
+from raycipe.runtime.configs import differences
 from raycipe.runtime.store import Store, fresh_name
 from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.config import RunConfig
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def check_same_settings(config: RunConfig, run: Run) -> None:
-    before = validated(RunConfig, run.record().config)
+    before = RunConfig.stored(run.record().config)
     if changed := differences(before.fixed_settings(), config.fixed_settings()):
         _refuse(run, changed[:1] if before.task != config.task else changed)
 

@@ -59,22 +59,22 @@ def test_each_epoch_holds_each_row_once_in_full_batches(sizes, batch_size, worke
 
 
 @quick
-@given(shard_sizes, st.integers(1, 12), st.integers(1, 5), st.integers(0, 30), st.integers(0, 30))
-def test_resuming_goes_on_exactly(sizes, batch_size, workers, first, second):
-    plan = plan_of(sizes, batch_size, workers)
+@given(shard_sizes, st.integers(1, 12), st.integers(1, 5), st.integers(0, 30), st.integers(0, 30), st.booleans())
+def test_resuming_goes_on_exactly(sizes, batch_size, workers, first, second, even):
+    plan = plan_of(sizes, batch_size, workers, even=even)
     position = plan.advance(plan.advance(Position(), first), second)
     position = Position.model_validate_json(position.model_dump_json())
     assert batches(plan, position, 10) == batches(plan, Position(), first + second + 10)[-10:]
 
 
 @quick
-@given(shard_sizes, st.integers(1, 12), st.lists(st.integers(1, 5), min_size=3, max_size=3), st.data())
-def test_other_worker_counts_share_out_what_is_left(sizes, batch_size, counts, data):
+@given(shard_sizes, st.integers(1, 12), st.lists(st.integers(1, 5), min_size=3, max_size=3), st.booleans(), st.data())
+def test_other_worker_counts_share_out_what_is_left(sizes, batch_size, counts, even, data):
     total = 2 * plan_of(sizes, batch_size, 1).steps_per_epoch
     cuts = sorted(data.draw(st.integers(0, total)) for _ in range(2))
     position, seen = Position(), Counter()
     for workers, start, stop in zip(counts, [0, *cuts], [*cuts, total], strict=True):
-        plan = plan_of(sizes, batch_size, workers)
+        plan = plan_of(sizes, batch_size, workers, even=even)
         seen.update(rows_of(batches(plan, position, stop - start)))
         position = plan.advance(position, stop - start)
     assert seen == dict.fromkeys(range(sum(sizes)), 2)

@@ -97,6 +97,18 @@ def test_results_do_not_depend_on_workers_or_batch_size(run, ray_cluster):
     assert (here.metrics, here.oracle_curve) == (on_ray.metrics, on_ray.oracle_curve)
 
 
+def test_ranking_chooses_among_other_sentences_than_the_single_one(run):
+    plain, ranked = run(), run(generation={"ranked": True})
+    assert (ranked.settings["ranked"], ranked.examples) == (True, plain.examples)
+    assert kept(ranked) != kept(plain)
+    assert ranked.metrics["distinct_candidates"] >= plain.metrics["distinct_candidates"]
+
+
+def test_bfloat16_scores_about_the_same(run):
+    plain, rounded = run("svpc"), run("svpc", generation={"bfloat16": True})
+    assert rounded.metrics["bleu1"] == pytest.approx(plain.metrics["bleu1"], abs=5)
+
+
 def test_the_seed_moves_what_is_drawn_and_not_the_single_prediction(run):
     first, other = run(), run(scoring=Scoring(meteor=False, resamples=0, seed=1))
     assert first.metrics["bleu1"] == other.metrics["bleu1"]

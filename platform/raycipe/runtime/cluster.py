@@ -19,7 +19,7 @@ from raycipe.runtime.versions import source_roots
 log = logging.getLogger(__name__)
 
 SPARE_CPUS = 3
-"""Logical CPUs beyond the real ones. Ray Data's readers need some of their own, or training would hang."""
+"""Logical CPUs beyond the real ones. Ray's coordinating tasks reserve some, and do next to no work."""
 _CORES_VARIABLE = "RAYCIPE_PRIVATE_CLUSTER_CORES"
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 

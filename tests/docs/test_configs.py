@@ -19,7 +19,7 @@ from tests.support.datasets import sample_dataset
 from tests.support.training import train_tiny
 
 SWEEPS = [file for file in CONFIGS if file.name.startswith("sweep")]
-BRIEFLY = {"train.max_steps": 2, "validation.limit": 2}
+BRIEFLY = {"train.max_steps": 2, "train.batch_size": 4, "validation.limit": 2}
 
 
 @pytest.fixture(scope="module")

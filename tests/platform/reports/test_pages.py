@@ -41,7 +41,8 @@ def test_a_run(store, browser, out):
         assert_markup_is_text(page, ".steps li")
 
 
-def test_svpc_has_its_four_analyses(store, browser, out):
+def test_svpc_has_its_four_analyses(store, browser, out, monkeypatch):
+    monkeypatch.setattr("raycipe.analysis.states.SELECTED", 0.1)  # a toy simulator is seldom surer than a half
     with opened(browser, report("vivt", out, store=store)) as page:
         assert {"lambda", "temperature", "resimulated_actions", "Raw and changed"} <= set(chart_titles(page))
         assert page.locator("li .chip.right, li .chip.missed").count() > 20, "every label is shown, selected or not"

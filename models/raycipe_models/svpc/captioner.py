@@ -44,7 +44,10 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
     assets_type = CaptionAssets
     presets = PRESETS
     finetuning = {preset: {"model": {"text_as_clips": False}} for preset in PRESETS}
-    stream_modules = ("clips.features", "clips.kinds", "features", "types", "listener")
+    stream_modules = (
+        *("clips.features", "clips.kinds", "features", "types"),
+        *("listener", "head.heard_bonus", "head.heard_words"),
+    )
     predicts = "caption"
     validation_loss_names = ("caption_nll",)
     vocabulary_settings = ("min_word_count", "max_words")

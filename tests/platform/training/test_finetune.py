@@ -43,6 +43,18 @@ def store(made, tmp_path):
     return shutil.copytree(made, tmp_path / "default-store")
 
 
+@pytest.mark.parametrize("task", ["svpc", "mart-i"])
+def test_a_captioner_goes_from_text_to_speech_mentions(task, store, capsys):
+    recipes = list(sample_procedures(24))
+    for step in (step for recipe in recipes for step in recipe.steps):
+        step.transcript = step.sentence
+    spoken = make_dataset(store, recipes, "spoken")
+    on_text = {"model.streams": "text", "model.text_as_clips": True, "model.speech_mentions": True}
+    parent = train_tiny(store, spoken, task, **on_text, **{"train.max_steps": 1}).model
+    child = run_json(capsys, "finetune", "--model", parent, "--data", "spoken", "--stream", "speech", *QUICK)["model"]
+    assert (load(parent).task.head.heard_bonus, load(child).task.head.heard_bonus is None) == (None, False)
+
+
 @pytest.mark.parametrize("task", ["gepsan", "sener-yao", "svpc"])
 def test_any_model_goes_on_to_video_of_another_width(task, store, capsys):
     result = run_json(capsys, "finetune", "--model", f"{task}@best", "--data", "filmed", "--stream", "video", *QUICK)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 log = logging.getLogger(__name__)
 
-ERROR_SECONDS = 40
+ERROR_SECONDS = 25
 """For a server that reports errors or has never answered, where the fault is likelier to last."""
 OUTAGE_SECONDS = 300
 """For a server that has answered before and is now out of reach."""

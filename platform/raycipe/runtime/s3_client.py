@@ -40,16 +40,17 @@ class _Retries:
     has_answered = False
 
     def pause(self, request_dict: dict[str, Any], response: Any, caught_exception: Any, **_: Any) -> float | None:
-        waiting = request_dict["context"].setdefault("raycipe", patience.Patience())
+        # Two clocks, since a server that is back from an outage may answer with errors while it starts.
+        away, failing = request_dict["context"].setdefault("raycipe", (patience.Patience(), patience.Patience()))
         if isinstance(caught_exception, _BROKEN_CONNECTION):
             seconds = patience.OUTAGE_SECONDS if self.has_answered else patience.ERROR_SECONDS
-            return waiting.pause(seconds, "S3 does not answer")
+            return away.pause(seconds, "S3 does not answer")
         if response is None:
             return None
         self.has_answered = True
         status, code = response[0].status_code, response[1].get("Error", {}).get("Code")
         if status in _PASSING_STATUSES or code in ("RequestTimeout", "InternalError"):
-            return waiting.pause(patience.ERROR_SECONDS, f"S3 answers {code or status}")
+            return failing.pause(patience.ERROR_SECONDS, f"S3 answers {code or status}")
         return None
 
 

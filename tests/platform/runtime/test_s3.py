@@ -1,11 +1,13 @@
 import os
 import pickle
 import random
+from types import SimpleNamespace
 
 import pytest
+from botocore.exceptions import EndpointConnectionError
 
 from raycipe.errors import UserError
-from raycipe.runtime import patience
+from raycipe.runtime import patience, s3_client
 from raycipe.runtime.aws import AwsSettings, aws_environment
 from raycipe.runtime.checks import check_place
 from raycipe.runtime.cluster import environment
@@ -112,3 +114,15 @@ def test_a_profile_reaches_a_worker_that_has_no_such_file(tmp_path):
             "AWS_DEFAULT_REGION": "south",
             "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
         }
+
+
+def test_errors_after_a_long_outage_get_their_own_time(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(patience, "time", clock)
+    retries, request = s3_client._Retries(), {"context": {}}
+    error = (SimpleNamespace(status_code=500), {})
+    assert retries.pause(request, None, EndpointConnectionError(endpoint_url="s3"))
+    clock.now += 100
+    assert retries.pause(request, error, None)
+    clock.now += patience.ERROR_SECONDS
+    assert retries.pause(request, error, None) is None

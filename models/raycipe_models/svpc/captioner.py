@@ -45,8 +45,13 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
     presets = PRESETS
     finetuning = {preset: {"model": {"text_as_clips": False}} for preset in PRESETS}
     stream_modules = (
-        *("clips.features", "clips.kinds", "features", "types"),
-        *("listener", "head.heard_bonus", "head.heard_words"),
+        "clips.features",
+        "clips.kinds",
+        "features",
+        "types",
+        "listener",
+        "head.heard_bonus",
+        "head.heard_words",
     )
     predicts = "caption"
     validation_loss_names = ("caption_nll",)

@@ -28,7 +28,6 @@ from raycipe.runtime.documents import digest
 from raycipe.runtime.tables import cell
 from raycipe.training.config import RunConfig
 from raycipe.training.journal import read_metrics
-from raycipe_models.catalog import task_paths
 
 _CHARTED = ("bleu4", "cider", "ing", "ingredient_f1")
 _MOST_CURVES = 8
@@ -135,8 +134,7 @@ def _interval_charts(table: Table) -> list[Chart]:
 
 
 def _settings(model: Trained) -> dict[str, object]:
-    is_installed = model.config["task"] in task_paths()
-    config = RunConfig.stored(model.config).model_dump(mode="json") if is_installed else model.config
+    config = RunConfig.stored(model.config).model_dump(mode="json") if model.is_installed else model.config
     return {key: value for key, value in flatten(config).items() if not key.startswith(_NOT_SETTINGS)}
 
 

@@ -80,8 +80,12 @@ class Trained:
         return " ".join(filter(None, [self.config["task"], self.config["model"].get("variant")]))
 
     @property
+    def is_installed(self) -> bool:
+        return self.config["task"] in task_paths()
+
+    @property
     def protocol(self) -> ProtocolName:
-        if self.config["task"] in task_paths():
+        if self.is_installed:
             return protocol_of(task_type(self.config["task"]))
         # Another package's task, which is not installed here: its scores tell.
         return "step" if self.metrics.keys() & MENTIONS["step"] else "paragraph"

@@ -10,15 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from raycipe.data.dataset import Piece
+from raycipe.data.orders import EVEN_ORDERS, EvenOrder, word_counts
 from raycipe_models.seeds import derive_seed
 
 WINDOW_SHARDS = 8
-_LENGTH_CLASSES = 64
-_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 Span = tuple[int, int]
 
@@ -40,31 +38,16 @@ class Unit:
     start: int
     stop: int
     even: bool = False
+    even_order: EvenOrder = "balanced"
 
     def read(self, streams: Sequence[str]) -> pa.Table:
         window = pa.concat_tables(piece.read(streams) for piece in self.pieces)
         generator = np.random.default_rng(self.seed)
-        order = even_order(_words(window), generator) if self.even else generator.permutation(len(window))
+        if self.even:
+            order = EVEN_ORDERS[self.even_order](word_counts(window), generator)
+        else:
+            order = generator.permutation(len(window))
         return window.take(order[self.start : self.stop])
-
-
-def _words(records: pa.Table) -> np.ndarray:
-    tokens = records["tokens"].combine_chunks()
-    of_steps = pc.list_value_length(tokens.flatten()).to_numpy()
-    return np.bincount(pc.list_parent_indices(tokens).to_numpy(), of_steps, len(records))
-
-
-def even_order(lengths: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """A shuffle in which any stretch has its share of short and long rows, so that workers seldom wait for one another.
-
-    Multiples of the golden ratio, modulo 1, spread evenly however many are taken. They choose each place's class of
-    length, and chance chooses the row within the class.
-    """
-    count = len(lengths)
-    by_length = np.lexsort((generator.random(count), lengths))
-    by_class = by_length[np.lexsort((generator.random(count), np.arange(count) * _LENGTH_CLASSES // count))]
-    spread = (generator.random() + np.arange(count) * _GOLDEN_RATIO) % 1
-    return by_class[spread.argsort().argsort()]
 
 
 def shares(total: int, parts: int) -> list[int]:
@@ -90,7 +73,8 @@ class Plan:
     batch_size: int
     workers: int
     even: bool = False
-    """Shuffle by `even_order`."""
+    """Shuffle by `even_order`, and not plainly."""
+    even_order: EvenOrder = "balanced"
 
     @property
     def rows(self) -> int:
@@ -121,7 +105,7 @@ class Plan:
                 for first, last in spans:
                     start, stop = max(0, first - offset), min(size, last - offset)
                     if start < stop:
-                        units.append(Unit(pieces, seed, start, stop, self.even))
+                        units.append(Unit(pieces, seed, start, stop, self.even, self.even_order))
                 offset += size
         return units
 

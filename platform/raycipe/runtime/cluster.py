@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 SPARE_CPUS = 3
 """Logical CPUs beyond the real ones. Ray's coordinating tasks reserve some, and do next to no work."""
 _CORES_VARIABLE = "RAYCIPE_PRIVATE_CLUSTER_CORES"
+# Ray starts these without the job's runtime environment, so they would never get work. Each polls all the same.
+_NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 
 
@@ -128,7 +130,7 @@ def private_cluster(**options: Any) -> Iterator[Any]:
         log.info("Starting Ray on this machine")
         with environment({_CORES_VARIABLE: str(cores)}):
             try:
-                with environment({"HOME": home}):
+                with environment({"HOME": home, **_NO_SPARE_WORKERS}):
                     defaults = {"num_cpus": cores + SPARE_CPUS, "include_dashboard": False, **_QUIET}
                     context = ray.init(address="local", runtime_env=workers_home, **(defaults | options))
                 yield context

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from raycipe.data.dataset import Dataset, Piece
+from raycipe.data.orders import EvenOrder
 from raycipe.data.plan import Plan
 from raycipe.data.readers.word_files import read_word_list
 from raycipe.runtime.location import locate
@@ -12,9 +13,12 @@ from raycipe.training.run import Run, State
 from raycipe_models.schedules import Clock
 
 
-def plan_for(config: RunConfig, dataset: Dataset, workers: int = 1, even: bool = False) -> Plan:
+def plan_for(
+    config: RunConfig, dataset: Dataset, workers: int = 1, even: bool = False, even_order: EvenOrder = "balanced"
+) -> Plan:
     # The subset does not follow the run's seed, so that runs which differ in seed still share their data.
-    return Plan(dataset.pieces("train", config.data.subset), config.seed, config.train.batch_size, workers, even)
+    pieces = dataset.pieces("train", config.data.subset)
+    return Plan(pieces, config.seed, config.train.batch_size, workers, even, even_order)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,8 @@ class _Loop:
     def __init__(self, job: Job, group: Group, cleanup: ExitStack) -> None:
         self.job, self.config, self.group = job, job.config, group
         self.checkpoints = Checkpoints(job.run)
-        self.plan = plan_for(job.config, job.dataset, group.size, job.run.record().even_batches)
+        record = job.run.record()
+        self.plan = plan_for(job.config, job.dataset, group.size, record.even_batches, record.even_order)
         saved = group.gather(self.checkpoints.latest() if group.leads else None)[0]
         assert saved is not None, "a run is given its first checkpoint before any worker starts"
         self.saved, self.step, self.validations = saved, saved.step, list(saved.validations)

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
+from raycipe.data.orders import EvenOrder
 from raycipe.errors import UserError
 from raycipe.runtime.documents import Document, now
 from raycipe.runtime.fence import Fenced
@@ -22,6 +23,8 @@ class DataRecord(BaseModel):
 
 
 class RunRecord(Document):
+    FORMAT = 2
+
     name: str
     uid: str
     """Tells this run from a deleted or foreign one of the same name."""
@@ -33,6 +36,8 @@ class RunRecord(Document):
     trial: int | None = None
     even_batches: bool = False
     """Fixed at the start, since a checkpoint's position holds for one order of the data only."""
+    even_order: EvenOrder = "stratified"
+    """Format 1 has no such key, and knew no other order."""
 
 
 class Validation(BaseModel):

@@ -64,7 +64,8 @@ def open_job(config: RunConfig, dataset: Dataset, store: Store, **lineage: Any) 
         encoders={name: streams[name].encoder for name in config.model.streams if name in streams},
     )
     even = config.train.even_batches and config.cluster.workers > 1
-    if task is None or not run.create(config=settings, data=data, parent=config.parent, even_batches=even, **lineage):
+    order = {"even_batches": even, "even_order": "balanced"}
+    if task is None or not run.create(config=settings, data=data, parent=config.parent, **order, **lineage):
         check_same_settings(config, run)
         before = run.record().data
         if before.fingerprint != data.fingerprint:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import torch
 from tensorboardX.proto.event_pb2 import Event
@@ -202,22 +204,30 @@ def test_mlflow_gets_each_metric_once(config, store, tmp_path, monkeypatch):
     ]
 
 
-@pytest.mark.parametrize(("first", "wanted", "even"), [(2, True, True), (2, False, False), (1, True, False)])
-def test_the_order_of_the_data_is_settled_when_a_run_starts(config, dataset, store, first, wanted, even):
-    open_job(config.override({"cluster.workers": first, "train.even_batches": wanted}), dataset, store)
+def orders_on_resuming(config, dataset, store, workers):
     units = []
 
     def read(some, streams):
         units.extend(some)
         return read_directly(some, streams)
 
-    fit(
-        open_job(config.override({"cluster.workers": 3 - first, "train.max_steps": 1}), dataset, store),
-        Group(),
-        1,
-        read,
-    )
-    assert {unit.even for unit in units} == {even}
+    job = open_job(config.override({"cluster.workers": workers, "train.max_steps": 1}), dataset, store)
+    fit(job, Group(), 1, read)
+    return {unit.even_order if unit.even else "plain" for unit in units}
+
+
+@pytest.mark.parametrize(("first", "wanted", "order"), [(2, True, "balanced"), (2, False, "plain"), (1, True, "plain")])
+def test_the_order_of_the_data_is_settled_when_a_run_starts(config, dataset, store, first, wanted, order):
+    open_job(config.override({"cluster.workers": first, "train.even_batches": wanted}), dataset, store)
+    assert orders_on_resuming(config, dataset, store, 3 - first) == {order}
+
+
+def test_a_run_stored_in_format_1_keeps_its_order(config, dataset, store):
+    file = open_job(config.override({"cluster.workers": 2}), dataset, store).run.root / "run.json"
+    record = json.loads(file.read_bytes()) | {"format_version": 1}
+    del record["even_order"]
+    file.write_bytes(json.dumps(record).encode())
+    assert orders_on_resuming(config, dataset, store, 2) == {"stratified"}
 
 
 def test_metrics_of_a_later_release_are_refused(store):

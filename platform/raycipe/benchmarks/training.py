@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from threading import Event
 from typing import Any, TypeVar
 
 import ray
@@ -15,13 +16,16 @@ from raycipe.benchmarks.steps import TrainingStep
 from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.data.dataset import Dataset, rebatch
 from raycipe.data.plan import Position
+from raycipe.errors import Terminated
 from raycipe.runtime.store import Store
+from raycipe.runtime.threads import repeatedly
 from raycipe.training.config import RunConfig
-from raycipe.training.job import plan_for
+from raycipe.training.job import Job, plan_for
 from raycipe.training.journal import read_metrics
 from raycipe.training.placement import place
-from raycipe.training.run import Run
-from raycipe.training.train import train
+from raycipe.training.start import open_job
+from raycipe.training.train import run_job
+from raycipe.training.watch import watching
 
 T = TypeVar("T")
 
@@ -29,6 +33,9 @@ _WORKLOAD = WORKLOADS["gepsan"]
 _ROUND_SECONDS = 6
 _FEWEST_STEPS, _MOST_STEPS = 2, 200
 _NEVER = 10**9
+_SPARE_EPOCHS = 10
+"""Planned but not run, so that shards are still being read while the last round is timed."""
+_POLL_SECONDS = 2
 
 
 class TrainingCases:
@@ -86,11 +93,34 @@ class TrainingCases:
 
     def _on_workers(self, workers: int) -> list[float]:
         """The speeds that the run itself logs, but for its first epoch."""
-        name, steps = f"on-{workers}", plan_for(self.config, self._dataset).steps_per_epoch
-        own = {"name": name, "data.source": self._dataset.name, "train.log_every": steps, "cluster.workers": workers}
-        train(self.config.override(own), self.store)
-        lines = read_metrics(Run.named(name, self.store))
-        return [line["records_per_second"] for line in lines if line["kind"] == "train"][1:]
+        steps, epochs = plan_for(self.config, self._dataset).steps_per_epoch, self.config.train.epochs
+        config = self.config.override(
+            {
+                "name": f"on-{workers}",
+                "data.source": self._dataset.name,
+                "train.epochs": epochs + _SPARE_EPOCHS,
+                "train.log_every": steps,
+                "cluster.workers": workers,
+            }
+        )
+        job = open_job(config, self._dataset, self.store)
+        _run_until(job, epochs * steps)
+        return [line["records_per_second"] for line in read_metrics(job.run) if line["kind"] == "train"][1:epochs]
+
+
+def _run_until(job: Job, step: int) -> None:
+    stop = Event()
+
+    def is_far_enough() -> bool:
+        status = job.run.status()
+        return status is not None and status.step >= step
+
+    try:
+        with watching(job, 0), repeatedly(lambda: is_far_enough() and stop.set(), _POLL_SECONDS):
+            run_job(job, place(job.config), stop)
+    except Terminated:
+        if not is_far_enough():
+            raise
 
 
 def _bare_step(config: RunConfig, device: torch.device) -> TrainingStep:

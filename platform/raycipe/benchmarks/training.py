@@ -16,15 +16,16 @@ from raycipe.benchmarks.steps import TrainingStep
 from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.data.dataset import Dataset, rebatch
 from raycipe.data.plan import Position
-from raycipe.errors import Terminated
+from raycipe.errors import WorkersDied
 from raycipe.runtime.store import Store
 from raycipe.runtime.threads import repeatedly
 from raycipe.training.config import RunConfig
 from raycipe.training.job import Job, plan_for
 from raycipe.training.journal import read_metrics
 from raycipe.training.placement import place
+from raycipe.training.ray_train import fit_on_workers
+from raycipe.training.recovery import WorkersLost
 from raycipe.training.start import open_job
-from raycipe.training.train import run_job
 from raycipe.training.watch import watching
 
 T = TypeVar("T")
@@ -111,16 +112,15 @@ class TrainingCases:
 def _run_until(job: Job, step: int) -> None:
     stop = Event()
 
-    def is_far_enough() -> bool:
-        status = job.run.status()
-        return status is not None and status.step >= step
+    def stop_if_there() -> None:
+        if (status := job.run.status()) and status.step >= step:
+            stop.set()
 
     try:
-        with watching(job, 0), repeatedly(lambda: is_far_enough() and stop.set(), _POLL_SECONDS):
-            run_job(job, place(job.config), stop)
-    except Terminated:
-        if not is_far_enough():
-            raise
+        with watching(job, 0), repeatedly(stop_if_there, _POLL_SECONDS):
+            fit_on_workers(job, place(job.config), stop)
+    except WorkersLost as error:
+        raise WorkersDied(f"the benchmark's workers failed: {error}") from error
 
 
 def _bare_step(config: RunConfig, device: torch.device) -> TrainingStep:

@@ -12,7 +12,7 @@ from raycipe.data.plan import Unit
 from raycipe.runtime.aws import AwsSettings
 from raycipe.runtime.pool import ordered_quiet_data
 
-_REST_SECONDS = 0.05
+_REST_SECONDS = 0.1
 
 
 class _RestUntilAsked(ExecutionCallback):

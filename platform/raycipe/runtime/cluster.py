@@ -23,6 +23,12 @@ SPARE_CPUS = 3
 _CORES_VARIABLE = "RAYCIPE_PRIVATE_CLUSTER_CORES"
 # Ray starts these without the job's runtime environment, so they would never get work. Each polls all the same.
 _NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+_UNWATCHED = {
+    "RAY_enable_metrics_collection": "0",
+    "REPORTER_UPDATE_INTERVAL_MS": "60000",
+    "EVENT_AGENT_REPORT_INTERVAL_SECONDS": "5",
+}
+"""Without a dashboard nobody reads what Ray gathers about itself, and gathering it takes the workers' cores."""
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 
 
@@ -126,13 +132,16 @@ def private_cluster(**options: Any) -> Iterator[Any]:
         from ray._private.utils import get_num_cpus
 
         cores = get_num_cpus()
+        options = {"num_cpus": cores + SPARE_CPUS, "include_dashboard": False, **_QUIET, **options}
+        is_watched = options["include_dashboard"] or options["log_to_driver"]
         workers_home = {"env_vars": {"HOME": str(Path.home())}}
         log.info("Starting Ray on this machine")
         with environment({_CORES_VARIABLE: str(cores)}):
             try:
-                with environment({"HOME": home, **_NO_SPARE_WORKERS}):
-                    defaults = {"num_cpus": cores + SPARE_CPUS, "include_dashboard": False, **_QUIET}
-                    context = ray.init(address="local", runtime_env=workers_home, **(defaults | options))
+                with environment({"HOME": home, **_NO_SPARE_WORKERS, **({} if is_watched else _UNWATCHED)}):
+                    context = ray.init(address="local", runtime_env=workers_home, **options)
+                if not is_watched:
+                    ray._private.worker._global_node.kill_log_monitor()  # the log files are still written
                 yield context
             finally:
                 ray.shutdown()

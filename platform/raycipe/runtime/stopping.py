@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from raycipe.runtime.threads import repeatedly
 
 _POLL_SECONDS = 0.25
+_WORKER_POLL_SECONDS = 1.0
+"""Each look is two requests to the head node, from every worker."""
 
 
 @contextmanager
@@ -63,5 +65,5 @@ def stop_on_flag(flag: StopFlag, stop: threading.Event) -> Iterator[threading.Ev
             stop.set()
 
     look()
-    with repeatedly(look, _POLL_SECONDS):
+    with repeatedly(look, _WORKER_POLL_SECONDS):
         yield stop

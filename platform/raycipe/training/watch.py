@@ -14,7 +14,7 @@ from raycipe.training.run import Status, Validation
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 1.0
 _HEADLINE_METRICS = ("bleu4", "cider", "oracle_bleu4")
 
 

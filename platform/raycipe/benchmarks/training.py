@@ -1,6 +1,7 @@
 """The cases `overhead` and `scaling`: real GEPSAN runs on Ray Train. A round is an epoch, so each is the same work."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from threading import Event
 from typing import Any, TypeVar
@@ -16,7 +17,8 @@ from raycipe.benchmarks.steps import TrainingStep
 from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.data.dataset import Dataset, rebatch
 from raycipe.data.plan import Position
-from raycipe.errors import WorkersDied
+from raycipe.errors import Terminated, UserError, WorkersDied
+from raycipe.runtime.stopping import stop_on_sigterm
 from raycipe.runtime.store import Store
 from raycipe.runtime.threads import repeatedly
 from raycipe.training.config import RunConfig
@@ -25,6 +27,7 @@ from raycipe.training.journal import read_metrics
 from raycipe.training.placement import place
 from raycipe.training.ray_train import fit_on_workers
 from raycipe.training.recovery import WorkersLost
+from raycipe.training.run import Status
 from raycipe.training.start import open_job
 from raycipe.training.watch import watching
 
@@ -113,14 +116,21 @@ def _run_until(job: Job, step: int) -> None:
     stop = Event()
 
     def stop_if_there() -> None:
-        if (status := job.run.status()) and status.step >= step:
-            stop.set()
+        with suppress(UserError):  # the watcher reports a store that fails
+            if (status := job.run.status()) and status.step >= step:
+                stop.set()
 
     try:
-        with watching(job, 0), repeatedly(stop_if_there, _POLL_SECONDS):
+        with stop_on_sigterm(stop), watching(job, 0), repeatedly(stop_if_there, _POLL_SECONDS):
             fit_on_workers(job, place(job.config), stop)
     except WorkersLost as error:
         raise WorkersDied(f"the benchmark's workers failed: {error}") from error
+    status = job.run.status() or Status(attempt=job.run.attempt)
+    if status.step < step:
+        if stop.is_set():
+            raise Terminated
+        cause = status.message or "its workers were stopped, or found no room"
+        raise UserError(f"the benchmark's run ended at step {status.step} of {step}: {cause}")
 
 
 def _bare_step(config: RunConfig, device: torch.device) -> TrainingStep:

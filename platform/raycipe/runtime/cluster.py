@@ -140,8 +140,8 @@ def private_cluster(**options: Any) -> Iterator[Any]:
             try:
                 with environment({"HOME": home, **_NO_SPARE_WORKERS, **({} if is_watched else _UNWATCHED)}):
                     context = ray.init(address="local", runtime_env=workers_home, **options)
-                if not is_watched:
-                    ray._private.worker._global_node.kill_log_monitor()  # the log files are still written
+                if not is_watched and (node := ray._private.worker._global_node):
+                    node.kill_log_monitor(check_alive=False)  # the log files are still written
                 yield context
             finally:
                 ray.shutdown()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from raycipe.benchmarks import hardware, lengths, models
+from raycipe.benchmarks import hardware, lengths, models, training
 from raycipe.benchmarks.models import count_flops
 from raycipe.benchmarks.options import BenchmarkConfig
 from raycipe.benchmarks.result import Case
@@ -17,7 +17,8 @@ from raycipe.benchmarks.steps import Generation
 from raycipe.benchmarks.usage import usage_of
 from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.cli.main import main
-from raycipe.errors import UserError
+from raycipe.errors import Terminated, UserError
+from raycipe.runtime.store import open_store
 
 FULL_SIZE = dict(WORKLOADS)
 
@@ -113,6 +114,19 @@ def test_a_model_case_runs_where_only_pytorch_is_installed():
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(UserError, match=message):
         benchmark(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("workers_do", "error", "message"),
+    [(lambda stop: None, UserError, "ended at step 0 of 4"), (lambda stop: stop.set(), Terminated, None)],
+)
+def test_a_run_that_is_cut_short_gives_no_figure(monkeypatch, tmp_path, workers_do, error, message):
+    monkeypatch.setattr(training, "_WORKLOAD", WORKLOADS["gepsan"])
+    monkeypatch.setattr(training, "place", lambda config: None)
+    monkeypatch.setattr(training, "fit_on_workers", lambda job, placement, stop: workers_do(stop))
+    options = BenchmarkConfig(preset="tiny", recipes=10, batch_size=5, repeats=1)
+    with pytest.raises(error, match=message):
+        training.TrainingCases(options, open_store(tmp_path)).scaling()
 
 
 def test_usage_includes_the_memory_of_a_grandchild():

@@ -119,7 +119,8 @@ def _draw(states: Sequence[State], from_changed: bool, count: int, seed: int) ->
 
     generator = random.Random(derive_seed(seed, "arithmetic", from_changed))
     cases: dict[tuple[int, str, int], _Case] = {}
-    for _ in range(count * _DRAWS_PER_CASE if starts and donors else 0):
+    draws = max(count, CASES) * _DRAWS_PER_CASE  # where cases are rare, even a few take many draws
+    for _ in range(draws if starts and donors else 0):
         first, donor = generator.choice(starts), generator.choice(donors)
         start, action = states[first], generator.choice(states[donor].actions)
         # A step pulls all its ingredients to one point, so the donor's own video would give the answer away.

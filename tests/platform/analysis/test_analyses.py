@@ -11,7 +11,7 @@ from raycipe.analysis.retrieval import ranks, retrieval
 from raycipe.analysis.selection import selection
 from raycipe.analysis.simulation import Video
 from raycipe.analysis.state_map import state_map
-from raycipe.analysis.states import pool_of
+from raycipe.analysis.states import Pool, State, pool_of
 from raycipe.analysis.subject import Subject
 from raycipe.errors import UserError
 from raycipe_models.encoders.hashing import HashingEncoder
@@ -56,6 +56,13 @@ def test_arithmetic_is_no_better_than_its_control_where_they_do_not():
     hits = arithmetic(pool_of(list(videos(by_luck, 400))), cases=600).first_order
     assert hits.same_ingredient == 100 and hits.hit_rate > 3 * hits.chance
     assert hits.hit_rate == pytest.approx(hits.other_action, abs=8)
+
+
+def test_a_few_cases_are_found_where_cases_are_rare():
+    pool = pool_of(list(videos(by_action, 8)))
+    untouched = [State("other", f"spice {number}") for number in range(4000)]
+    crowded = Pool(pool.states + untouched, np.vstack([pool.vectors, np.zeros((len(untouched), 8))]))
+    assert arithmetic(crowded, cases=5).first_order.cases == 5
 
 
 def test_a_pool_without_cases_has_no_rate():

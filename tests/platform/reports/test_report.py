@@ -191,19 +191,17 @@ def test_exports_escape_text_and_keep_numbers():
 
 def test_the_analyze_commands(store, tmp_path, capsys):
     def analyze(*words):
-        return run_json(
-            capsys, "analyze", *words, "--model", "svpc", "--split", "train", "--limit", 30, "--store", store
-        )
+        return run_json(capsys, "analyze", *words, "--model", "svpc", "--split", "train", "--store", store)
 
-    chosen = analyze("selection")
+    chosen = analyze("selection", "--limit", 30)
     assert len(chosen["videos"]) == 30 and chosen["ingredients"]["f1"] > chosen["ingredients"]["chance_f1"]
     mapped = analyze("map", "--points", 30, "--out", tmp_path / "map.html")
     assert len(mapped["points"]) == 30 and "<svg" in Path(mapped["path"]).read_text()
-    hits = analyze("arithmetic", "--cases", 20)["first_order"]
-    assert hits["cases"] == 20 and sum(
-        analyze("arithmetic", "--ask", hits["examples"][0]["question"])["answers"].values()
-    )
-    found = analyze("retrieval", "--stream", "speech")["systems"]
+    # Few, because how many the toy model allows changes with the processor's rounding.
+    hits = analyze("arithmetic", "--cases", 5)["first_order"]
+    assert hits["cases"] == 5
+    assert sum(analyze("arithmetic", "--ask", hits["examples"][0]["question"])["answers"].values())
+    found = analyze("retrieval", "--stream", "speech", "--limit", 30)["systems"]
     assert found["true sentences"]["median_rank"] < 10 and "svpc:1" in found
     assert "ingredients: " in run(capsys, "analyze", "selection", "--model", "svpc", "--store", store).out
     assert "no simulator" in run(capsys, "analyze", "map", "--model", "gepsan", "--store", store, code=2).err

@@ -43,7 +43,7 @@ def test_json_lines_split_on_line_feeds_only(write):
         ("a.jsonl", "[\n {}\n]\n", "name the file .json"),
         ("a.jsonl", '"é"'.encode("latin-1"), "not UTF-8"),
         ("a.jsonl", " " * (MAX_RECORD_BYTES + 1), "line 1 is longer than the limit"),
-        ("a.jsonl.gz", gzip.compress(b"{}\n" * 100)[:-9], "a.jsonl.gz is truncated"),
+        ("a.jsonl.gz", gzip.compress(b"{}\n" * 100, mtime=0)[:-9], "a.jsonl.gz is truncated"),
         ("a.jsonl.gz", "{}\n", "is not gzip"),
     ],
     ids=lambda value: str(value)[:24],

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from raycipe_models.devices import has_fast_bfloat16
+
 # PyTorch gives float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN uses it on all,
 # and adds the bias without a pass of its own.
 _HAS_WIDE_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _ONEDNN_TYPES = [torch.float32] * _HAS_WIDE_ONEDNN
-_ONEDNN_TYPES += [torch.bfloat16] * (_HAS_WIDE_ONEDNN and torch.cpu._is_avx512_bf16_supported())
+_ONEDNN_TYPES += [torch.bfloat16] * (_HAS_WIDE_ONEDNN and has_fast_bfloat16("cpu"))
 _ONEDNN_PAYS_FROM = 1 << 23  # multiply-adds
 _DROPOUT_LEVELS = 1 << 16
 
@@ -68,6 +70,16 @@ class _OnednnLinear(torch.autograd.Function):
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
+
+
+class Lstm(nn.LSTM):
+    """Stays in float32 on a CPU without bfloat16, where oneDNN would emulate the kernel or fail to build it."""
+
+    def forward(self, input: Any, hx: Any = None) -> Any:
+        if not (isinstance(input, Tensor) and input.is_cpu) or torch.bfloat16 in _ONEDNN_TYPES:
+            return super().forward(input, hx)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.to(self.weight_ih_l0.dtype), hx)
 
 
 def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:

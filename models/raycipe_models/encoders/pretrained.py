@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from raycipe_models.corpus import EncoderInfo
+from raycipe_models.devices import fastest_dtype
 from raycipe_models.encoders.base import SentenceEncoder
-from raycipe_models.encoders.precision import fastest_dtype
 from raycipe_models.encoders.snapshot import Snapshot
 from raycipe_models.errors import UserError
 

@@ -13,7 +13,7 @@ from raycipe_models.gepsan.batch import END, PAD, SEGMENT, START, UNKNOWN, Sente
 from raycipe_models.gepsan.config import NextStepConfig
 from raycipe_models.gepsan.pointer import NEVER, IngredientPointer, Listing, Readers
 from raycipe_models.gepsan.slots import EMPTY
-from raycipe_models.layers import Dropout, Linear, as_multiplied, likeliest, linear, segment_positions
+from raycipe_models.layers import Dropout, Linear, Lstm, as_multiplied, likeliest, linear, segment_positions
 
 COPY = PAD
 """Padding is never a target, so its row of the output layer is free to mean "take a listed word"."""
@@ -56,7 +56,7 @@ class SentenceDecoder(nn.Module):
         self.conditions_every_word = config.condition_every_word
         self.embedding = nn.Embedding(words, config.word_width)
         self.condition = Linear(config.width, config.word_width)
-        self.lstm = nn.LSTM(config.word_width, config.decoder_width, config.decoder_layers)
+        self.lstm = Lstm(config.word_width, config.decoder_width, config.decoder_layers)
         self.output = Linear(config.decoder_width, words)
         self.pointer = pointer
         self.dropout = Dropout(dropout)

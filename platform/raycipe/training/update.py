@@ -14,16 +14,13 @@ from torch.nn.parallel import DistributedDataParallel
 from raycipe.data.plan import shares
 from raycipe.training.group import Group
 from raycipe.training.noise import with_noise
+from raycipe_models.devices import has_fast_bfloat16
 from raycipe_models.schedules import Clock, OptimConfig
 from raycipe_models.task import AnyTask, Batch
 
 
 def uses_bfloat16(precision: str, device: torch.device) -> bool:
-    if precision != "auto":
-        return precision == "bfloat16"
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return has_fast_bfloat16(device) if precision == "auto" else precision == "bfloat16"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,14 @@
+"""What a device is good at, and which of PyTorch's kernels to avoid there."""
+
+import torch
+
+
+def has_fast_bfloat16(device: torch.device | str) -> bool:
+    """Whether the hardware has instructions for it. Emulated, it is slower than float32."""
+    if torch.device(device).type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def fastest_dtype(device: str) -> torch.dtype:
+    return torch.bfloat16 if has_fast_bfloat16(device) else torch.float32

@@ -1,0 +1,35 @@
+"""PyTorch picks its kernels when it starts, so these run in a process of their own."""
+
+import os
+import subprocess
+import sys
+
+EVERY_TASK_IN_BFLOAT16 = """
+import dataclasses, torch
+from raycipe.benchmarks.steps import TrainingStep
+from raycipe.benchmarks.workloads import WORKLOADS
+from raycipe.evaluation.generation import predict_records
+from raycipe_models.catalog import task_paths, task_type
+from raycipe_models.devices import has_fast_bfloat16
+from raycipe_models.schedules import OptimConfig
+from raycipe_models.task import Decoding
+
+assert not has_fast_bfloat16("cpu")
+for kind in map(task_type, task_paths()):
+    config = kind.config_type.model_validate(kind.presets["tiny"]["model"])
+    workload = WORKLOADS["svpc" if kind.predicts == "caption" else "gepsan"]
+    workload = dataclasses.replace(workload, stream=config.streams[0], width=24)
+    task, records = workload.model(kind, config), workload.records(2, seed=0)
+    TrainingStep(task, OptimConfig(), "bfloat16")(records)
+    assert all(weight.isfinite().all() for weight in task.parameters())
+    assert len(predict_records(task.eval(), records, Decoding(bfloat16=True))) == 2
+"""
+
+
+def in_new_process(code, **variables):
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_every_task_trains_and_writes_in_bfloat16_with_only_avx2():
+    in_new_process(EVERY_TASK_IN_BFLOAT16, ONEDNN_MAX_CPU_ISA="AVX2", ATEN_CPU_CAPABILITY="avx2")

@@ -1,6 +1,6 @@
 # For the head and the workers. From the checkout:
 #   docker build --file cluster/Dockerfile --tag raycipe:0.1.0 .
-# PyTorch's wheel brings CUDA, and the node's container runtime brings the driver.
+# PyTorch's wheel brings CUDA, and the node's container runtime brings the driver, which must be 580 or later.
 FROM python:3.11-slim
 
 # Java is for METEOR, and wget for KubeRay's probes.
@@ -18,3 +18,5 @@ COPY jobs jobs
 
 USER 1000
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver's libraries and tools here.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin

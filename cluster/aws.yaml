@@ -58,12 +58,13 @@ rsync_exclude: [__pycache__]
 setup_commands:
   - bash ~/raycipe/cluster/install.sh
 
-# CHANGE the store. Jobs inherit it, and the folder that Ray starts in.
+# CHANGE the store. Jobs inherit it, and the folder that Ray starts in. The two limits are the sums over all the workers
+# that may come. Keep them in step with the node types: Ray tells no job how far it can grow.
 head_start_ray_commands:
   - ray stop
   - >-
     cd ~/raycipe && ulimit -n 65536 &&
-    RAYCIPE_STORE=s3://your-bucket/raycipe RAY_JOB_STOP_WAIT_TIME_S=120
+    RAYCIPE_STORE=s3://your-bucket/raycipe RAYCIPE_MAX_CPUS=96 RAYCIPE_MAX_GPUS=8 RAY_JOB_STOP_WAIT_TIME_S=120
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:

@@ -7,7 +7,7 @@ if ! command -v java >/dev/null || ! python3 -c 'import ensurepip' 2>/dev/null; 
   sudo apt-get -o DPkg::Lock::Timeout=600 update -qq
   sudo apt-get -o DPkg::Lock::Timeout=600 install -y -qq python3-venv default-jre-headless
 fi
-python3 -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Raycipe needs python3 to be 3.11 or later")'
+python3 -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("Raycipe needs python3 to be 3.11 to 3.13")'
 python3 -m venv .venv
 .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable .
 

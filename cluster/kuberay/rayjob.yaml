@@ -33,6 +33,11 @@ spec:
               env:
                 - name: RAYCIPE_STORE
                   value: s3://your-bucket/raycipe # CHANGE
+                # Ray tells no job how far it can grow. Keep these at maxReplicas times a worker's limits.
+                - name: RAYCIPE_MAX_CPUS
+                  value: "48"
+                - name: RAYCIPE_MAX_GPUS
+                  value: "8"
                 - name: RAY_JOB_STOP_WAIT_TIME_S
                   value: "120"
               envFrom:

@@ -1,6 +1,15 @@
 """What a device is good at, and which of PyTorch's kernels to avoid there."""
 
+import os
+
 import torch
+
+# cuDNN plans its attention anew for each shape, and ours change with every batch.
+torch.backends.cuda.enable_cudnn_sdp(False)
+# PyTorch reads the variable on import, which the caller's program may have done before this package set it.
+if os.environ["TORCH_DISABLE_NATIVE_JIT"] == "1" and (_native := getattr(torch.backends, "python_native", None)):
+    for _compiler in _native.all_dsls:
+        getattr(_native, _compiler).enabled = False
 
 
 def has_fast_bfloat16(device: torch.device | str) -> bool:

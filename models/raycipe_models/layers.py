@@ -79,7 +79,7 @@ class Lstm(nn.LSTM):
         if not (isinstance(input, Tensor) and input.is_cpu) or torch.bfloat16 in _ONEDNN_TYPES:
             return super().forward(input, hx)
         with torch.autocast("cpu", enabled=False):
-            return super().forward(input.to(self.weight_ih_l0.dtype), hx)
+            return super().forward(input.to(self.all_weights[0][0].dtype), hx)
 
 
 def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:

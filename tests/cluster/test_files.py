@@ -8,7 +8,6 @@ import zipfile
 
 import jsonschema
 import pytest
-import ray
 import yaml
 from botocore.session import Session
 from botocore.validate import validate_parameters
@@ -17,7 +16,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.runtime_env import RuntimeEnv
 from ray.scripts.scripts import drain_node, start
 
-from raycipe.runtime.resources import Capacity, NodeGroup
+from raycipe.runtime.resources import LIMIT_VARIABLES, Capacity, Resources
 from raycipe.training.config import RunConfig
 from tests.support.real_data import ROOT, real
 
@@ -34,6 +33,11 @@ def options_of(command, line):
     return command.make_context(command.name, words).params
 
 
+def declared_limit(config):
+    head = config["head_start_ray_commands"][-1]
+    return Resources(*(int(re.search(rf"{name}=(\d+)", head)[1]) for name in LIMIT_VARIABLES))
+
+
 @pytest.mark.parametrize("name", ["aws.yaml", "machines.yaml"])
 def test_launcher_files(name):
     config = read(name)
@@ -43,6 +47,7 @@ def test_launcher_files(name):
     head = config["head_start_ray_commands"][-1]
     assert head.startswith("cd ~/raycipe && ")
     assert "RAYCIPE_STORE=s3://" in head
+    assert Capacity([], declared_limit(config)).gpus_per_worker(None) == 1
     assert options_of(start, head)["dashboard_host"] == "127.0.0.1"
     assert options_of(start, config["worker_start_ray_commands"][-1])["address"] == "$RAY_HEAD_IP:6379"
 
@@ -54,9 +59,10 @@ def test_ec2_would_take_the_machines_and_the_8_gpu_run_fits_them():
         validate_parameters(node["node_config"] | {"MinCount": 1, "MaxCount": 1}, shape)
         assert "IamInstanceProfile" in node["node_config"]
     assert types.pop("head")["resources"] == {"CPU": 0}
-    groups = [NodeGroup(*node["resources"].values(), node["max_workers"]) for node in types.values()]
+    nodes = [Resources(*node["resources"].values()) for node in types.values() for _ in range(node["max_workers"])]
+    assert declared_limit(read("aws.yaml")) == Capacity(nodes).live
     asked = RunConfig.load(str(ROOT / "jobs/configs/pretrain_8gpu.yaml")).cluster
-    assert Capacity(groups).workers_that_fit(asked.cpus_per_worker, asked.gpus_per_worker) == asked.workers == 8
+    assert Capacity(nodes).workers_that_fit(asked.cpus_per_worker, asked.gpus_per_worker) == asked.workers == 8
 
 
 def strict(schema):
@@ -81,9 +87,13 @@ def test_both_manifests_describe_the_same_closed_cluster():
     spec, job = read("kuberay/raycluster.yaml")["spec"], read("kuberay/rayjob.yaml")["spec"]
     assert job["rayClusterSpec"] == spec
     assert (spec["authOptions"], spec["headGroupSpec"]["serviceType"]) == ({"mode": "token"}, "ClusterIP")
-    assert spec["rayVersion"].split(".")[:2] == ray.__version__.split(".")[:2]
+    assert f"ray=={spec['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
     assert all((ROOT / word).exists() for word in job["entrypoint"].split() if word.startswith("jobs/"))
     (worker,) = spec["workerGroupSpecs"][0]["template"]["spec"]["containers"]
+    (head,) = spec["headGroupSpec"]["template"]["spec"]["containers"]
+    variables, pod = {each["name"]: each["value"] for each in head["env"]}, worker["resources"]["limits"]
+    most = [spec["workerGroupSpecs"][0]["maxReplicas"] * int(pod[key]) for key in ("cpu", "nvidia.com/gpu")]
+    assert [int(variables[name]) for name in LIMIT_VARIABLES] == most
     assert options_of(drain_node, worker["lifecycle"]["preStop"]["exec"]["command"][-1])["reason"].endswith("EMPTION")
 
 

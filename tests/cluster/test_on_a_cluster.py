@@ -14,9 +14,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 import pytest
-import ray
 import yaml
-from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
 
 from raycipe.data.dataset import load_dataset
 from raycipe.data.options import PrepareConfig
@@ -29,9 +27,7 @@ from raycipe.runtime.cluster import connect, is_connected
 from raycipe.runtime.configs import merge
 from raycipe.runtime.disk import DiskLocation
 from raycipe.runtime.location import locate
-from raycipe.runtime.pool import map_on_actors
 from raycipe.runtime.preflight import preflight
-from raycipe.runtime.reservation import Room
 from raycipe.runtime.store import Store
 from raycipe.training.checkpoints import MARKER, Checkpoints
 from raycipe.training.config import RunConfig
@@ -344,21 +340,3 @@ def test_a_folder_that_the_nodes_do_not_share_is_refused(joined, settings, tmp_p
     with pytest.raises(UserError, match="/proc/self/cwd/store is local to the driver's machine"):
         pretrain(RunConfig.load(), own)
     assert not own.root.children()
-
-
-def test_a_job_waits_for_the_gpu_that_an_autoscaler_can_add(joined, store, settings):
-    limits = ClusterConfig(node_group_configs=[NodeGroupConfig(resources={"CPU": 1, "GPU": 1}, max_count=2)])
-    report = ray._private.worker.global_worker.gcs_client.report_cluster_config
-    report(limits.SerializeToString())
-    try:
-        with pytest.raises(UserError, match=r"no room for 2 worker.* 1 GPU each within 0.02 minute"):
-            pretrain(RunConfig.from_layers(settings, {"name": "waiting", "cluster.wait_minutes": 0.02}), store)
-        assert saved_step(Run.named("waiting", store)) == 0
-        with ThreadPoolExecutor() as thread:
-            waiting = thread.submit(Room(1, 1).wait_for, 1, 1)
-            node = joined.add_node(cpus=1, gpus=1)  # declared only
-            assert waiting.result() == 1
-        assert list(map_on_actors(lambda device: lambda item: device, (), [1])) == ["cuda"]
-        kill_node(joined, node)
-    finally:
-        report(ClusterConfig().SerializeToString())

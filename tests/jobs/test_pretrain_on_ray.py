@@ -10,7 +10,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from raycipe.data.sample.generator import sample_procedures
 from raycipe.errors import UserError
 from raycipe.runtime.location import locate
 from raycipe.runtime.store import open_store
@@ -20,7 +19,7 @@ from raycipe.training.journal import read_metrics
 from raycipe.training.run import Run
 from raycipe.training.train import pretrain
 from tests.support.commands import run_json
-from tests.support.datasets import sample_dataset
+from tests.support.datasets import sample_dataset, upload_recipes
 from tests.support.processes import job_until_killed, while_alive
 from tests.support.real_data import ROOT
 from tests.support.training import tiny_config
@@ -98,13 +97,9 @@ def test_a_workers_error_reaches_the_user(ray_cluster, tmp_path):
         pretrain(tiny_config(dataset, **{"cluster.workers": 1, "cluster.max_failures": 0}), tmp_path)
 
 
-@pytest.mark.slow
+@pytest.mark.main_job
 def test_through_ray_job_submit_with_data_and_store_on_s3(ray_cluster, bucket):
-    recipes = (
-        {"id": r.id, "split": r.split, "ingredients": r.ingredients, "directions": [s.sentence for s in r.steps]}
-        for r in sample_procedures(20)
-    )
-    (locate(bucket) / "raw/recipes.jsonl").write_bytes("\n".join(map(json.dumps, recipes)).encode())
+    upload_recipes(locate(bucket) / "raw", 20)
     submit = [
         str(Path(sys.executable).with_name("ray")),
         "job",

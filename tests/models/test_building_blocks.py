@@ -9,6 +9,7 @@ from raycipe_models.errors import UserError
 from raycipe_models.records import Procedure, Step, from_table, step_means, stream_rows, to_table
 from raycipe_models.schedules import Clock, OptimConfig, Schedule
 from raycipe_models.text.tokens import join_names, readable, tokenize
+from tests.support.tiny_encoders import save_bert
 
 
 @pytest.mark.parametrize(
@@ -73,14 +74,7 @@ def test_tokens_keep_case_and_read_back():
 
 
 def test_a_transformers_folder_encodes_alike_in_any_batch(tmp_path):
-    import transformers
-
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "whisk", "the", "eggs"]
-    transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)}).save_pretrained(tmp_path)
-    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
-    config = transformers.BertConfig(vocab_size=len(words), **sizes)
-    transformers.BertModel(config).save_pretrained(tmp_path)
-
+    save_bert(tmp_path)
     encoder = load_encoder(str(tmp_path))
     sentences = ["eggs", "whisk the eggs " * 300, "eggs", "the eggs"]
     exact = PretrainedEncoder(str(tmp_path), dtype=torch.float32)
@@ -91,6 +85,6 @@ def test_a_transformers_folder_encodes_alike_in_any_batch(tmp_path):
         np.testing.assert_allclose(other.encode(sentences), alone, atol=0.03)
     np.testing.assert_allclose(np.linalg.norm(alone, axis=1), 1, atol=1e-6)
 
-    transformers.BertModel(config).save_pretrained(tmp_path)
+    save_bert(tmp_path)
     with pytest.raises(UserError, match="has changed"):
         reload_encoder(encoder.info)

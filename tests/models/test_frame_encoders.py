@@ -10,36 +10,13 @@ from raycipe_models.encoders.frames import sees_frames
 from raycipe_models.encoders.loading import load_encoder, load_frame_encoder, reload_frame_encoder
 from raycipe_models.encoders.snapshot import Snapshot
 from raycipe_models.errors import UserError
-
-WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "whisk", "the", "eggs"]
-FRAMES = np.random.default_rng(0).integers(0, 256, (11, 16, 16, 3), np.uint8)
-
-
-def save_model(folder, kind):
-    """A tiny untrained model, with the picture processor that `transformers` would use."""
-    import transformers
-
-    vocabulary = {word: index for index, word in enumerate(WORDS)}
-    transformers.BertTokenizer(vocab=vocabulary, do_lower_case=False).save_pretrained(folder)
-    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
-    ends = {"pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}
-    text = sizes | ends | {"vocab_size": len(WORDS), "max_position_embeddings": 12}
-    towers = {"text_config": text, "vision_config": sizes | {"image_size": 16, "patch_size": 8}}
-    if kind == "siglip":
-        model = transformers.SiglipModel(transformers.SiglipConfig(**towers))
-        processor = transformers.SiglipImageProcessorPil(size={"height": 16, "width": 16})
-    else:
-        model = transformers.CLIPModel(transformers.CLIPConfig(**towers, projection_dim=6))
-        processor = transformers.CLIPImageProcessorPil(size={"shortest_edge": 16}, crop_size=16)
-    model.save_pretrained(folder)
-    processor.save_pretrained(folder)
-    return model.eval(), processor
+from tests.support.tiny_encoders import FRAMES, save_two_towers
 
 
 @pytest.mark.parametrize(("kind", "fit", "width"), [("siglip", "stretch", 8), ("clip", "crop", 6)])
 def test_both_towers_match_the_librarys_own_model(tmp_path, kind, fit, width):
     torch.manual_seed(0)
-    model, processor = save_model(tmp_path, kind)
+    model, processor = save_two_towers(tmp_path, kind)
     pixels = processor([Image.fromarray(frame) for frame in FRAMES], return_tensors="pt")["pixel_values"]
     # SigLIP wants lower case and full padding; CLIP keeps the case, so `Whisk` is unknown to this vocabulary.
     ids = [2, 5, 7, 3] + [0] * 8 if kind == "siglip" else [2, 1, 7, 3]
@@ -59,11 +36,11 @@ def test_both_towers_match_the_librarys_own_model(tmp_path, kind, fit, width):
 
 
 def test_text_and_frames_share_one_description_until_the_weights_change(tmp_path):
-    save_model(tmp_path, "siglip")
+    save_two_towers(tmp_path, "siglip")
     info = load_frame_encoder(str(tmp_path)).info
     assert load_encoder(str(tmp_path)).info == reload_frame_encoder(info).info == info
     assert sees_frames(info)
-    save_model(tmp_path, "siglip")
+    save_two_towers(tmp_path, "siglip")
     with pytest.raises(UserError, match="has changed"):
         reload_frame_encoder(info)
     (tmp_path / "preprocessor_config.json").write_text(json.dumps({}))

@@ -33,3 +33,12 @@ def in_new_process(code, **variables):
 
 def test_every_task_trains_and_writes_in_bfloat16_with_only_avx2():
     in_new_process(EVERY_TASK_IN_BFLOAT16, ONEDNN_MAX_CPU_ISA="AVX2", ATEN_CPU_CAPABILITY="avx2")
+
+
+def test_no_kernel_needs_a_compiler_even_if_pytorch_was_imported_first():
+    in_new_process(
+        "import os; os.environ.pop('TORCH_DISABLE_NATIVE_JIT', None)\n"
+        "import torch, raycipe_models.layers\n"
+        "assert os.environ['TORCH_DISABLE_NATIVE_JIT'] == '1'\n"
+        "assert not torch.backends.python_native.triton.enabled and not torch.backends.cuda.cudnn_sdp_enabled()"
+    )

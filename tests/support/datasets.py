@@ -1,8 +1,10 @@
+import json
 from unittest import mock
 
 from raycipe.data.options import PrepareConfig
 from raycipe.data.prepare import prepare
 from raycipe.data.readers.base import Source
+from raycipe.data.sample.generator import sample_procedures
 from raycipe.data.sources import Sources
 from raycipe_models.records import SPLITS, from_table
 
@@ -28,3 +30,13 @@ def records_of(dataset):
     """All records by id, with all their streams."""
     tables = (piece.read(list(dataset.manifest.streams)) for split in SPLITS for piece in dataset.pieces(split))
     return {record.id: record for table in tables for record in from_table(table)}
+
+
+def upload_recipes(folder, count):
+    """Synthetic recipes as a user's own file. Returns the folder."""
+    recipes = (
+        {"id": r.id, "split": r.split, "ingredients": r.ingredients, "directions": [s.sentence for s in r.steps]}
+        for r in sample_procedures(count)
+    )
+    (folder / "recipes.jsonl").write_bytes("\n".join(map(json.dumps, recipes)).encode())
+    return folder

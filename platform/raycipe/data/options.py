@@ -66,3 +66,7 @@ class PrepareConfig(ReadOptions):
     """Records a shard (default 512)."""
     workers: int | None = Field(default=None, ge=0)
     """Encoding actors (default: one a GPU, else one a core). 0 encodes in this process, without Ray."""
+    gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
+    """None: one if the cluster has or can get any. An encoder without weights takes none."""
+    wait_minutes: float | None = Field(default=30, gt=0)
+    """The longest wait for the first actor. None: no limit."""

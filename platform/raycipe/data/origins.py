@@ -10,6 +10,7 @@ from raycipe.data.totals import Totals
 from raycipe.errors import UserError
 from raycipe.media.video import DEFAULT_FPS, Limits
 from raycipe.media.whisper import Transcriber
+from raycipe.runtime.cuda import usable_gpus
 from raycipe_models.corpus import EncoderInfo, StreamInfo
 from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, sees_frames
 from raycipe_models.encoders.loading import WEIGHTLESS, load_encoder, load_frame_encoder
@@ -43,11 +44,9 @@ def gpus_per_worker(staged: Staged, config: PrepareConfig) -> float | None:
     encoders = [staged.encoder, staged.footage.encoder if staged.footage else None]
     if not config.whisper and all(info.name in WEIGHTLESS for info in encoders if info):
         return 0
-    if config.workers == 0:
-        import torch
-
-        return float(torch.cuda.is_available())
-    return None
+    if config.workers == 0 and config.gpus_per_worker is None:
+        return float(usable_gpus() > 0)
+    return config.gpus_per_worker
 
 
 def check_streams(staged: Staged, space: str | None) -> None:

@@ -23,6 +23,7 @@ from raycipe.runtime.store import Store, StoreLike, is_name, open_store
 
 log = logging.getLogger(__name__)
 
+_NOT_IN_THE_DATA = ("name", "workers", "gpus_per_worker", "wait_minutes")
 _PLACES = {"sources", "videos", "features", "text_features", "speech", "durations"}
 
 
@@ -34,10 +35,10 @@ class Preparation:
         self.sources = Sources.find(config, store.root)
         self.synthetic = self.sources.sample_size is not None
         self.encoder = config.encoder or ("hashing" if self.synthetic else DEFAULT_ENCODER)
-        self.options = config.model_dump(mode="json", exclude={"name", "workers", *_PLACES})
+        self.options = config.model_dump(mode="json", exclude={*_NOT_IN_THE_DATA, *_PLACES})
         self.options["encoder"] = self.encoder
         # Defaults are left out, so that a release with a new option still recognises its earlier work.
-        chosen = config.model_dump(mode="json", exclude={"name", "workers", *_PLACES}, exclude_defaults=True)
+        chosen = config.model_dump(mode="json", exclude={*_NOT_IN_THE_DATA, *_PLACES}, exclude_defaults=True)
         encoder_files = locate(self.encoder).files() if Path(self.encoder).is_dir() else ()
         encoder_identity = [[info.location.name, info.size, info.modified] for info in encoder_files]
         sources, settings = self.sources.identity(), [chosen | {"encoder": self.encoder}, encoder_identity]
@@ -132,7 +133,13 @@ class Preparation:
         gpus = gpus_per_worker(staged, self.config)
         with Progress("Encoding", sum(shard.procedures for shard in left), "record") as progress:
             for done in map_on_actors(
-                ShardEncoder, arguments, left, workers=self.config.workers, gpus_per_worker=gpus, writes=[self.root]
+                ShardEncoder,
+                arguments,
+                left,
+                workers=self.config.workers,
+                gpus_per_worker=gpus,
+                wait_minutes=self.config.wait_minutes,
+                writes=[self.root],
             ):
                 progress.advance(done)
 

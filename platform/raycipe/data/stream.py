@@ -1,30 +1,14 @@
 """A worker's part of the plan, read ahead by Ray Data."""
 
-import time
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import pyarrow as pa
 import ray.data
-from ray.data._internal.execution.execution_callback import ExecutionCallback
 
 from raycipe.data.plan import Unit
 from raycipe.runtime.aws import AwsSettings
 from raycipe.runtime.pool import ordered_quiet_data
-
-_REST_SECONDS = 0.1
-
-
-class _RestUntilAsked(ExecutionCallback):
-    """Holds Ray Data's scheduler while the iterator, which fetches a few tables ahead, has enough.
-
-    Left alone, it fills its memory budget and then loops without a pause, in a thread of the training process.
-    """
-
-    def on_execution_step(self, executor: Any) -> None:
-        _, output = executor._output_node
-        while not (output.num_waiting_consumers or executor._shutdown):
-            time.sleep(_REST_SECONDS)
+from raycipe.runtime.ray_internals import rest_until_asked
 
 
 def stream_units(units: Sequence[Unit], streams: Sequence[str]) -> Iterator[pa.Table]:
@@ -49,6 +33,5 @@ def stream_units(units: Sequence[Unit], streams: Sequence[str]) -> Iterator[pa.T
         num_cpus=0,
         label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()},
     )
-    tables.context.custom_execution_callback_classes = [_RestUntilAsked]
-    tables.context.execution_no_progress_timeout_s = -1  # Ray would take a long validation for a hang
+    rest_until_asked(tables.context)
     yield from tables.iter_batches(batch_size=None, batch_format="pyarrow")

@@ -78,20 +78,25 @@ class Scorer:
     ) -> None:
         self.references, self.protocol = references, protocol
         self._meteor, self._sentence_average = meteor, sentence_average
-        self._frequencies = DocumentFrequencies(chunk.truth_ngrams() for _, chunk in self._chunks())
+        self._frequencies = DocumentFrequencies(self._chunk(videos).truth_ngrams() for videos in _batches(references))
         self.examples = self._frequencies.documents
 
-    def tally(self, systems: Mapping[str, System]) -> dict[str, Tallies]:
+    def tally(self, systems: Mapping[str, System], part: int = 0, parts: int = 1) -> dict[str, Tallies]:
+        """Of the whole corpus, or of one of so many parts, whose tallies `added_up` joins."""
         tallies: dict[str, Tallies] = {name: {} for name in systems}
         rows, done = min(len(self.references), MAX_ROWS), 0
-        for videos, chunk in self._chunks():
+        for number, videos in enumerate(_batches(self.references)):
+            first, done = done, done + len(videos)
+            if number % parts != part:
+                continue
+            chunk = self._chunk(videos)
             outputs = {
                 (name, k): output
                 for name, system in systems.items()
                 for k, output in self._outputs(system, videos, chunk).items()
             }
             measured = self._measure(chunk)
-            video_rows = np.arange(done, done + len(videos)) % rows
+            video_rows = np.arange(first, done) % rows
             starts = list(chunk.first_example.values())
             for (name, k), (places, per_video) in outputs.items():
                 per_video |= {key: np.add.reduceat(block[places], starts) for key, block in measured.items()}
@@ -100,7 +105,6 @@ class Scorer:
                     if key not in sums:
                         sums[key] = np.zeros((rows, block.shape[1]))
                     np.add.at(sums[key], video_rows, block)
-            done += len(videos)
         return tallies
 
     def metrics(self, tallies: Tallies, k: int | None = None) -> dict[str, float]:
@@ -118,12 +122,11 @@ class Scorer:
                 metrics[prefix + name] = values
         return metrics
 
-    def _chunks(self) -> Iterator[tuple[list[Reference], _Chunk]]:
-        for videos in _batches(self.references):
-            chunk = _Chunk(self.protocol)
-            for video in videos:
-                chunk.add_video(video)
-            yield videos, chunk
+    def _chunk(self, videos: Iterable[Reference]) -> _Chunk:
+        chunk = _Chunk(self.protocol)
+        for video in videos:
+            chunk.add_video(video)
+        return chunk
 
     def _outputs(
         self, system: System, videos: Sequence[Reference], chunk: _Chunk
@@ -172,6 +175,16 @@ class Scorer:
             if self._meteor:
                 measured[SENTENCE + "meteor"] = self._meteor.scores(measured["meteor"])
         return {key: block.reshape(len(pairs), -1) for key, block in measured.items()}
+
+
+def added_up(parts: Iterable[dict[str, Tallies]]) -> dict[str, Tallies]:
+    whole: dict[str, Tallies] = {}
+    for part in parts:
+        for name, tallies in part.items():
+            for k, statistics in tallies.items():
+                sums = whole.setdefault(name, {}).setdefault(k, {})
+                sums |= {key: sums.get(key, 0) + block for key, block in statistics.items()}
+    return whole
 
 
 def _batches(videos: Iterable[Reference]) -> Iterator[list[Reference]]:

@@ -1,8 +1,8 @@
 """Scoring during training, with the metrics of `evaluate`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
 from raycipe.data.dataset import Dataset, Piece
 from raycipe.errors import UserError
@@ -11,17 +11,30 @@ from raycipe.evaluation.floors import floor_systems
 from raycipe.evaluation.meteor import Meteor
 from raycipe.evaluation.names import MENTIONS, ORACLE, SENTENCE, protocol_of
 from raycipe.evaluation.references import dataset_references
-from raycipe.evaluation.scorer import Scorer, System
+from raycipe.evaluation.scorer import Scorer, System, added_up
 from raycipe.evaluation.spool import Spool
 
 if TYPE_CHECKING:
     from raycipe_models.task import AnyTask
+
+T = TypeVar("T")
+
+
+class Workers(Protocol):
+    @property
+    def rank(self) -> int: ...
+
+    @property
+    def size(self) -> int: ...
+
+    def gather(self, value: T) -> list[T]: ...
 
 
 class ValidationScorer:
     """Kept for a whole run, so that the references are read and Java is started once.
 
     METEOR and the sentence averages are computed only if `metric`, which chooses the best checkpoint, is one.
+    With `workers`, each scores a part of the records, so all must make the same calls.
     """
 
     def __init__(
@@ -33,13 +46,14 @@ class ValidationScorer:
         metric: str,
         verbs: Sequence[str] = (),
         seed: int = 0,
+        workers: Workers | None = None,
     ) -> None:
         if not pieces:
             raise UserError(f"dataset {dataset.name} has no records to validate on: prepare it with a val split")
         protocol = protocol_of(type(task))
         self._references = dataset_references(dataset, pieces, protocol, seed=seed)
         self._references.verbs = verbs or self._references.verbs
-        self._seed, self._samples = seed, 0
+        self._seed, self._samples, self._workers = seed, 0, workers
         with ExitStack() as stack:
             meteor = stack.enter_context(Meteor()) if metric.endswith("meteor") else None
             self._scorer = Scorer(
@@ -63,9 +77,15 @@ class ValidationScorer:
         """In any order. With samples, there are `oracle_` metrics too."""
         model = System.of(Spool(Prediction, predictions))
         self._samples = model.samples
-        return self._scorer.metrics(self._scorer.tally({"model": model})["model"])
+        return self._metrics({"model": model})["model"]
 
     def floors(self) -> dict[str, dict[str, float]]:
         """A floor's best of k has the k of the predictions that were last scored."""
-        tallies = self._scorer.tally(floor_systems(self._references, self._samples, self._seed))
-        return {name: self._scorer.metrics(floor) for name, floor in tallies.items()}
+        return self._metrics(floor_systems(self._references, self._samples, self._seed))
+
+    def _metrics(self, systems: Mapping[str, System]) -> dict[str, dict[str, float]]:
+        if workers := self._workers:
+            tallies = added_up(workers.gather(self._scorer.tally(systems, workers.rank, workers.size)))
+        else:
+            tallies = self._scorer.tally(systems)
+        return {name: self._scorer.metrics(each) for name, each in tallies.items()}

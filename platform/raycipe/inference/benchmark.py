@@ -18,13 +18,12 @@ from raycipe.inference.config import InferConfig
 from raycipe.inference.encoding import Encode
 from raycipe.inference.infer import infer
 from raycipe.inference.lineup import Lineup
-from raycipe.inference.pipeline import worker_count
 from raycipe.media.decoder import Decoder, local_video
 from raycipe.media.features import sampling_for
 from raycipe.media.video import CHUNK_FRAMES
 from raycipe.runtime.cluster import connect
 from raycipe.runtime.location import Location, locate
-from raycipe.runtime.pool import map_on_actors
+from raycipe.runtime.pool import map_on_actors, pool_size
 from raycipe.runtime.store import Store, StoreLike, open_store
 from raycipe.training.config import RunConfig
 from raycipe.training.train import train
@@ -67,7 +66,7 @@ def measure(
             store = Store(scratch / "store")
             models = [_small_gepsan(store)]
         with nullcontext() if workers == 0 else connect():
-            count, gpus = worker_count(workers, None)
+            count, gpus = pool_size(workers, None)
             config = InferConfig(
                 videos=videos or str(_generated_videos(scratch / "videos", _VIDEOS_A_WORKER * (count or 1))),
                 out=str(scratch / "out"),

@@ -15,6 +15,7 @@ from raycipe.inference.stages import Pool, Stage, run_here, run_on_ray
 from raycipe.media.features import sampling_for
 from raycipe.runtime.cluster import connect, private_cores
 from raycipe.runtime.location import locate
+from raycipe.runtime.pool import pool_size
 from raycipe.runtime.preflight import preflight
 from raycipe.runtime.reservation import Room
 from raycipe.runtime.resources import Capacity
@@ -71,17 +72,6 @@ class Pools:
         )
 
 
-def worker_count(asked: int | None, gpus_per_worker: float | None) -> tuple[int, float]:
-    """With each one's GPUs. By default one for every GPU that the cluster has or can get, else for every core."""
-    if asked == 0:
-        return 0, gpus_per_worker or 0
-    capacity = Capacity.of_cluster()
-    gpus = capacity.gpus_per_worker(gpus_per_worker)
-    capacity.require(asked or 1, 1, gpus)
-    fitting = capacity.workers_that_fit(1, gpus)
-    return asked or min(fitting, private_cores() or fitting), gpus
-
-
 @dataclass(frozen=True)
 class Pipeline:
     plan: Plan
@@ -94,8 +84,8 @@ class Pipeline:
     @contextmanager
     def start(cls, plan: Plan) -> Iterator["Pipeline"]:
         with nullcontext() if plan.config.workers == 0 else connect():
-            workers, gpus = worker_count(plan.config.workers, plan.config.gpus_per_worker)
-            cpus = private_cores() or Capacity.of_cluster().cpus if workers else 1
+            workers, gpus = pool_size(plan.config.workers, plan.config.gpus_per_worker)
+            cpus = private_cores() or Capacity.of_cluster().known.cpus if workers else 1
             yield cls(plan, workers, gpus, cpus)
 
     def pools(self, load: Workload) -> Pools:
@@ -115,8 +105,12 @@ class Pipeline:
             ]
         parcels = (Parcel(order, Stand.ORDERED if order.missing else Stand.ENCODED) for order in orders)
         if not self.workers:
-            return run_here(stages, parcels)
-        Room(1, self.gpus).wait_for(1, 1)
+            yield from run_here(stages, parcels)
+            return
+        room, busy = Room(1, self.gpus), max(pools.encode.size * bool(load.to_decode), pools.describe.size)
+        room.wait_for_first(busy)
         models = [locate(model.ref) if "/" in model.ref else plan.store.root for model in plan.job.models]
-        preflight(writes=[plan.cache], reads=[locate(config.videos or config.features or ""), *dict.fromkeys(models)])
-        return run_on_ray(stages, parcels, load.videos, together=together)
+        reads = [locate(config.videos or config.features or ""), *dict.fromkeys(models)]
+        preflight(writes=[plan.cache], reads=reads, gpus=self.gpus)
+        with room.growing_cluster(busy):
+            yield from run_on_ray(stages, parcels, load.videos, together=together)

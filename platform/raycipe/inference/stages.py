@@ -13,6 +13,7 @@ from raycipe.errors import UserError, WorkersDied
 from raycipe.inference.parcels import Parcel
 from raycipe.runtime.aws import AwsSettings
 from raycipe.runtime.cluster import private_cores
+from raycipe.runtime.cuda import worker_device
 from raycipe.runtime.pool import actors_ended_afterwards, ordered_quiet_data
 
 _MOST_BLOCKS = 2048
@@ -41,7 +42,7 @@ class Stage:
 class _Worker:
     def __init__(self, stage: Stage) -> None:
         self.name = stage.name
-        self.work = stage.kind(*stage.arguments, device="cuda" if stage.pool.gpus else "cpu")
+        self.work = stage.kind(*stage.arguments, device=worker_device(stage.pool.gpus))
 
     def __call__(self, parcel: Parcel) -> Iterator[Parcel]:
         since = time.time()

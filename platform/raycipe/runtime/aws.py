@@ -15,6 +15,12 @@ _OWN_TO_A_NODE = (
 _PROFILE_NAMES = ("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _PLACES = {"AWS_DEFAULT_REGION": "region", "AWS_ENDPOINT_URL": "endpoint_url"}
+_lent_keys: dict[str, str] = {}
+
+
+def lent_keys() -> dict[str, str]:
+    """In a worker, the driver's temporary keys as boto3 takes them. They serve only where it has none of its own."""
+    return {name.lower(): value for name, value in _lent_keys.items()}
 
 
 def aws_environment() -> dict[str, str]:
@@ -24,6 +30,8 @@ def aws_environment() -> dict[str, str]:
 @dataclass(frozen=True)
 class AwsSettings:
     variables: dict[str, str] = field(repr=False)
+    temporary_keys: dict[str, str] = field(repr=False, default_factory=dict)
+    """Kept out of the variables, where they would outrank the node's role, and end the run when they expire."""
 
     @classmethod
     def of_this_process(cls) -> Self:
@@ -36,11 +44,15 @@ class AwsSettings:
         variables = {name: profile[key] for name, key in in_files.items() if key in profile} | variables
         if _KEYS[0] in variables:  # then the workers need no such profile
             variables = {name: value for name, value in variables.items() if name not in _PROFILE_NAMES}
-        return cls(variables)
+        if not variables.get(_KEYS[2]):
+            return cls(variables, dict(_lent_keys))
+        temporary = {name: variables.pop(name) for name in _KEYS if name in variables}
+        return cls(variables, temporary)
 
     def apply(self) -> None:
         """For a worker process, which serves one job only."""
-        if _KEYS[0] in self.variables and _KEYS[2] not in self.variables:
+        _lent_keys.update(self.temporary_keys)
+        if _KEYS[0] in self.variables:
             os.environ.pop(_KEYS[2], None)
         os.environ.update(self.variables)
 

@@ -1,6 +1,7 @@
 """What can be known to go wrong before a job starts. `raycipe doctor` shows these findings, and jobs act on them."""
 
 import shutil
+import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,13 +10,18 @@ from typing import Any, Literal
 
 from raycipe.errors import UserError
 from raycipe.runtime.aws import AwsSettings
+from raycipe.runtime.cluster import on_node
+from raycipe.runtime.cuda import require_cuda
 from raycipe.runtime.location import Location, NotFound
 from raycipe.runtime.patience import impatient
+from raycipe.runtime.ray_internals import user_error_in
+from raycipe.runtime.reservation import reserved
 from raycipe.runtime.store import is_in_working_dir
 from raycipe.runtime.versions import code_versions
 
 _NODE_SECONDS = 600
 """A node may first have to install the job's runtime environment."""
+_FREE_GPU_SECONDS = 3
 _MUST_MATCH = ("source_sha256", "torch")
 _NOT_COMPARED = ("git", "python", "ray")
 """An upload has no git, and Ray itself turns away a node with another Python or Ray."""
@@ -36,13 +42,16 @@ class Needs:
     writes: tuple[Location, ...] = ()
     reads: tuple[Location, ...] = ()
     java: bool = False
+    gpus: float = 0
+    """A worker's share of a GPU."""
 
     def covers(self, other: "Needs") -> bool:
         def within(places: Sequence[Location], folders: Sequence[Location]) -> bool:
             return all(any(f"{place}/".startswith(f"{folder}/") for folder in folders) for place in places)
 
         can_read = within(other.reads, self.reads + self.writes)
-        return can_read and within(other.writes, self.writes) and self.java >= other.java
+        has_tools = self.java >= other.java and bool(self.gpus) >= bool(other.gpus)
+        return can_read and within(other.writes, self.writes) and has_tools
 
 
 @contextmanager
@@ -116,7 +125,7 @@ def live_nodes() -> dict[str, str]:
 
 
 def check_nodes(nodes: Mapping[str, str], needs: Needs) -> Iterator[Finding]:
-    """From a worker on each node: the places, the versions and Java."""
+    """From a worker on each node: the places, the versions, Java and CUDA."""
     answers = _ask(nodes, needs)
     reports = {name: answer for name, answer in answers.items() if isinstance(answer, _NodeReport)}
     troubles = {name: answer for name, answer in answers.items() if isinstance(answer, str)}
@@ -129,12 +138,49 @@ def check_nodes(nodes: Mapping[str, str], needs: Needs) -> Iterator[Finding]:
         yield Finding("nodes", "ok", f"all {len(answers)} answer" + f", and reach {places}" * bool(places))
     yield compare_versions(code_versions(), {name: report.versions for name, report in reports.items()})
     yield check_java([name for name, report in reports.items() if not report.has_java], is_needed=needs.java)
+    if needs.gpus:
+        yield from _check_gpus({node: name for node, name in nodes.items() if name in reports}, needs.gpus)
+
+
+def _check_gpus(nodes: Mapping[str, str], share: float) -> Iterator[Finding]:
+    """On a GPU that Ray grants: a trial on another job's could take the memory that it needs."""
+    import ray
+    from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+    having = {n["NodeID"]: n["NodeManagerAddress"] for n in ray.nodes() if n["Resources"].get("GPU")}
+    compute: Any = ray.remote(num_cpus=0, num_gpus=share, max_retries=0)(require_cuda)
+    tasks, models, troubles = {}, set(), {}
+    with ExitStack() as held:
+        # The label names the node to Ray, and the address tells an autoscaler that no new node would do.
+        groups = {
+            node: held.enter_context(
+                reserved([{"GPU": share, f"node:{address}": 0.001}], bundle_label_selector=[{"ray.io/node-id": node}])
+            )
+            for node, address in having.items()
+            if node in nodes
+        }
+        deadline = time.monotonic() + _FREE_GPU_SECONDS
+        for node, group in groups.items():
+            if group.wait(max(1, round(deadline - time.monotonic()))):
+                tasks[node] = compute.options(scheduling_strategy=PlacementGroupSchedulingStrategy(group)).remote()
+        for node, task in tasks.items():
+            try:
+                models.add(ray.get(task, timeout=_NODE_SECONDS))
+            except ray.exceptions.RayError as error:
+                if node in live_nodes():
+                    troubles[nodes[node]] = str(user_error_in(error) or error)
+    if troubles:
+        name, trouble = next(iter(troubles.items()))
+        yield Finding("gpus", "failed", f"on {len(troubles)} of {len(groups)} GPU nodes, such as {name}: {trouble}")
+    elif groups:
+        tried = f"CUDA computes on {len(tasks)} node(s)" + f", with {', '.join(sorted(models))}" * bool(models)
+        busy = len(groups) - len(tasks)
+        yield Finding("gpus", "ok", tried + f"; {busy} had no GPU free to try" * bool(busy))
 
 
 def _ask(nodes: Mapping[str, str], needs: Needs) -> dict[str, _NodeReport | str]:
     """Each node's report, or why there is none. A node that dies meanwhile is left out."""
     import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     answers: dict[str, _NodeReport | str] = {}
     inspect: Any = ray.remote(num_cpus=0)(_inspect_node)
@@ -145,12 +191,7 @@ def _ask(nodes: Mapping[str, str], needs: Needs) -> dict[str, _NodeReport | str]
         # What the driver cannot find either is the job's own business to report.
         reads = [place for place in needs.reads if next(place.files(), None)]
         aws = AwsSettings.of_this_process()
-        tasks = {
-            node: inspect.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)).remote(
-                probes, reads, aws
-            )
-            for node in nodes
-        }
+        tasks = {node: inspect.options(scheduling_strategy=on_node(node)).remote(probes, reads, aws) for node in nodes}
         ray.wait(list(tasks.values()), num_returns=len(tasks), timeout=_NODE_SECONDS)
         for node, task in tasks.items():
             try:

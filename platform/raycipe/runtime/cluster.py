@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from raycipe.errors import UserError
+from raycipe.runtime import ray_internals
+from raycipe.runtime.cuda import usable_gpus
 from raycipe.runtime.store import is_in_working_dir
 from raycipe.runtime.versions import source_roots
 
@@ -40,6 +42,13 @@ def private_cores() -> int | None:
 
 def is_connected() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def on_node(node_id: str) -> Any:
+    """The `scheduling_strategy` for this node and no other."""
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
 @contextmanager
@@ -114,9 +123,7 @@ def loopback_settings() -> Iterator[str]:
         "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for PyTorch's large tensors, so far fewer faults
     }
     with environment(settings), tempfile.TemporaryDirectory(prefix="raycipe-") as home:
-        from ray._private import ray_constants
-
-        ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before the variable was set
+        ray_internals.reread_loopback_setting()
         # Ray asks the metadata services which cloud this is, statistics on or off, unless its home has this file.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         yield home
@@ -129,10 +136,15 @@ def private_cluster(**options: Any) -> Iterator[Any]:
     os.environ["RAY_AUTH_TOKEN"] = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
     with loopback_settings() as home:
         import ray
-        from ray._private.utils import get_num_cpus
 
-        cores = get_num_cpus()
-        options = {"num_cpus": cores + SPARE_CPUS, "include_dashboard": False, **_QUIET, **options}
+        cores = ray_internals.machine_cores()
+        options = {
+            "num_cpus": cores + SPARE_CPUS,
+            "num_gpus": usable_gpus(),
+            "include_dashboard": False,
+            **_QUIET,
+            **options,
+        }
         is_watched = options["include_dashboard"] or options["log_to_driver"]
         workers_home = {"env_vars": {"HOME": str(Path.home())}}
         log.info("Starting Ray on this machine")
@@ -140,8 +152,8 @@ def private_cluster(**options: Any) -> Iterator[Any]:
             try:
                 with environment({"HOME": home, **_NO_SPARE_WORKERS, **({} if is_watched else _UNWATCHED)}):
                     context = ray.init(address="local", runtime_env=workers_home, **options)
-                if not is_watched and (node := ray._private.worker._global_node):
-                    node.kill_log_monitor(check_alive=False)  # the log files are still written
+                if not is_watched:
+                    ray_internals.stop_log_monitor()
                 yield context
             finally:
                 ray.shutdown()

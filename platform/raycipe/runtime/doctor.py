@@ -1,51 +1,109 @@
-"""All the checks that jobs make, without a job."""
+"""All the checks that jobs make, without a job, and a trial of the exchange between workers."""
 
 import shutil
 from collections.abc import Iterator
+from datetime import timedelta
+from functools import partial
 
-from raycipe.errors import UserError
+from raycipe.errors import UserError, WorkersLost
 from raycipe.runtime.checks import Finding, Needs, check_java, check_nodes, check_place, live_nodes
 from raycipe.runtime.cluster import connect, private_cores
+from raycipe.runtime.reservation import Room
 from raycipe.runtime.resources import Capacity
 from raycipe.runtime.store import StoreLike, open_store
 
+_BUSY_MINUTES = 0.1
+_REDUCTION_TIMEOUT = timedelta(minutes=2)
+
 
 def doctor(
-    store: StoreLike = None, *, workers: int = 1, gpus_per_worker: float | None = None, cpus_per_worker: float = 1
+    store: StoreLike = None,
+    *,
+    workers: int = 1,
+    gpus_per_worker: float | None = None,
+    cpus_per_worker: float = 1,
+    wait_minutes: float = 0,
 ) -> list[Finding]:
-    """Check the store, and the cluster that a job would use. With `workers=0`, only what needs no Ray."""
+    """Check the store, and the cluster that a job would use. With `workers=0`, only what needs no Ray.
+
+    With `wait_minutes`, an autoscaler is first asked for the workers' nodes, so that they are checked too.
+    """
     if workers < 0 or not cpus_per_worker > 0 or not 0 <= (gpus_per_worker or 0) <= 1:
         raise UserError("--workers must be 0 or more, --cpus-per-worker above 0, and --gpus-per-worker from 0 to 1")
     root = open_store(store).root
     findings = list(check_place(root))
-    needs = Needs(writes=(root,) if findings[0].status == "ok" else ())
+    writes = (root,) if findings[0].status == "ok" else ()
     if not workers:
         return [*findings, check_java([] if shutil.which("java") else ["this machine"], is_needed=False)]
     try:
         with connect():
-            findings += _check_resources(workers, cpus_per_worker, gpus_per_worker)
-            findings += check_nodes(live_nodes(), needs)
+            room = Room(cpus_per_worker, Capacity.of_cluster().gpus_per_worker(gpus_per_worker, workers))
+            resources = _check_resources(workers, room, wait_minutes)
+            findings += [_describe_cluster(), resources, *check_nodes(live_nodes(), Needs(writes, gpus=room.gpus))]
+            if all(finding.status != "failed" for finding in findings):
+                findings += _check_reduction(workers, room)
     except UserError as error:
         findings.append(Finding("cluster", "failed", str(error)))
     return findings
 
 
-def _check_resources(workers: int, cpus: float, asked_gpus: float | None) -> Iterator[Finding]:
-    most, live = Capacity.of_cluster(), Capacity.of_live_nodes()
+def _describe_cluster() -> Finding:
+    capacity = Capacity.of_cluster()
     if private_cores():
-        size = f"none is running, so a job starts its own, on {private_cores()} core(s) and {live.gpus:g} GPU"
+        size = f"none is running, so a job starts its own, on {private_cores()} core(s) and {capacity.live.gpus:g} GPU"
     else:
-        size = f"{len(live.groups)} node(s) with {live.cpus:g} CPU and {live.gpus:g} GPU"
-        size += f", and it can grow to {most.cpus:g} CPU and {most.gpus:g} GPU" * (most.cpus > live.cpus)
-    yield Finding("cluster", "ok", size)
-    gpus = most.gpus_per_worker(asked_gpus)
+        size = f"{len(capacity.nodes)} node(s) with {capacity.live}"
+        size += f", and it can grow to {capacity.limit}" * (capacity.limit not in (None, capacity.live))
+    return Finding("cluster", "ok", size)
+
+
+def _check_resources(workers: int, room: Room, wait_minutes: float) -> Finding:
     try:
-        most.require(workers, cpus, gpus)
+        Capacity.of_cluster().require(workers, room.cpus, room.gpus)
+        if wait_minutes > 0:
+            room.wait_for(workers, workers, wait_minutes)
     except UserError as error:
-        yield Finding("resources", "failed", str(error))
+        return Finding("resources", "failed", str(error))
+    if Capacity.of_live_nodes().workers_that_fit(room.cpus, room.gpus) >= workers:
+        return Finding("resources", "ok", f"{room.describe(workers)} fit")
+    why = "need nodes that are not up, so a job will wait for them. --wait-minutes starts them and checks them too"
+    return Finding("resources", "warning", f"{room.describe(workers)} {why}")
+
+
+def _check_reduction(workers: int, room: Room) -> Iterator[Finding]:
+    """Among the workers that were asked about, and at least two, or one a node, where they fit."""
+    from raycipe.runtime.worker_group import backend_for, run_on_workers
+
+    live = Capacity.of_live_nodes()
+    nodes = sum(node.workers_that_fit(room.cpus, room.gpus) > 0 for node in live.nodes)
+    most = int(min(max(workers, nodes, 2), live.workers_that_fit(room.cpus, room.gpus)))
+    if not most:
         return
-    wanted = f"{workers} worker(s) with {cpus:g} CPU and {gpus:g} GPU each"
-    if live.workers_that_fit(cpus, gpus) >= workers:
-        yield Finding("resources", "ok", f"{wanted} fit")
+    try:
+        count = room.wait_for(min(2, most), most, _BUSY_MINUTES)
+    except UserError:
+        count = 0
+    try:
+        work = partial(_reduce, room.gpus)
+        has_run = count and run_on_workers(work, "doctor", count, room, spread=True, timeout=_REDUCTION_TIMEOUT)
+    except (UserError, WorkersLost) as error:
+        fix = "They must reach each other on all TCP ports; NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME choose a network"
+        yield Finding("reduction", "failed", f"{count} worker(s) failed: {str(error).splitlines()[0]}. {fix}")
     else:
-        yield Finding("resources", "warning", f"{wanted} need nodes that are not up, so a job will wait for them")
+        if has_run:
+            yield Finding("reduction", "ok", f"{count} worker(s) added up a tensor with {backend_for(room.gpus)}")
+        else:
+            yield Finding("reduction", "warning", "not tried, as other jobs hold the room")
+
+
+def _reduce(gpus: float) -> None:
+    import torch
+    from torch import distributed
+
+    from raycipe.runtime.worker_group import take_device
+
+    size = distributed.get_world_size()
+    ranks = torch.full((1 << 20,), float(distributed.get_rank()), device=take_device(gpus))
+    distributed.all_reduce(ranks)
+    if not ranks.eq(sum(range(size))).all():
+        raise UserError("the sum is wrong")

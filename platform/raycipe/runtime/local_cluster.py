@@ -1,6 +1,7 @@
 """A Ray cluster of several nodes and an S3 server, all on this machine's loopback: a real one's shape, to try."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -42,14 +43,13 @@ class LocalCluster:
 @contextmanager
 def local_cluster(folder: Path, nodes: int = 2, cpus: int = 2, dashboard_port: int = 8265) -> Iterator[LocalCluster]:
     """A head that runs only drivers, and `nodes` more. Jobs start in the current folder, with this Python."""
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     with ExitStack() as running:
         s3 = running.enter_context(SeaweedServer(folder / "s3"))
         home = running.enter_context(loopback_settings())
         from ray.cluster_utils import Cluster
 
         cluster = LocalCluster(Cluster(), s3)
-        running.enter_context(environment({"PATH": path, "RAY_AUTH_TOKEN": _token(), "RAY_ADDRESS": None}))
+        running.enter_context(environment({"PATH": _path(), "RAY_AUTH_TOKEN": _token(), "RAY_ADDRESS": None}))
         running.callback(cluster.ray.shutdown)
         drivers = {"HOME": str(Path.home()), "RAYCIPE_STORE": STORE, "RAY_JOB_STOP_WAIT_TIME_S": "120"}
         with environment({"HOME": home, **s3.sole_settings}):
@@ -71,6 +71,12 @@ def local_cluster(folder: Path, nodes: int = 2, cpus: int = 2, dashboard_port: i
 
 def _token() -> str:
     """The user's own, made now if there is none, so that `ray job submit` in any shell has it."""
-    from ray.autoscaler._private.auth_token import load_or_create_cluster_token
+    if token := os.environ.get("RAY_AUTH_TOKEN"):
+        return token
+    command = ["ray", "get-auth-token", "--generate"]
+    settings = os.environ | {"PATH": _path(), "RAY_AUTH_MODE": "token"}
+    return subprocess.run(command, env=settings, capture_output=True, text=True, check=True).stdout.split()[-1]
 
-    return os.environ.get("RAY_AUTH_TOKEN") or load_or_create_cluster_token()
+
+def _path() -> str:
+    return os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

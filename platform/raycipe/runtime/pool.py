@@ -11,9 +11,11 @@ from typing import Any
 from raycipe.errors import UserError, WorkersDied
 from raycipe.runtime.aws import AwsSettings
 from raycipe.runtime.cluster import connect, is_connected, private_cores
+from raycipe.runtime.cuda import worker_device
 from raycipe.runtime.location import Location
 from raycipe.runtime.preflight import preflight
-from raycipe.runtime.reservation import Room
+from raycipe.runtime.ray_internals import allow_long_pauses
+from raycipe.runtime.reservation import WAIT_MINUTES, Room
 from raycipe.runtime.resources import Capacity
 
 log = logging.getLogger(__name__)
@@ -31,6 +33,7 @@ def ordered_quiet_data() -> Any:
     context.execution_options.preserve_order = True
     context.enable_progress_bars = False
     context.print_on_execution_start = False
+    allow_long_pauses(context)
     return context
 
 
@@ -55,10 +58,10 @@ def actors_ended_afterwards() -> Iterator[Callable[[], dict[str, Any]]]:
 
 class _Actor:
     def __init__(
-        self, worker_type: Callable[..., Any], arguments: tuple[Any, ...], device: str, aws: AwsSettings
+        self, worker_type: Callable[..., Any], arguments: tuple[Any, ...], gpus: float, aws: AwsSettings
     ) -> None:
         aws.apply()
-        self.build = lambda: worker_type(*arguments, device=device)
+        self.build = lambda: worker_type(*arguments, device=worker_device(gpus))
         self.worker: Any = None
 
     def __call__(self, batch: Any) -> Any:
@@ -77,6 +80,16 @@ class _Actor:
             return error
 
 
+def pool_size(workers: int | None, gpus_per_worker: float | None) -> tuple[int, float]:
+    """With each one's GPUs. By default one for every GPU that the cluster has or can get, else for every core."""
+    if workers == 0:
+        return 0, gpus_per_worker or 0
+    capacity = Capacity.of_cluster()
+    gpus = capacity.gpus_per_worker(gpus_per_worker, workers or 1)
+    capacity.require(workers or 1, 1, gpus)
+    return workers or capacity.default_workers(1, gpus), gpus
+
+
 def map_on_actors(
     worker_type: Callable[..., Any],
     arguments: tuple[Any, ...],
@@ -84,12 +97,12 @@ def map_on_actors(
     *,
     workers: int | None = None,
     gpus_per_worker: float | None = None,
+    wait_minutes: float | None = WAIT_MINUTES,
     writes: Sequence[Location] = (),
     reads: Sequence[Location] = (),
 ) -> Iterator[Any]:
     """`worker_type(*arguments, device=...)(item)` for each item, in order. Each actor builds one worker.
 
-    By default there is an actor for every GPU that the cluster has or can get, else for every core.
     `workers=0` runs in this process, without Ray. Every node must reach the places in `writes` and `reads`.
     After the death of an actor or a node, items whose results were not yet yielded are done again.
     """
@@ -97,25 +110,22 @@ def map_on_actors(
         return
     if workers == 0:
         preflight(writes=writes, nodes=False)
-        yield from map(worker_type(*arguments, device="cuda" if gpus_per_worker else "cpu"), items)
+        yield from map(worker_type(*arguments, device=worker_device(gpus_per_worker or 0)), items)
         return
     with connect():
         from ray import exceptions
 
-        capacity = Capacity.of_cluster()
-        room = Room(1, capacity.gpus_per_worker(gpus_per_worker))
-        capacity.require(workers or 1, room.cpus, room.gpus)
-        fitting = capacity.workers_that_fit(room.cpus, room.gpus)
-        most = workers or min(fitting, private_cores() or fitting)
+        most, gpus = pool_size(workers, gpus_per_worker)
+        room = Room(1, gpus)
         deaths = (exceptions.RayActorError, exceptions.ObjectLostError, exceptions.OutOfMemoryError)
         done = restarts = 0
         # Ray could restart an actor in place, but its items would then wait for as long as it finds no room.
         while done < len(items):
-            room.wait_for(1, 1)
-            preflight(writes=writes, reads=reads)
             size = min(most, len(items) - done)
+            room.wait_for_first(size, wait_minutes)
+            preflight(writes=writes, reads=reads, gpus=gpus)
             # Elsewhere the pool grows as it can, so that a busy or autoscaling cluster starts with what it has.
-            least = size if workers or private_cores() else 1
+            least = size if private_cores() else 1
             try:
                 for result in _run_pool(worker_type, arguments, items[done:], room, (least, size)):
                     done, restarts = done + 1, 0
@@ -141,16 +151,11 @@ def _run_pool(
 
     ordered_quiet_data()
     inputs = ray.data.from_items([{"item": pickle.dumps(x)} for x in items], override_num_blocks=len(items))
-    with actors_ended_afterwards() as named:
+    with room.growing_cluster(size[1]), actors_ended_afterwards() as named:
         with warnings.catch_warnings(action="ignore"):  # Ray deprecates the last two, with no successor yet
             outputs = inputs.map_batches(
                 _Actor,
-                fn_constructor_args=(
-                    worker_type,
-                    arguments,
-                    "cuda" if room.gpus else "cpu",
-                    AwsSettings.of_this_process(),
-                ),
+                fn_constructor_args=(worker_type, arguments, room.gpus, AwsSettings.of_this_process()),
                 compute=ray.data.ActorPoolStrategy(min_size=size[0], max_size=size[1], max_tasks_in_flight_per_actor=2),
                 batch_size=1,  # Ray refuses None with GPUs
                 batch_format="pyarrow",

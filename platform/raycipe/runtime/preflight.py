@@ -16,13 +16,18 @@ _passed: dict[str, list[Needs]] = defaultdict(list)
 
 
 def preflight(
-    *, writes: Sequence[Location] = (), reads: Sequence[Location] = (), java: bool = False, nodes: bool = True
+    *,
+    writes: Sequence[Location] = (),
+    reads: Sequence[Location] = (),
+    java: bool = False,
+    gpus: float = 0,
+    nodes: bool = True,
 ) -> None:
     """Refuse a job that would fail later. The nodes are asked too, on a cluster that was joined."""
     for place in writes:
         _act_on(check_place(place))
     if nodes and is_connected() and not private_cores():
-        needs = Needs(tuple(writes), tuple(reads), java)
+        needs = Needs(tuple(writes), tuple(reads), java, gpus)
         new = {node: name for node, name in live_nodes().items() if not any(n.covers(needs) for n in _passed[node])}
         if new:
             _act_on(finding for finding in check_nodes(new, needs) if java or finding.check != "java")

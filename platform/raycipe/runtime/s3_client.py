@@ -1,6 +1,7 @@
 """The connection to S3: which failures are tried again, and what the user is told of the others."""
 
 import io
+import math
 import os
 import time
 from functools import cache
@@ -9,29 +10,65 @@ from typing import Any
 import boto3
 from botocore import exceptions
 from botocore.config import Config
+from botocore.credentials import RefreshableCredentials
 
 from raycipe.runtime import patience
-from raycipe.runtime.aws import aws_environment
+from raycipe.runtime.aws import aws_environment, lent_keys
 
 _PASSING_STATUSES = {429, 500, 502, 503, 504}
 _BROKEN_CONNECTION = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
 _FULL = {"507", "InsufficientStorage", "QuotaExceeded", "XMinioStorageFull"}
 _REFUSED = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "AccessDenied", "403"}
 _CONNECTIONS = 32
+_NEW_KEYS_SECONDS = 60
+"""Temporary keys that botocore cannot renew are looked up again, in case a file or a role has newer ones."""
 
 
 def client() -> Any:
-    return _client(frozenset(aws_environment().items()), os.getpid())
+    return _connection(frozenset(aws_environment().items()), os.getpid()).client()
 
 
 @cache
-def _client(environment: frozenset[tuple[str, str]], process: int) -> Any:
+def _connection(environment: frozenset[tuple[str, str]], process: int) -> "_Connection":
     """The arguments are the cache key: a client must not outlive its settings or cross a fork."""
-    retries = {"mode": "standard", "total_max_attempts": 1}
-    config = Config(retries=retries, connect_timeout=5, max_pool_connections=_CONNECTIONS)
-    s3 = boto3.session.Session().client("s3", config=config)
-    s3.meta.events.register("needs-retry.s3", _Retries().pause)
-    return s3
+    return _Connection()
+
+
+class _Connection:
+    def __init__(self) -> None:
+        self.retries, self.good_until = _Retries(), -math.inf
+        self.s3: Any = None
+
+    def client(self) -> Any:
+        if time.monotonic() >= self.good_until:
+            session = _signed_in()
+            retries = {"mode": "standard", "total_max_attempts": 1}
+            s3 = session.client(
+                "s3", config=Config(retries=retries, connect_timeout=5, max_pool_connections=_CONNECTIONS)
+            )
+            s3.meta.events.register("needs-retry.s3", self.retries.pause)
+            keys = session.get_credentials()
+            will_expire = not isinstance(keys, RefreshableCredentials) and keys.token
+            self.s3, self.good_until = s3, time.monotonic() + (_NEW_KEYS_SECONDS if will_expire else math.inf)
+        return self.s3
+
+
+def _signed_in() -> Any:
+    """A session that has credentials. botocore asks for a machine's role once, for a second, and keeps the answer."""
+    waiting = patience.Patience()
+    while True:
+        session = boto3.session.Session()
+        try:
+            if keys := session.get_credentials():
+                keys.get_frozen_credentials()
+                return session
+            raise exceptions.NoCredentialsError
+        except (exceptions.NoCredentialsError, exceptions.CredentialRetrievalError, *_BROKEN_CONNECTION):
+            if lent_keys():
+                return boto3.session.Session(**lent_keys())
+            if (pause := waiting.pause(patience.ERROR_SECONDS, "No AWS credentials are found")) is None:
+                raise
+            time.sleep(pause)
 
 
 class _Retries:

@@ -49,17 +49,19 @@ class SeaweedServer:
     def __exit__(self, *error: object) -> None:
         self.kill()
 
-    def start(self) -> None:
+    def command(self) -> list[str]:
         master, volume, filer, s3 = self.ports
-        command = (
+        return (
             "weed server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -s3 -s3.port.iceberg=0 "
             f"-master.port={master} -volume.port={volume} -filer.port={filer} -s3.port={s3} -volume.max=1000 "
             "-master.volumeSizeLimitMB=256 -volume.preStopSeconds=0 -filer.localSocket=f.sock -s3.localSocket=s.sock"
-        )
+        ).split()
+
+    def start(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         deadline = time.monotonic() + _START_SECONDS
         with environment(self.sole_settings), (self.folder / "weed.log").open("w") as log:
-            self.process = subprocess.Popen(command.split(), cwd=self.folder, stdout=log, stderr=log)
+            self.process = subprocess.Popen(self.command(), cwd=self.folder, stdout=log, stderr=log)
             while not _accepts_writes():
                 if self.process.poll() is not None or time.monotonic() > deadline:
                     self.kill()

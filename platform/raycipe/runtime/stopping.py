@@ -6,7 +6,10 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
+from raycipe.runtime.cluster import on_node
+from raycipe.runtime.ray_internals import is_draining
 from raycipe.runtime.threads import repeatedly
 
 _POLL_SECONDS = 0.25
@@ -27,41 +30,55 @@ def stop_on_sigterm(stop: threading.Event) -> Iterator[threading.Event]:
         signal.signal(signal.SIGTERM, signal.SIG_DFL if before is None else before)
 
 
-@dataclass(frozen=True)
-class StopFlag:
-    """A flag in the Ray cluster that any of its processes can see."""
+class _Flag:
+    value = False
 
-    key: str
+    def set(self) -> None:
+        self.value = True
 
     def is_set(self) -> bool:
-        from ray.experimental import internal_kv
+        return self.value
 
-        return internal_kv._internal_kv_exists(self.key)
+
+@dataclass(frozen=True)
+class StopFlag:
+    """A flag that any process of the job can see: an actor of this name, beside the driver."""
+
+    name: str
+
+    def is_set(self) -> bool:
+        import ray
+
+        try:
+            return bool(ray.get(ray.get_actor(self.name).is_set.remote()))
+        except (ValueError, ray.exceptions.RayActorError):  # it has ended with its driver
+            return True
 
 
 @contextmanager
 def flag_when(condition: Callable[[], bool]) -> Iterator[StopFlag]:
     """For a driver: a flag that is set once the condition holds."""
-    from ray.experimental import internal_kv
+    import ray
 
-    flag = StopFlag(f"raycipe-stop-{uuid.uuid4().hex}")
+    flag, here = StopFlag(f"raycipe-stop-{uuid.uuid4().hex}"), ray.get_runtime_context().get_node_id()
+    kind: Any = ray.remote(_Flag)
+    actor = kind.options(name=flag.name, num_cpus=0, scheduling_strategy=on_node(here)).remote()
     try:
-        with repeatedly(lambda: condition() and internal_kv._internal_kv_put(flag.key, b"1"), _POLL_SECONDS):
+        with repeatedly(lambda: condition() and actor.set.remote(), _POLL_SECONDS):
             yield flag
     finally:
-        internal_kv._internal_kv_del(flag.key)
+        ray.kill(actor)
 
 
 @contextmanager
 def stop_on_flag(flag: StopFlag, stop: threading.Event) -> Iterator[threading.Event]:
     """For a worker: the flag sets the event, and so does the draining of its node."""
     import ray
-    from ray._private.state import state
 
     node = ray.get_runtime_context().get_node_id()
 
     def look() -> None:
-        if flag.is_set() or node in state.get_draining_nodes():
+        if flag.is_set() or is_draining(node):
             stop.set()
 
     look()

@@ -54,7 +54,7 @@ def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_f
         concurrency = config.concurrency or trials_that_fit(base)
         concurrency = min(concurrency, config.trial_budget or concurrency)
         placement = place(base, concurrency)
-        check_needs(base, store.root, data)
+        check_needs(base, store.root, data, placement)
         dataset = data if isinstance(data, Dataset) else data.run()
         # The ready-to-run config names the prepared dataset, on which a limit would mean a subset.
         base = base.override({"data.source": str(dataset.root), "data.limit": None, "data.encoder": None})

@@ -10,14 +10,16 @@ from threading import Event
 from types import SimpleNamespace
 from typing import Any
 
+import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
-from raycipe.errors import Terminated, UserError, user_error_in
+from raycipe.errors import Terminated, UserError
 from raycipe.runtime.aws import AwsSettings
 from raycipe.runtime.cluster import environment
 from raycipe.runtime.patience import impatient
+from raycipe.runtime.ray_internals import user_error_in
 from raycipe.runtime.reservation import Room
 from raycipe.runtime.stopping import StopFlag, flag_when, stop_on_flag, stop_on_sigterm
 from raycipe.runtime.store import Store
@@ -26,7 +28,7 @@ from raycipe.sweeps.ledger import Ledger
 from raycipe.sweeps.records import FULL, Trial
 from raycipe.sweeps.trial import Report, TrialRunner, TrialSetting, rungs
 from raycipe.training.checkpoints import Checkpoints
-from raycipe.training.placement import TRIAL_DRIVER_CPUS, check_needs
+from raycipe.training.placement import check_needs
 from raycipe.training.run import Run
 
 log = logging.getLogger(__name__)
@@ -146,7 +148,7 @@ def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
         while ledger.has_work() and not stop.is_set():
             least = placement.min_workers or placement.workers
             if Room(placement.cpus, placement.gpus).wait_for(least, least, base.cluster.wait_minutes, stop.is_set):
-                check_needs(base, setting.store.root, setting.dataset)
+                check_needs(base, setting.store.root, setting.dataset, placement)
                 _tune(setting, ledger, concurrency, flag)
     if stop.is_set():
         setting.folder.check_fence()
@@ -156,7 +158,10 @@ def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
 
 def _tune(setting: TrialSetting, ledger: Ledger, concurrency: int, flag: StopFlag) -> None:
     placement, shared = setting.placement, (setting, AwsSettings.of_this_process(), flag)
-    resources = {"CPU": placement.cpus, "GPU": placement.gpus} if placement.workers == 1 else {"CPU": TRIAL_DRIVER_CPUS}
+    # A trial of several workers only waits for them. Beside the driver, it takes no worker's room and no node.
+    beside_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
+    needs = Room(placement.cpus, placement.gpus).resources if placement.workers == 1 else beside_driver
+    resources = tune.PlacementGroupFactory([needs])
     with environment(_TUNE_SETTINGS), tempfile.TemporaryDirectory(prefix="raycipe-") as scratch:
         tuner = tune.Tuner(
             tune.with_resources(tune.with_parameters(_Trainable, shared=shared), resources),

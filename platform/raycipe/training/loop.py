@@ -197,9 +197,10 @@ class _Loop:
         self._require_finite({f"the validation {name}": value for name, value in metrics.items()})
         name = self.checkpoints.name_at(self.step)
         self.validations.append(Validation(step=self.step, metrics=metrics, checkpoint=name, scheduled=scheduled))
+        floors = self.validator.floors
         if self.journal:
             self.journal.record("validation", self.step, metrics)
-            self.journal.status.floors = self.journal.status.floors or self.validator.floors()
+            self.journal.status.floors = floors
 
     def _save(self) -> None:
         self._require_finite_weights()

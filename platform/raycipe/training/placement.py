@@ -1,5 +1,6 @@
 """What each training worker gets of the cluster."""
 
+import logging
 from dataclasses import dataclass
 
 from raycipe.data.dataset import Dataset
@@ -10,10 +11,7 @@ from raycipe.runtime.preflight import preflight
 from raycipe.runtime.resources import Capacity
 from raycipe.training.config import RunConfig
 
-READER_CPUS = 0
-"""A reader shares its worker's CPUs."""
-TRIAL_DRIVER_CPUS = 0.01
-"""A multi-worker trial's own process only waits for its workers."""
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -26,36 +24,35 @@ class Placement:
     """The run carries on with as few as these."""
 
 
-def _needs(config: RunConfig, capacity: Capacity) -> tuple[int, float, float]:
-    cluster = config.cluster
-    gpus = capacity.gpus_per_worker(cluster.gpus_per_worker)
-    return max(1, cluster.workers), cluster.cpus_per_worker, gpus
-
-
-def _spare_cpus(workers: int, trials: int) -> float:
-    return READER_CPUS + TRIAL_DRIVER_CPUS * trials * (workers > 1)
-
-
-def place(config: RunConfig, trials_at_once: int = 0) -> Placement:
+def place(config: RunConfig, trials_at_once: int = 1) -> Placement:
     """For one run, or for a sweep's trials. Needs a connection to Ray. Refuses what the cluster can never give."""
-    capacity, cores = Capacity.of_cluster(), private_cores()
-    workers, cpus, gpus = _needs(config, capacity)
-    runs, least = max(1, trials_at_once), min(workers, config.cluster.min_workers or workers)
-    capacity.require(least * runs, cpus, gpus, _spare_cpus(workers, trials_at_once))
-    fair_share = cores // (workers * runs) if cores else int(cpus)
-    return Placement(workers, cpus, gpus, config.cluster.threads or max(1, fair_share), least)
+    capacity, cores, cluster = Capacity.of_cluster(), private_cores(), config.cluster
+    workers, cpus = max(1, cluster.workers), cluster.cpus_per_worker
+    least = min(workers, cluster.min_workers or workers)
+    gpus = capacity.gpus_per_worker(cluster.gpus_per_worker, least * trials_at_once)
+    capacity.require(least * trials_at_once, cpus, gpus)
+    if cluster.gpus_per_worker is None and 0 < gpus < 1:
+        log.info("There are more workers than GPUs, so each gets %.2g of one", gpus)
+    fair_share = cores // (workers * trials_at_once) if cores else int(cpus)
+    return Placement(workers, cpus, gpus, cluster.threads or max(1, fair_share), least)
 
 
 def trials_that_fit(config: RunConfig) -> int:
     """At least 1, so that `place` is the one to refuse."""
-    capacity = Capacity.of_cluster()
-    workers, cpus, gpus = _needs(config, capacity)
-    at_most = capacity.workers_that_fit(cpus, gpus) // workers
-    fitting = capacity.workers_that_fit(cpus, gpus, _spare_cpus(workers, at_most))
-    return max(1, min(fitting, private_cores() or fitting) // workers)
+    capacity, cluster = Capacity.of_cluster(), config.cluster
+    gpus = capacity.gpus_per_worker(cluster.gpus_per_worker)
+    if cluster.workers <= 1:
+        return max(1, capacity.default_workers(cluster.cpus_per_worker, gpus))
+    # Such a trial fails if it waits too long for its workers, so none is started on the chance that nodes may come.
+    return max(1, capacity.default_workers(cluster.cpus_per_worker, gpus, without_a_limit=0) // cluster.workers)
 
 
-def check_needs(config: RunConfig, store: Location, data: Dataset | Preparation, *, nodes: bool = True) -> None:
-    """The checks before training, for a run or a sweep."""
-    reads = [data.root] if isinstance(data, Dataset) else []
-    preflight(writes=[store], reads=reads, java=config.validation.metric.endswith("meteor"), nodes=nodes)
+def check_needs(config: RunConfig, store: Location, data: Dataset | Preparation, placement: Placement | None) -> None:
+    """The checks before training, for a run or a sweep. With no placement, no node is asked."""
+    preflight(
+        writes=[store],
+        reads=[data.root] if isinstance(data, Dataset) else [],
+        java=config.validation.metric.endswith("meteor"),
+        gpus=placement.gpus if placement else 0,
+        nodes=placement is not None,
+    )

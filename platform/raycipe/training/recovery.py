@@ -6,17 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from threading import Event
 
-from raycipe.errors import Diverged, Terminated, UserError, WorkersDied
+from raycipe.errors import Diverged, Terminated, UserError, WorkersDied, WorkersLost
 from raycipe.runtime.patience import impatient
 from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.job import Job
 from raycipe.training.run import Status
 
 log = logging.getLogger(__name__)
-
-
-class WorkersLost(Exception):
-    """The workers failed in a way that new ones may not."""
 
 
 def see_through(job: Job, start_workers: Callable[[Job], None], stop: Event) -> Job:

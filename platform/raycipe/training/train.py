@@ -12,6 +12,7 @@ from raycipe.data.prepare import Preparation, find_data
 from raycipe.errors import UserError
 from raycipe.evaluation.meteor import Meteor
 from raycipe.runtime.cluster import connect
+from raycipe.runtime.cuda import usable_gpus, worker_device
 from raycipe.runtime.location import locate
 from raycipe.runtime.stopping import stop_on_sigterm
 from raycipe.runtime.store import Store, StoreLike, open_store
@@ -42,7 +43,7 @@ def train(config: RunConfig, store: StoreLike = None) -> RunResult:
         if config.cluster.workers:
             connection.enter_context(connect())
             placement = place(config)
-        check_needs(config, store.root, data, nodes=placement is not None)
+        check_needs(config, store.root, data, placement)
         job = open_job(config, data if isinstance(data, Dataset) else data.run(), store)
         start = Checkpoints(job.run).latest()
         assert start is not None
@@ -71,8 +72,13 @@ def find_training_data(config: RunConfig, store: Store) -> tuple[RunConfig, Data
     # A sweep's trials may run in another folder than the driver.
     files = {"data.verbs": config.data.verbs, "data.word_vectors": config.data.word_vectors}
     config = config.override({key: str(locate(uri)) for key, uri in files.items() if uri})
-    workers = None if config.cluster.workers else 0
-    options = PrepareConfig(limit=config.data.limit, encoder=config.data.encoder, workers=workers)
+    options = PrepareConfig(
+        limit=config.data.limit,
+        encoder=config.data.encoder,
+        workers=None if config.cluster.workers else 0,
+        gpus_per_worker=config.cluster.gpus_per_worker,
+        wait_minutes=config.cluster.wait_minutes,
+    )
     data = find_data(config.data.source, store, options)
     if isinstance(data, Dataset):
         used = data.manifest.options["encoder"]
@@ -98,9 +104,7 @@ def run_job(job: Job, placement: Placement | None, stop: Event | None = None) ->
 
 def _own_device(config: RunConfig) -> torch.device:
     wanted = config.cluster.gpus_per_worker
-    if wanted and not torch.cuda.is_available():
-        raise UserError(f"--gpus-per-worker is {wanted:g}, but PyTorch finds 0 GPUs on this machine")
-    return torch.device("cuda" if wanted != 0 and torch.cuda.is_available() else "cpu")
+    return torch.device(worker_device(usable_gpus() if wanted is None else wanted))
 
 
 def pretrain(config: RunConfig | None = None, store: StoreLike = None) -> RunResult:

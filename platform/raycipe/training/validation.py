@@ -1,7 +1,8 @@
-"""Validation on all workers, each taking some of the batches."""
+"""Validation on all workers, each generating for some of the batches and scoring some of the records."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import cached_property
 
 import pyarrow as pa
 import torch
@@ -18,7 +19,7 @@ class Validator:
         self.config, self.task, self.group = job.config.validation, task, group
         self.pieces = job.validation_pieces()
         self.scorer = None
-        if self.pieces and self.config.generates and group.leads:
+        if self.pieces and self.config.generates:
             scorer = ValidationScorer(
                 job.dataset,
                 self.pieces,
@@ -26,10 +27,13 @@ class Validator:
                 metric=self.config.metric,
                 verbs=job.verbs,
                 seed=self.config.seed,
+                workers=group,
             )
             self.scorer = cleanup.enter_context(scorer)
 
+    @cached_property
     def floors(self) -> dict[str, dict[str, float]]:
+        """Every worker must ask for them, at the same point."""
         return self.scorer.floors() if self.scorer else {}
 
     def __call__(self) -> dict[str, float]:

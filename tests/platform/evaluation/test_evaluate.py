@@ -1,5 +1,9 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from threading import Barrier
+from types import SimpleNamespace
 
 import pytest
 
@@ -87,6 +91,32 @@ def test_evaluate_score_and_validation_agree(run, store, dataset, models, task, 
         assert validation.floors() == result.floors
     with ValidationScorer(dataset, pieces, model, metric="sentence_bleu4") as validation:
         assert set(validation.score(predictions)) == {n for n in text_metrics(type(model)) if "meteor" not in n}
+
+
+@pytest.mark.parametrize("size", [2, 7])
+def test_workers_that_share_the_scoring_give_the_same_numbers(size, store, dataset, models, monkeypatch):
+    monkeypatch.setattr("raycipe.evaluation.scorer._CHUNK_SENTENCES", 5)  # three chunks, so some workers get none
+    model, pieces = load(models["gepsan"], store).task, dataset.pieces("test")
+    records = [piece.read(model.config.streams) for piece in pieces]
+    predictions = [each for table in records for each in predict_records(model, table, Decoding(samples=3))]
+    barrier, sent, scored = Barrier(size, timeout=60), [None] * size, []
+
+    def gather(rank, value):
+        sent[rank] = value
+        scored.extend(int(tallies[0]["videos"].sum()) for tallies in [value.get("model")] if tallies)
+        barrier.wait()
+        received = list(sent)
+        barrier.wait()
+        return received
+
+    def numbers(rank):
+        workers = None if rank is None else SimpleNamespace(rank=rank, size=size, gather=partial(gather, rank))
+        with ValidationScorer(dataset, pieces, model, metric="bleu4", workers=workers) as validation:
+            return validation.score(predictions), validation.floors()
+
+    with ThreadPoolExecutor(size) as threads:
+        assert list(threads.map(numbers, range(size))) == [numbers(None)] * size
+    assert max(scored) < sum(scored) == len(predictions)
 
 
 @pytest.mark.ray

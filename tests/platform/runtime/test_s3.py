@@ -1,13 +1,15 @@
 import os
 import pickle
 import random
+from threading import Timer
 from types import SimpleNamespace
+from urllib.parse import parse_qs
 
 import pytest
 from botocore.exceptions import EndpointConnectionError
 
 from raycipe.errors import UserError
-from raycipe.runtime import patience, s3_client
+from raycipe.runtime import aws, patience, s3_client
 from raycipe.runtime.aws import AwsSettings, aws_environment
 from raycipe.runtime.checks import check_place
 from raycipe.runtime.cluster import environment
@@ -15,6 +17,7 @@ from raycipe.runtime.location import locate
 from tests.support.flaky_s3 import flaky, in_turn
 
 DATA = random.Random(0).randbytes(300_000)
+OWN_KEYS = "[default]\naws_access_key_id = own\naws_secret_access_key = secret\n"
 
 
 @pytest.fixture
@@ -126,3 +129,39 @@ def test_errors_after_a_long_outage_get_their_own_time(monkeypatch):
     assert retries.pause(request, error, None)
     clock.now += patience.ERROR_SECONDS
     assert retries.pause(request, error, None) is None
+
+
+@pytest.fixture
+def keys_file(s3_server, tmp_path, monkeypatch):
+    """This process has no keys until the file is written."""
+    for name in "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY":
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))
+    monkeypatch.setattr(aws, "_lent_keys", {})
+    return tmp_path / "credentials"
+
+
+def signer():
+    return parse_qs(s3_client.client().generate_presigned_url("list_buckets").partition("?")[2])["AWSAccessKeyId"]
+
+
+def test_credentials_that_come_late_are_found(file, keys_file, monkeypatch):
+    with monkeypatch.context() as briefly, pytest.raises(UserError, match="no AWS credentials"):
+        briefly.setattr(patience, "ERROR_SECONDS", 0.1)
+        file.write_bytes(b"")
+    Timer(0.5, keys_file.write_text, [OWN_KEYS]).start()
+    file.write_bytes(b"late")
+    assert file.read_bytes() == b"late"
+
+
+def test_temporary_keys_serve_a_worker_only_until_it_has_its_own(keys_file, monkeypatch):
+    temporary = {"AWS_ACCESS_KEY_ID": "lent", "AWS_SECRET_ACCESS_KEY": "secret", "AWS_SESSION_TOKEN": "expiring"}
+    with environment(temporary):
+        settings = AwsSettings.of_this_process()
+    monkeypatch.setattr(s3_client, "_NEW_KEYS_SECONDS", 0)
+    settings.apply()
+    assert not set(temporary) & set(os.environ)
+    assert AwsSettings.of_this_process() == settings, "a worker hands them on to its reader"
+    assert signer() == ["lent"]
+    keys_file.write_text(OWN_KEYS)
+    assert signer() == ["own"]

@@ -6,12 +6,12 @@ import threading
 
 import pytest
 
-from raycipe.errors import Superseded, Terminated, UserError, WorkersDied
+from raycipe.errors import Superseded, Terminated, UserError, WorkersDied, WorkersLost
 from raycipe.runtime.store import open_store
 from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.group import Group
 from raycipe.training.loop import fit
-from raycipe.training.recovery import WorkersLost, see_through
+from raycipe.training.recovery import see_through
 from raycipe.training.run import Run
 from raycipe.training.start import open_job
 from raycipe.training.train import train

@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--test-share", metavar="F", help="likewise (default 0.05)")
     add("--shard-size", metavar="N", help="records a shard (default 512)")
     add("--workers", metavar="N", help="encoding actors (default: one a GPU, else one a core); 0 uses no Ray")
+    add("--gpus-per-worker", metavar="F", help="0 to 1 (default: 1 if the cluster has or can get GPUs)")
 
     add = parser.add_argument_group("written recipes").add_argument
     add(

@@ -70,20 +70,22 @@ def test_the_bare_command_gets_a_gpu_node_and_names_why_cuda_fails_there(cluster
 
 
 def test_a_request_that_is_never_met_ends_at_its_limit(cluster, store):
-    flags = ["--data", "sample:20", "--cluster.cpus_per_worker", 64, "--cluster.wait_minutes", 0.02]
-    sample_dataset(store, 20)
-    job = Submitted(cluster, "pretrain.py", *flags)
+    flags = ["--gpus-per-worker", 0, "--cluster.cpus_per_worker", 64, "--cluster.wait_minutes", 0.02]
+    job = Submitted(cluster, "pretrain.py", "--data", sample_dataset(store, 20).name, *flags)
     assert job.end() == "FAILED"
     assert "no room for 1 worker(s) with 64 CPU and 0 GPU each within 0.02 minute(s)" in job.log()
 
 
+def test_a_pool_that_is_under_way_gets_another_node(cluster):
+    with from_zero(cluster):
+        assert Submitted(cluster, "../tests/cluster/late_node_job.py").result() == {"nodes": 2}
+
+
 @pytest.mark.slow
-def test_prepare_gets_another_node_once_it_is_under_way(cluster, store):
-    """The first request is granted at once by the node that is up, so only the running pool can ask for more."""
+def test_prepare_spreads_over_the_nodes_that_come(cluster, store):
+    flags = ["--source", "sample:1500", "--shard-size", 5]
     with from_zero(cluster) as earlier:
-        Submitted(cluster, "prepare.py", "--source", "sample:10", "--workers", 1).result()
-        flags = ["--source", "sample:2500", "--shard-size", 5]
-        assert Submitted(cluster, "prepare.py", *flags, options=declaring(ONLY_CPUS)).result()["procedures"] == 2500
+        assert Submitted(cluster, "prepare.py", *flags, options=declaring(ONLY_CPUS)).result()["procedures"] == 1500
     assert len(cluster.nodes_of("MapWorker", earlier)) >= 2
 
 
@@ -101,7 +103,7 @@ def test_a_sweep_fills_the_nodes_that_can_come(workers, cluster, store):
     base = {"preset": "tiny", "data": sample_dataset(store, 40).name, "train.epochs": 10, "cluster.workers": workers}
     sweep = {"base": base | {"validation.generate": False}, "space": {"model.alpha": {"log": [0.1, 10]}}}
     file = store.root.parent / "sweep.yaml"
-    file.write_bytes(yaml.safe_dump(sweep | {"trials": 6 // workers**2, "asha": {"enabled": False}}).encode())
+    file.write_bytes(yaml.safe_dump(sweep | {"name": f"on-{workers}", "trials": 6 // workers**2}).encode())
     with from_zero(cluster) as earlier:
         trials = Submitted(cluster, "sweep.py", "--config", file, options=declaring(ONLY_CPUS)).result()["trials"]
     assert {trial["status"] for trial in trials} == {"complete"}

@@ -31,10 +31,11 @@ setup_commands:
 # CHANGE the store, to S3 or a folder that every machine mounts. Jobs inherit it, and the folder that Ray starts in.
 # CHANGE the two limits to the sums over all machines, so that a job knows of those that have yet to join. Without
 # GPUs, set RAYCIPE_MAX_GPUS=0. To have the head work too, take out --num-cpus and --num-gpus.
+# Autoscaler v2 counts the head as one of the listed workers and never starts the last machine, so this uses v1.
 head_start_ray_commands:
   - ray stop
   - >-
-    cd ~/raycipe &&
+    cd ~/raycipe && RAY_enable_autoscaler_v2=0
     RAYCIPE_STORE=s3://your-bucket/raycipe RAYCIPE_MAX_CPUS=32 RAYCIPE_MAX_GPUS=2 RAY_JOB_STOP_WAIT_TIME_S=120
     ray start --head --port=6379 --num-cpus=0 --num-gpus=0 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml

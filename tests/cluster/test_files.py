@@ -4,6 +4,7 @@ import gzip
 import re
 import shlex
 import shutil
+import tomllib
 import zipfile
 
 import jsonschema
@@ -107,6 +108,11 @@ def test_the_image_and_the_launchers_take_the_same_files():
 def test_no_file_sets_a_secret():
     for file in [*CLUSTER.rglob("*.yaml"), CLUSTER / "Dockerfile", CLUSTER / "install.sh"]:
         assert not re.search(r"ACCESS_KEY|SESSION_TOKEN|RAY_AUTH_TOKEN|0\.0\.0\.0", file.read_text()), file
+
+
+def test_the_runtime_environment_installs_what_the_package_needs():
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert read("runtime_env_pip.yaml")["pip"] == needed
 
 
 def test_only_code_and_configs_are_uploaded(tmp_path):

@@ -1,7 +1,6 @@
 """`ray up cluster/machines.yaml` on hosts that have only SSH and a network between them: `make test-machines`."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -32,14 +31,14 @@ S3_ADDRESS = "192.0.2.20"
 CPUS = 2
 
 
-def changed(config):
+def changed(config, key):
     """What the file marks CHANGE. The hosts have no package index, so they use this Python's environment."""
     head = config["head_start_ray_commands"][-1]
     for name, value in {"RAYCIPE_STORE": STORE, "RAYCIPE_MAX_CPUS": 2 * CPUS, "RAYCIPE_MAX_GPUS": 0}.items():
         head = re.sub(rf"{name}=\S+", f"{name}={value}", head)
     config["head_start_ray_commands"][-1] = head
     config["worker_start_ray_commands"][-1] += f" --num-cpus={CPUS}"
-    return config | {"auth": config["auth"] | {"ssh_user": "root"}, "setup_commands": []}
+    return config | {"auth": {"ssh_user": "root", "ssh_private_key": str(key)}, "setup_commands": []}
 
 
 @pytest.fixture(scope="module")
@@ -47,12 +46,12 @@ def cluster():
     missing = [tool for tool in ("/usr/sbin/sshd", "rsync", "nft", "weed") if not shutil.which(tool)]
     assert not missing, f"install {missing}"
     assert hosts.is_sealed(), "run `make test-machines`, which shuts the test off from the network"
-    config = changed(yaml.safe_load((ROOT / "cluster/machines.yaml").read_text()))
-    provider = config["provider"]
     with ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))  # each host hides /tmp
         laptop = folder / "laptop"
         hosts.make_key(laptop / ".ssh/raycipe")
+        config = changed(yaml.safe_load((ROOT / "cluster/machines.yaml").read_text()), laptop / ".ssh/raycipe")
+        provider = config["provider"]
         (laptop / "cluster.yaml").write_text(yaml.safe_dump(config))
         key = (laptop / ".ssh/raycipe.pub").read_text()
         hosts.make_bridge()
@@ -74,12 +73,10 @@ def cluster():
             command = [RAY, *words, laptop / "cluster.yaml", "--no-config-cache"]
             return subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE)
 
-        assert launcher("up", "--yes", "--disable-usage-stats").wait() == 0
+        assert launcher("up", "--yes", "--disable-usage-stats").wait(300) == 0
         running.callback(kill_tree, launcher("dashboard").pid)
         wait_for(lambda: subprocess.run([RAY, "job", "list"], capture_output=True).returncode == 0, "the tunnel", 60)
         yield made
-        if keep := os.environ.get("KEEP"):
-            subprocess.run(["cp", "-rL", f"/proc/{head.pid}/root/tmp/ray/session_latest/logs", keep])
 
 
 def test_doctor_waits_for_the_machines_and_has_them_add_up(cluster):

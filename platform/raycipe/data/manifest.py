@@ -74,3 +74,5 @@ class Manifest(Document):
     """Records left out, by reason."""
     adjusted: Tally
     """Steps left out, clipped or without a stream, and other changes to records that were kept."""
+    named_splits: Tally = Tally()
+    """The files whose name or folder gave a split, by split."""

@@ -19,6 +19,8 @@ class ReadOptions(Settings):
     val_share: float = Field(default=0.05, ge=0, lt=1)
     test_share: float = Field(default=0.05, ge=0, lt=1)
     """Shares of the records that come without a split."""
+    split_by_name: bool = True
+    """Records without a split take the one that their file or folder is named for."""
     columns: dict[str, str] = {}
     """Raycipe's name for a column -> the file's own, where that is not recognised."""
 

@@ -42,22 +42,23 @@ class Preparation:
         encoder_identity = [[info.location.name, info.size, info.modified] for info in encoder_files]
         sources, settings = self.sources.identity(), [chosen | {"encoder": self.encoder}, encoder_identity]
         self.request = digest([sources, *settings])
-        found_unasked = not config.videos and sources.pop("footage", None)
-        if found_unasked and self._predates_footage(text_only := digest([sources, *settings]), store):
-            self.request = text_only
-            log.warning("This dataset was prepared without the pictures or videos. For those, give a new --name")
+        for option, identity in self.sources.earlier_identities(sources):
+            if self._predates(option, earlier := digest([identity, *settings]), store):
+                self.request = earlier
+                log.warning("An earlier release prepared this dataset. To read the files anew, give a new --name")
+                break
         self.name = self._name(self.request)
         self.root = store.folder("dataset", self.name)
         self.work = f"shards-{self.request[:12]}"
         self.staging = self.root / self.work / "staging"
 
-    def _predates_footage(self, request: str, store: Store) -> bool:
-        """Whether a release that read no footage has prepared this. Runs on that dataset must still resume."""
+    def _predates(self, option: str, request: str, store: Store) -> bool:
+        """Whether a release without this option has prepared this. Runs on that dataset must still resume."""
         root = store.folder("dataset", self._name(request))
         if not (root / MANIFEST).is_file():
             return False
         manifest = Dataset.open(root).manifest
-        return manifest.request == request and "skip_footage" not in manifest.options
+        return manifest.request == request and option not in manifest.options
 
     def _name(self, request: str) -> str:
         return self.config.name or f"{self._stem()}-{request[:8]}"
@@ -162,6 +163,7 @@ class Preparation:
             verbs=staged.verbs,
             dropped=totals.dropped,
             adjusted=totals.adjusted,
+            named_splits=staged.named_splits,
         ).create(self.root / MANIFEST)
 
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raycipe.data.dataset import Dataset, Piece
-from raycipe.data.manifest import MANIFEST
+from raycipe.data.manifest import MANIFEST, Tally
 from raycipe.data.shards import write_shard
 from raycipe.data.staging import SHARD_FEATURE_BYTES, SHARD_PROCEDURES
 from raycipe.data.totals import Totals
@@ -37,6 +37,7 @@ def resplit(dataset: Dataset, name: str, splits: Mapping[str, str], store: Store
         }
         changes: dict[str, object] = {"name": name, "created": now(), "request": request, "counts_path": counts_path}
         contents = {"fingerprint": totals.fingerprint(parent.verbs), "shards": totals.shards, "streams": streams}
+        changes["named_splits"] = Tally()
         changes["ids_path"] = totals.write_ids(root, work)
         parent.model_copy(update=changes | contents).create(root / MANIFEST)
     made = Dataset.open(root)

@@ -3,9 +3,9 @@
 import hashlib
 import re
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from raycipe.data.readers.files import suffix, visible_files
 from raycipe.data.readers.recipe_files import RECIPE_SUFFIXES
 from raycipe.data.readers.recipes import open_recipes
 from raycipe.data.readers.speech import attach_speech
+from raycipe.data.readers.split_names import SplitNames
 from raycipe.data.readers.stills import keep_existing_pictures
 from raycipe.data.readers.text_features import attach_text_features
 from raycipe.data.readers.video_files import attach_videos
@@ -59,14 +60,17 @@ class Sources:
         listed = list(files.values())
         return cls(config, listed, footage=find_footage(listed, config))
 
-    def identity(self) -> Any:
+    def identity(self) -> dict[str, Any]:
         """Changes whenever the records would. Feature files are too large to hash, so their times stand in."""
         config = self.config
         texts = [info for info in self.files if suffix(info.location) in (*RECIPE_SUFFIXES, ".npz")]
         texts += [info for uri in (config.speech, config.durations) if uri for info in visible_files(locate(uri))]
         features = visible_files(locate(config.features)) if config.features else []
         # Left out where there are none, so that datasets from before these sources are still recognised.
+        names = self._split_names()
+        splits = [[names.of(info.location, anywhere) for anywhere in (False, True)] for info in texts]
         later = {
+            "splits": splits if any(map(any, splits)) else [],
             "footage": _stamps(self.footage.files),
             "text_features": _stamps(visible_files(locate(config.text_features)) if config.text_features else []),
         }
@@ -75,6 +79,19 @@ class Sources:
             "texts": [[info.location.name, _sha256(info.location)] for info in texts],
             "features": _stamps(features),
         }
+
+    def earlier_identities(self, identity: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """`identity` as each earlier release saw these files, after an option that the release did not have."""
+        if self.sample_size:
+            return
+        identity = {kind: value for kind, value in identity.items() if kind != "splits"}
+        yield "split_by_name", identity
+        if not self.config.videos:
+            yield "skip_footage", {kind: value for kind, value in identity.items() if kind != "footage"}
+
+    def _split_names(self) -> SplitNames:
+        files = [info.location for info in self.files if suffix(info.location) in (*RECIPE_SUFFIXES, ".txt")]
+        return SplitNames(files if self.config.split_by_name else [], list(map(locate, self.config.sources)))
 
     def open(self) -> Source:
         source = self._annotations()
@@ -90,23 +107,24 @@ class Sources:
         if self.config.text_features:
             text_features = locate(self.config.text_features)
             records = attach_text_features(records, text_features, self.config.skip_missing_features)
-        return Source(records, source.verbs, source.joins_names)
+        return replace(source, records=records)
 
     def _annotations(self) -> Source:
         if self.sample_size:
             return Source(sample_procedures(self.sample_size))
-        videos, rest = open_videos(self.files, self.config)
+        names = self._split_names()
+        videos, rest = open_videos(self.files, self.config, names)
         recipe_files = [info for info in rest if suffix(info.location) in RECIPE_SUFFIXES]
         options = self.config
         if options.text_features and options.split_sentences is None:
             options = options.model_copy(update={"split_sentences": False})
         if videos is None:
-            return open_recipes(recipe_files, options)
+            return open_recipes(recipe_files, options, names)
         if not recipe_files:
             return videos
-        recipes = open_recipes(recipe_files, options)
+        recipes = open_recipes(recipe_files, options, names)
         records = (record for source in (videos, recipes) for record in source.records)
-        return Source(records, videos.verbs, recipes.joins_names)
+        return replace(videos, records=records, joins_names=recipes.joins_names)
 
 
 def _stamps(files: Iterable[FileInfo]) -> list[Any]:

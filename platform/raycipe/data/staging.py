@@ -51,6 +51,7 @@ class Staged(Document):
     joins_names: bool
     dropped: Tally = Tally()
     adjusted: Tally = Tally()
+    named_splits: Tally = Tally()
 
 
 def parquet_bytes(table: pa.Table) -> bytes:
@@ -117,6 +118,7 @@ def stage(
             flush(split)
     if not staged.shards:
         raise nothing_usable(staged.dropped)
+    staged.named_splits = source.named_splits
     return staged
 
 

@@ -4,9 +4,11 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from raycipe.data.readers.annotations import Annotations
 from raycipe.data.readers.files import suffix
 from raycipe.data.readers.json_stream import json_records
 from raycipe.data.readers.peek import Outline, outline
+from raycipe.data.readers.split_names import SplitNames
 from raycipe.data.readers.videos import read_annotation_file
 from raycipe.data.readers.youcook2_ingredients import read_ingredient_annotations
 from raycipe.data.readers.youcook2_official import read_official
@@ -80,14 +82,22 @@ class AnnotationFiles:
 
 
 def _videos(file: Location) -> Iterator[Procedure]:
+    names = SplitNames([file])
+    for part in _parts(file):
+        for video in part.videos:
+            video.split = video.split or part.named_split(names)
+            yield video
+
+
+def _parts(file: Location) -> Iterator[Annotations]:
     """The two JSON layouts are read one video at a time, as a file may not fit in memory."""
     found = outline(file) if suffix(file) == ".json" else Outline()
     if "timestamps" in found.inner_keys:
         for keys, entry in json_records(file, lambda key: key == "timestamps"):
-            yield from read_ingredient_annotations(file, {str(keys[-1]): entry}).videos
+            yield read_ingredient_annotations(file, {str(keys[-1]): entry})
     elif "database" in found.keys and "start_map" in found.value_kinds:
         for keys, entry in json_records(file, lambda key: key == "annotations"):
             if len(keys) == 2 and keys[0] == "database":
-                yield from read_official(file, {"database": {keys[1]: entry}}, {}).videos
+                yield read_official(file, {"database": {keys[1]: entry}}, {})
     else:
-        yield from read_annotation_file(file)
+        yield read_annotation_file(file)

@@ -247,3 +247,23 @@ def test_real_recipes_are_nearly_all_usable():
 def test_reading_imports_nothing_heavy():
     code = "import sys, raycipe.data.readers.recipes; print({'torch', 'ray', 'nltk'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("cell", "ingredients"),
+    [
+        ('"bread"', ["bread"]),
+        ("character(0)", []),
+        ("NA", []),
+        ("c(NA, NA)", []),
+        ('c(NA, "rice", \n"banana", NA)', ["rice", "banana"]),
+        ("['rice' nan 'salt']", ["rice", "salt"]),
+    ],
+)
+def test_short_lists_and_missing_values_as_r_writes_them(read, cell, ingredients):
+    text = io.StringIO()
+    row = ["NA", "NA", cell, r'"Slice it 1\" thick. Toast it."']
+    csv.writer(text).writerows([["Name", "split", "ingredients", "steps"], row])
+    [recipe] = read({"r.csv": text.getvalue()})
+    assert (recipe.dish, recipe.ingredients) == ("", ingredients)
+    assert [step.sentence for step in recipe.steps] == ['Slice it 1" thick.', "Toast it."]

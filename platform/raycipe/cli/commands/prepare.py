@@ -31,6 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--val-share", metavar="F", help="of records that come without a split (default 0.05)")
     add("--test-share", metavar="F", help="likewise (default 0.05)")
+    add(
+        "--split-by-name",
+        action=switch,
+        help="records without a split take the one in the name of their file or folder (default: yes)",
+    )
     add("--shard-size", metavar="N", help="records a shard (default 512)")
     add("--workers", metavar="N", help="encoding actors (default: one a GPU, else one a core); 0 uses no Ray")
 
@@ -115,6 +120,8 @@ def run(args: argparse.Namespace) -> Output:
         "procedures": sum(splits.values()),
         "steps": sum(shard.steps for shard in manifest.shards),
         "splits": splits,
+        "named_splits": manifest.named_splits.counts,
+        "named_splits_examples": manifest.named_splits.examples,
         "streams": widths,
         "dropped": manifest.dropped.counts,
         "dropped_examples": manifest.dropped.examples,
@@ -131,4 +138,7 @@ def run(args: argparse.Namespace) -> Output:
         f"Dropped: {manifest.dropped.describe() or 'nothing'}",
         f"Adjusted: {manifest.adjusted.describe() or 'nothing'}",
     ]
+    if manifest.named_splits.counts:
+        named = manifest.named_splits.describe()
+        lines.insert(2, f"Files split by their name or folder: {named}. --no-split-by-name turns that off")
     return Output(data, "\n".join(lines))

@@ -6,8 +6,11 @@ from enum import IntEnum
 from math import isfinite
 from typing import Any
 
+from raycipe.data.readers.cleaning import clean_text
 from raycipe.data.readers.recipe_splits import given_split
+from raycipe.data.readers.split_names import SplitNames
 from raycipe.errors import UserError
+from raycipe.runtime.location import Location
 from raycipe_models.records import Procedure
 
 VIDEO_STREAM = "video"
@@ -29,13 +32,32 @@ class Rank(IntEnum):
 
 @dataclass
 class Annotations:
-    """The videos of one file, as they stand in it."""
+    """The videos of one file, as they stand in it but for their text, which is cleaned."""
 
-    origin: str
+    origin: Location
     videos: list[Procedure]
     rank: Rank = Rank.OTHER
     pictures: dict[str, dict[int, list[str]]] = field(default_factory=dict)
     """By video id and the step's position in this file."""
+    has_split_field: bool = True
+    """A layout without one is always split by its file's name."""
+
+    def __post_init__(self) -> None:
+        for video in self.videos:
+            _clean(video)
+
+    def named_split(self, names: SplitNames) -> str | None:
+        return names.of(self.origin, anywhere=not self.has_split_field)
+
+
+def _clean(video: Procedure) -> None:
+    names = list(map(clean_text, video.ingredients))
+    kept = {old: new for new, old in enumerate(old for old, name in enumerate(names) if name)}
+    video.dish, video.ingredients = clean_text(video.dish), list(filter(None, names))
+    for step in video.steps:
+        step.sentence = clean_text(step.sentence)
+        step.materials = step.materials and [kept[old] for old in step.materials if old in kept]
+        step.actions = step.actions and list(map(clean_text, step.actions))
 
 
 def seconds(value: Any, where: str) -> float:

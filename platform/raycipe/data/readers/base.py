@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
+from raycipe.data.manifest import Tally
 from raycipe_models.records import Procedure
 
 
@@ -54,3 +55,5 @@ class Source:
     """The action vocabulary that came with the data."""
     joins_names: bool = False
     """Whether this format's convention is to join ingredient names in the text (`olive_oil`)."""
+    named_splits: Tally = field(default_factory=Tally)
+    """The files whose name or folder gave a split. It fills as `records` are read."""

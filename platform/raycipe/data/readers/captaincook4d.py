@@ -47,7 +47,7 @@ def read_captaincook(location: Location, features: Location | None = None) -> An
             raise UserError(f"{where}: recording {id_} is in both {video.split} and {split}. Give it one split")
     for id_, video in videos.items():
         video.steps = [steps[id_][position] for position in sorted(steps[id_])]
-    return Annotations(str(location), list(videos.values()))
+    return Annotations(location, list(videos.values()))
 
 
 def holds_step_vectors(location: Location) -> bool:

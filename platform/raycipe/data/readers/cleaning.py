@@ -10,6 +10,8 @@ _TAG = re.compile(r"</?[A-Za-z][^<>]*+>")
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u2060\ufeff\ud800-\udfff]")
 # Python refuses to convert very long numbers, and no character has one.
 _ENTITY = re.compile(r"&#?\w{1,32};")
+_MOST_ESCAPES = 3
+"""Sites escape text that is already escaped."""
 _WORD = re.compile(r"\w+")
 
 
@@ -31,6 +33,7 @@ def has_word(text: str) -> bool:
 
 
 def _without_markup(text: str) -> str:
-    if "&" in text:
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    for _ in range(_MOST_ESCAPES):
+        if "&" in text:
+            text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     return _TAG.sub("", _BREAK_TAG.sub("\n", text)) if "<" in text else text

@@ -24,6 +24,8 @@ Columns = Mapping[str, Sequence[str]]
 _NOT_RENAMED: Mapping[str, str] = MappingProxyType({})
 _SEPARATORS = ",\t;|"
 _HEADER_LINES = 30
+_MISSING = frozenset({"NA", "<NA>", "N/A", "#N/A", "NaN", "nan", "NULL", "null"})
+"""What R, pandas, spreadsheets and databases write for an empty cell."""
 _HIDDEN = re.compile(r"(^|/)(\.|__MACOSX/)")
 
 
@@ -152,7 +154,7 @@ def table_rows(
             if sum(_folded(cell) == _folded(header[index]) for cell in header) > 1:
                 raise UserError(f"{location} has two columns headed {header[index]!r}. Rename one")
         for number, cells in _rows(location, chain(head[above + 1 :], lines), separator, above + 2, header):
-            yield number, {name: cells[index] for name, index in positions.items()}
+            yield number, {name: "" if cells[at] in _MISSING else cells[at] for name, at in positions.items()}
 
 
 def _find_header(

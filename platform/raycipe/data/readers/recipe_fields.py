@@ -1,16 +1,13 @@
 """The fields of a written recipe, in the shapes that files give them."""
 
-import ast
-import json
 import math
 import re
-import warnings
-from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from raycipe.data.readers.cleaning import clean_text, plain_lines
 from raycipe.data.readers.files import match_keys
+from raycipe.data.readers.written_lists import is_written_list, parse_list
 
 COLUMNS = {
     "id": ("id", "recipe_id", "uid"),
@@ -33,9 +30,6 @@ _ITEM_KEYS = {
 }
 _DEEPEST_GROUP = 3
 
-_LIST_START = re.compile(r"""\[\s*+(?:["'{\[]|\]$)|c\(\"""")
-_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
-_STRINGS = re.compile(rf"(?:\[|c\()\s*+(?:(?:{_STRING.pattern})[\s,]*+)*+[\])]", re.DOTALL)
 _BETWEEN_COMMAS = re.compile(r"(?:\([^()]*+\)|(?<=\d),(?=\d)|[^,])++")
 
 
@@ -59,14 +53,14 @@ def items(value: Any, field: str) -> list[str]:
     """The cleaned texts of a list, of a list written as text, or of text with one item a line."""
     if isinstance(value, str):
         value = value.strip()
-        value = _parsed_list(value, field) if _LIST_START.match(value) else plain_lines(value)
+        value = _parsed_list(value, field) if is_written_list(value) else plain_lines(value)
     return _texts(value, field, _DEEPEST_GROUP)
 
 
 def ingredient_lines(value: Any, field: str) -> list[str]:
     """As `items`, but one line of text is itself a list: `eggs, butter, salt`."""
     lines = items(value, field)
-    if len(lines) != 1 or not isinstance(value, str) or _LIST_START.match(value.strip()):
+    if len(lines) != 1 or not isinstance(value, str) or is_written_list(value.strip()):
         return lines
     separator = next((mark for mark in "|;" if mark in lines[0]), None)
     parts = lines[0].split(separator) if separator else _BETWEEN_COMMAS.findall(lines[0])
@@ -90,13 +84,7 @@ def _texts(value: Any, field: str, depth: int) -> list[str]:
 
 
 def _parsed_list(text: str, field: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    # NumPy prints no commas, and Python would run such strings together. R prints `c("a", "b")`.
-    if _STRINGS.fullmatch(text):
-        text = f"[{','.join(_STRING.findall(text))}]"
     try:
-        with warnings.catch_warnings(action="ignore"):  # a stray backslash is not worth one
-            return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return parse_list(text)
+    except ValueError:
         raise BadField(f"broken_list_of_{field}") from None

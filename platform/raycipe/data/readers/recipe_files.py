@@ -60,7 +60,7 @@ def _values(location: Location, renamed: Mapping[str, str]) -> Iterator[tuple[st
     else:
         records = json_records(location, partial(_marks_recipe, renamed=renamed))
         for number, (keys, value) in enumerate(records, 1):
-            split = next((key for key in keys[:-1] if key in SPLIT_LABELS), None)
+            split = next((key for key in keys[:-1] if key and key.lower() in SPLIT_LABELS), None)
             yield f"record {number}", value, {"split": split, "id": keys[-1] if keys else None}
 
 

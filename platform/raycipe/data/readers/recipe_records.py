@@ -10,7 +10,7 @@ from raycipe.data.readers.cleaning import has_word
 from raycipe.data.readers.ingredient_names import ingredient_names
 from raycipe.data.readers.recipe_fields import BadField, ingredient_lines, items, scalar
 from raycipe.data.readers.recipe_files import Record
-from raycipe.data.readers.recipe_splits import given_split, hashed_split
+from raycipe.data.readers.recipe_splits import given_split
 from raycipe.data.readers.sentences import split_sentences, without_numbering
 from raycipe_models.records import Procedure, Step
 
@@ -45,7 +45,7 @@ def read_recipe(record: Record, options: ReadOptions, split_by_default: bool) ->
         steps=[Step(sentence) for sentence in steps],
         ingredients=ingredients,
         dish=title,
-        split=split or hashed_split(steps, options),
+        split=split,
     )
 
 

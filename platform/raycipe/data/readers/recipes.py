@@ -10,8 +10,11 @@ from raycipe.data.readers.files import empty_file, suffix
 from raycipe.data.readers.recipe1m import read_recipe1m
 from raycipe.data.readers.recipe_files import RECIPE_SUFFIXES, recipe_records
 from raycipe.data.readers.recipe_records import read_recipe
+from raycipe.data.readers.recipe_splits import hashed_split
+from raycipe.data.readers.split_names import SplitNames
 from raycipe.errors import UserError
 from raycipe.runtime.location import FileInfo, Location
+from raycipe_models.records import Procedure
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +23,7 @@ _DETECTIONS = "det_ingrs.json"
 _IMAGE_LISTS = ("layer2.json", "layer2+.json")
 
 
-def open_recipes(files: Sequence[FileInfo], options: ReadOptions) -> Source:
+def open_recipes(files: Sequence[FileInfo], options: ReadOptions, names: SplitNames | None = None) -> Source:
     if options.val_share + options.test_share >= 1:
         raise UserError(f"val_share {options.val_share} and test_share {options.test_share} leave nothing to train on")
     recipes: list[Location] = []
@@ -39,11 +42,20 @@ def open_recipes(files: Sequence[FileInfo], options: ReadOptions) -> Source:
     layers = _paired([location for location in recipes if _name(location) == _LAYER], detections)
     if files and not recipes:
         raise UserError(f"{files[0].location} lists images, not recipes. Add {_LAYER} to the sources")
-    readings = (
-        read_recipe1m(location, layers[location], options) if location in layers else _read(location, options)
-        for location in recipes
-    )
-    return Source(chain.from_iterable(readings), joins_names=bool(layers))
+    names = names or SplitNames(recipes if options.split_by_name else [])
+    # Corpora that were never split are often published as `train`.
+    has_held_out = any(names.of(location) in ("val", "test") for location in recipes)
+
+    def read(location: Location) -> Reading:
+        named = names.of(location) if has_held_out else None
+        is_layer = location in layers
+        for result in read_recipe1m(location, layers[location], options) if is_layer else _read(location, options):
+            if isinstance(result, Procedure) and not result.split:
+                names.tell(location, named)
+                result.split = named or hashed_split([step.sentence for step in result.steps], options)
+            yield result
+
+    return Source(chain.from_iterable(map(read, recipes)), joins_names=bool(layers), named_splits=names.used)
 
 
 def _name(location: Location) -> str:

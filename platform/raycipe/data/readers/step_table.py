@@ -1,7 +1,5 @@
 """A plain table of steps, for a user's own videos: CSV, TSV or JSON Lines with one row a step."""
 
-import ast
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -18,10 +16,12 @@ from raycipe.data.readers.annotations import (
     stated_split,
     video_duration,
 )
+from raycipe.data.readers.cleaning import clean_text
 from raycipe.data.readers.files import match_keys
 from raycipe.data.readers.row_files import possible_headers, records
 from raycipe.data.readers.segments import span
 from raycipe.data.readers.stills import PICTURE_HEADERS, picture_place
+from raycipe.data.readers.written_lists import is_written_list, parse_list
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location
 from raycipe_models.records import Procedure, Step
@@ -92,12 +92,12 @@ def read_step_table(location: Location, renamed: Mapping[str, str]) -> Annotatio
     if all(_is_step_length(row) for row in rows):
         for row in rows:
             row.duration = None
-    file = Annotations(str(location), [], Rank.STILLS if any(row.picture for row in rows) else Rank.OTHER)
+    procedures, pictures = [], {}
     for id_ in sorted(videos):
         ordered = sorted(videos[id_], key=lambda row: (*span(row.step), row.step.sentence))
-        steps, file.pictures[id_] = _steps(ordered)
-        file.videos.append(_video(id_, steps, ordered))
-    return file
+        steps, pictures[id_] = _steps(ordered)
+        procedures.append(_video(id_, steps, ordered))
+    return Annotations(location, procedures, Rank.STILLS if any(row.picture for row in rows) else Rank.OTHER, pictures)
 
 
 def _warn_of_near_ids(ids: Iterable[str], location: Location) -> None:
@@ -125,10 +125,10 @@ def _row(cells: dict[str, Any], where: str, table: Location) -> _Row:
     start, end = segment(_bracketed(times) or times if isinstance(times, str) else times, where)
     return _Row(
         where,
-        Step(sentence, start=start, end=end),
+        Step(clean_text(sentence), start=start, end=end),
         stated_split(cells.get("split"), where),
-        _text(cells.get("dish")),
-        ingredient_cell(cells.get("ingredients"), where),
+        clean_text(_text(cells.get("dish"))),
+        list(map(clean_text, ingredient_cell(cells.get("ingredients"), where))),
         video_duration(cells.get("duration"), where),
         picture_place(cells.get("image"), table),
     )
@@ -143,20 +143,18 @@ def _is_step_length(row: _Row) -> bool:
 def ingredient_cell(value: Any, where: str) -> list[str]:
     if not isinstance(value, list):
         text = _text(value)
-        if not text.startswith("["):
+        if not (text.startswith("[") or is_written_list(text)):
             separator = next((mark for mark in "\n;|" if mark in text), ",")
             return [name.strip() for name in text.split(separator) if name.strip()]
         value = _bracketed(text)
-    if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
+    if not isinstance(value, list) or not all(isinstance(name, str | None) for name in value):
         raise UserError(f'{where}: write the ingredients as `egg; olive oil` or ["egg", "olive oil"]')
-    return value
+    return list(filter(None, value))
 
 
 def _bracketed(text: str) -> Any:
-    """A list in JSON, or as pandas writes one."""
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-            return parse(text)
+    with suppress(ValueError):
+        return parse_list(text)
     return None
 
 

@@ -12,6 +12,7 @@ from raycipe.data.readers.annotations import Annotations, Rank, step_place
 from raycipe.data.readers.base import Adjusted, Media, Reading, Unusable, with_media
 from raycipe.data.readers.recipe_splits import hashed_split
 from raycipe.data.readers.segments import fit_segment, span
+from raycipe.data.readers.split_names import SplitNames
 from raycipe_models.records import Procedure, Step
 
 _TIME_TOLERANCE = 0.01
@@ -25,12 +26,14 @@ class _Account(NamedTuple):
     pictures: dict[int, list[str]]
 
 
-def join_videos(files: Sequence[Annotations], options: ReadOptions) -> Reading:
+def join_videos(files: Sequence[Annotations], options: ReadOptions, names: SplitNames) -> Reading:
     """The order of `files` changes neither the records nor their order."""
     accounts: dict[str, list[_Account]] = defaultdict(list)
-    for file in sorted(files, key=lambda file: (file.rank, file.origin)):
+    for file in sorted(files, key=lambda file: (file.rank, file.origin.uri)):
         for video in file.videos:
             accounts[video.id].append(_Account(video, file, file.pictures.get(video.id, {})))
+    for found in accounts.values():
+        _take_named_splits(found, names)
     split_anew = any(
         found[0].file.rank is Rank.INGREDIENT_ANNOTATIONS
         and found[0].video.split
@@ -64,6 +67,14 @@ def join_videos(files: Sequence[Annotations], options: ReadOptions) -> Reading:
             for index, places in account.pictures.items():
                 pictures[index] += [place for place in places if place not in pictures[index]]
         yield with_media(video, Media(pictures=pictures)) if pictures else video
+
+
+def _take_named_splits(found: Sequence[_Account], names: SplitNames) -> None:
+    is_stated = any(account.video.split for account in found)
+    for video, file, _ in found:
+        if not (is_stated and file.has_split_field):
+            video.split = file.named_split(names)
+            names.tell(file.origin, video.split)
 
 
 def _among(steps: Sequence[Step], account: _Account) -> _Account:

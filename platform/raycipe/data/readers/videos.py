@@ -13,6 +13,7 @@ from raycipe.data.readers.files import read_json, suffix
 from raycipe.data.readers.peek import JSON_LINES_SUFFIXES, TABLE_SUFFIXES, outline
 from raycipe.data.readers.row_files import possible_headers
 from raycipe.data.readers.speech import is_speech_file
+from raycipe.data.readers.split_names import SplitNames
 from raycipe.data.readers.step_table import is_step_header, read_step_table
 from raycipe.data.readers.video_join import join_videos
 from raycipe.data.readers.word_files import read_word_list
@@ -20,7 +21,6 @@ from raycipe.data.readers.youcook2_ingredients import read_ingredient_annotation
 from raycipe.data.readers.youcook2_official import is_dish_table, read_dish_names, read_official
 from raycipe.errors import UserError
 from raycipe.runtime.location import FileInfo, Location
-from raycipe_models.records import Procedure
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,9 @@ class _Format(Enum):
     TABLE = auto()
 
 
-def open_videos(files: Sequence[FileInfo], options: ReadOptions) -> tuple[Source | None, list[FileInfo]]:
+def open_videos(
+    files: Sequence[FileInfo], options: ReadOptions, names: SplitNames | None = None
+) -> tuple[Source | None, list[FileInfo]]:
     """The videos that `files` describe, if any, and the files that are neither annotations nor companions."""
     formats = {file.location: _format(file.location, options.columns) for file in files}
     if not any(formats.values()):
@@ -56,7 +58,8 @@ def open_videos(files: Sequence[FileInfo], options: ReadOptions) -> tuple[Source
     used = {*dish_tables, *vectors.values(), *verb_files}
     ids = {video.id for file in annotations for video in file.videos}
     rest = {location for location in others if location not in used and not _is_companion(location, ids)}
-    source = Source(join_videos(annotations, options), verbs=_verbs(verb_files))
+    names = names or SplitNames([file.origin for file in annotations if options.split_by_name])
+    source = Source(join_videos(annotations, options, names), _verbs(verb_files), named_splits=names.used)
     return source, [file for file in files if file.location in rest]
 
 
@@ -65,15 +68,15 @@ def step_tables(files: Sequence[FileInfo], options: ReadOptions) -> list[Locatio
     return [table for table in tables if _format(table, options.columns) is _Format.TABLE]
 
 
-def read_annotation_file(location: Location) -> list[Procedure]:
+def read_annotation_file(location: Location) -> Annotations:
     """The videos of one file as they stand in it. A paragraph becomes its video's only step."""
     if format_ := _format(location, {}):
-        return _read(location, format_, {}, {}, None).videos
+        return _read(location, format_, {}, {}, None)
     if suffix(location) in (*TABLE_SUFFIXES, *JSON_LINES_SUFFIXES):
-        return read_step_table(location, {}).videos  # This names the columns that are missing.
+        return read_step_table(location, {})  # This names the columns that are missing.
     content = read_json(location)
     if isinstance(content, dict) and content and all(isinstance(text, str) for text in content.values()):
-        return read_paragraphs(location, content).videos
+        return read_paragraphs(location, content)
     raise UserError(
         f"{location} holds no video annotations. Give YouCook2 or YouCook2-ingredient annotations, a JSON "
         "object of video id -> paragraph, CaptainCook4D's steps, or a table of video, start, end and sentence"

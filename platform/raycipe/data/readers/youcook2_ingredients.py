@@ -1,36 +1,28 @@
 """SVPC's YouCook2-ingredient annotations: ActivityNet Captions' layout, with ingredients and labels added."""
 
-import re
 from typing import Any
 
 from raycipe.data.readers.annotations import Annotations, Rank, list_of, segment, video_duration
-from raycipe.data.readers.recipe_splits import SPLIT_LABELS
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location
 from raycipe_models.records import Procedure, Step
 
 
 def read_ingredient_annotations(location: Location, content: dict[str, Any]) -> Annotations:
-    split = split_in_name(location)
-    videos = [_video(id_, entry, split, f"{location}, video {id_}") for id_, entry in content.items()]
-    has_ingredients = any(video.ingredients for video in videos)
-    return Annotations(str(location), videos, Rank.INGREDIENT_ANNOTATIONS if has_ingredients else Rank.OTHER)
+    videos = [_video(id_, entry, f"{location}, video {id_}") for id_, entry in content.items()]
+    rank = Rank.INGREDIENT_ANNOTATIONS if any(video.ingredients for video in videos) else Rank.OTHER
+    return Annotations(location, videos, rank, has_split_field=False)
 
 
 def read_paragraphs(location: Location, content: dict[str, Any]) -> Annotations:
     for id_, paragraph in content.items():
         if not isinstance(paragraph, str):
             raise UserError(f"{location}, video {id_}: a paragraph must be one string")
-    split = split_in_name(location)
-    return Annotations(str(location), [Procedure(id_, [Step(text)], split=split) for id_, text in content.items()])
+    videos = [Procedure(id_, [Step(text)]) for id_, text in content.items()]
+    return Annotations(location, videos, has_split_field=False)
 
 
-def split_in_name(location: Location) -> str | None:
-    splits = {SPLIT_LABELS.get(word) for word in re.findall(r"[a-z]+", location.name.lower())} - {None}
-    return splits.pop() if len(splits) == 1 else None
-
-
-def _video(id_: str, entry: Any, split: str | None, where: str) -> Procedure:
+def _video(id_: str, entry: Any, where: str) -> Procedure:
     sentences = list_of(str, entry, "sentences", where)
     times = [segment(pair, where) for pair in list_of(list, entry, "timestamps", where, len(sentences))]
     steps = [Step(text, start=start, end=end) for text, (start, end) in zip(sentences, times, strict=True)]
@@ -46,4 +38,4 @@ def _video(id_: str, entry: Any, split: str | None, where: str) -> Procedure:
                 raise UserError(f"{where}: each entry of 'action' must be {{verb: id}} or a list of verbs")
             step.actions = list(verbs)
     duration = video_duration(entry.get("duration"), where)
-    return Procedure(id_, steps, ingredients, split=split, duration=duration)
+    return Procedure(id_, steps, ingredients, duration=duration)

@@ -26,7 +26,7 @@ def read_official(location: Location, content: dict[str, Any], dishes: Mapping[s
     if not isinstance(content["database"], dict):
         raise UserError(f"{location}: 'database' must be an object keyed by video id")
     videos = [_video(id_, entry, dishes, f"{location}, video {id_}") for id_, entry in content["database"].items()]
-    return Annotations(str(location), videos, Rank.OFFICIAL_YOUCOOK2)
+    return Annotations(location, videos, Rank.OFFICIAL_YOUCOOK2)
 
 
 def _video(id_: str, entry: Any, dishes: Mapping[str, str], where: str) -> Procedure:

@@ -24,6 +24,12 @@ TABLES = {
     "pandas.tsv": "\tsentence\tvideo\tstart\tend\tsplit\tdish\tingredients\n"
     "0\tServe\ttea\t01:05\t3725.0\ttest\tTea\t['Water', 'tea', 'water']\n"
     "1\tBoil, then stir\ttea\t0:05\t0:12.5\ttest\tTea\t['Water', 'tea', 'water']\n",
+    "r.csv": f"{HEADER},split,dish,ingredients\n"
+    "tea,65,3725,Serve,NA,NA,character(0)\n"
+    'tea,5,12.5,"Boil,\xa0then stir",test,Tea,"c("" Water"", NA, ""tea"", ""water"")"\n',
+    "numpy.csv": f"{HEADER},split,dish,ingredients\n"
+    "tea,65,3725,Serve,,Tea\u200b,['Water ' 'tea' 'water']\n"
+    "tea,5,12.5,\"Boil, then stir\",test,Tea,['Water' 'tea' 'water']\n",
     "lines.jsonl": "\n".join(map(json.dumps, ROWS)),
 }
 

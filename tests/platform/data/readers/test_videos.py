@@ -42,7 +42,7 @@ def test_ingredient_annotations_and_their_companions(tmp_path):
     assert [file.location.name for file in rest] == ["toast.json"]
     assert source.verbs == ["fry", "crack"]
     steps = [
-        Step("Crack the  eggs", start=0, end=5, materials=[0, 2], actions=["crack"]),
+        Step("Crack the eggs", start=0, end=5, materials=[0, 2], actions=["crack"]),
         Step("fry in oil", start=6, end=12, materials=[], actions=[]),
     ]
     assert list(source.records) == [Procedure("a", steps, ["eggs", "olive oil", "eggs"], "", "val", 30)]
@@ -102,7 +102,7 @@ def test_bad_segments_are_counted_and_keep_their_place(tmp_path):
         "segment_outside_video": 1,
         "blank_sentence": 1,
     }
-    assert [[step.start, step.end] for step in read_annotation_file(locate(path))[0].steps] == times
+    assert [[step.start, step.end] for step in read_annotation_file(locate(path)).videos[0].steps] == times
 
 
 def test_official_annotations(tmp_path):
@@ -131,7 +131,7 @@ def test_sources_join_in_any_order_and_leave_svpcs_held_out_sets_alone(tmp_path)
     assert list(opened(*paths)[0].records) == list(opened(*reversed(paths))[0].records)
     assert {id_: video.split for id_, video in videos.items()} == {"a": "test", "c": "train"}
     assert (videos["a"].dish, videos["a"].steps[0].materials) == ("7", [0, 2])
-    assert videos["a"].steps[0].sentence == "Crack the  eggs"
+    assert videos["a"].steps[0].sentence == "Crack the eggs"
     assert reasons == {"held_out_without_ingredients": 1, "train_without_ingredients": 1}
 
 
@@ -202,11 +202,11 @@ def test_other_files_are_left_after_a_look_at_their_start(tmp_path):
 
 
 def test_an_annotation_file_is_read_as_it_stands(tmp_path):
-    (video,) = read_annotation_file(locate(write(tmp_path / "refs.json", {"a": entry()})))
+    (video,) = read_annotation_file(locate(write(tmp_path / "refs.json", {"a": entry()}))).videos
     assert (video.split, video.ingredients) == (None, ["Eggs", "olive oil", "eggs"])
 
     paragraphs = locate(write(tmp_path / "test_para.json", {"v_a": "Mix. Fry."}))
-    assert read_annotation_file(paragraphs) == [Procedure("v_a", [Step("Mix. Fry.")], split="test")]
+    assert read_annotation_file(paragraphs).videos == [Procedure("v_a", [Step("Mix. Fry.")])]
 
     with pytest.raises(UserError, match="holds no video annotations"):
         read_annotation_file(locate(write(tmp_path / "other.json", {"results": {}})))
@@ -249,3 +249,14 @@ def test_real_captaincook():
     assert sizes(videos) == {"train": (212, 2978, 0), "val": (62, 884, 0), "test": (109, 1542, 0)}
     assert {step.streams["video"].shape for video in videos.values() for step in video.steps} == {(1, 256)}
     assert (len({video.dish for video in videos.values()}), reasons) == (24, {})
+
+
+def test_annotation_text_is_cleaned_as_recipes_are(tmp_path):
+    messy = entry(
+        sentences=["crack\xa0the eggs\u200b ", "fry in <b>oil</b> &amp; salt"],
+        ingredients=[" ", " Olive\xa0oil ", "eggs\n"],
+        alignment=[[1, 0, 1], [0, 1, 0]],
+    )
+    video = read(write(tmp_path / "train.json", {"a": messy}))[0]["a"]
+    assert video.ingredients == ["olive oil", "eggs"]
+    assert [(s.sentence, s.materials) for s in video.steps] == [("crack the eggs", [1]), ("fry in oil & salt", [0])]

@@ -2,7 +2,9 @@
 
 import html
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +17,13 @@ from raycipe.runtime.location import Location
 
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
 _LANGUAGE = r"[a-z]{2,3}(?:[-_][a-z0-9]+)*"
-_TAG = re.compile(r"</?[a-z][^>]*>|<[\d:.]+>", re.IGNORECASE)
+_TAG = re.compile(r"</?[a-z][^>]*>", re.IGNORECASE)
+_TIMING = re.compile(r".*\d\s*-->|[\d\s]*:[\d\s:.,>–—-]*$")
+_INLINE_TIME = re.compile(r"<(?:(\d{1,4}):)?(\d\d):(\d\d)[.,](\d{3})>")
+_MARK = re.compile("\ue000([0-9]{1,12})\ue001")
+"""An inline time in milliseconds, between characters for private use."""
+_WORD_SECONDS = 0.6
+"""Slow speech."""
 
 
 class Cue(NamedTuple):
@@ -38,27 +46,76 @@ def subtitle_name(video: str, neighbours: Iterable[str]) -> str | None:
 
 
 def read_subtitles(file: Location) -> list[Cue]:
+    """A cue with times inside it comes as several."""
     with open_text(file) as text:
         content = re.sub(r"\r\n?", "\n", text.read())
     if not content.strip():
         return []
     try:
-        events = pysubs2.SSAFile.from_string(content)
+        kind = pysubs2.formats.autodetect_format(content)
+        events = pysubs2.SSAFile.from_string(_shielded(content) if kind in ("srt", "vtt") else content, kind)
     except (pysubs2.Pysubs2Error, ValueError, LookupError) as error:
         raise UserError(f"{file} is not SRT, WebVTT or ASS subtitles: {error}") from None
+    shown = sorted(event for event in events if not event.is_comment)
+    # YouTube's automatic cues last through the pause after their words. One of 10 ms parts each from the next.
+    lingers = any(_MARK.search(event.text) or event.duration == 10 for event in shown)
     cues: list[Cue] = []
     on_screen: list[str] = []
     shown_until = 0
-    for event in sorted(event for event in events if not event.is_comment):
+    for event in shown:
         # pysubs2 adds WebVTT's comments and the next cue's name to the text, after a blank line.
-        said = event.plaintext.partition("\n\n")[0] if events.format == "vtt" else event.plaintext
-        lines = [" ".join(html.unescape(_TAG.sub("", line)).split()) for line in said.split("\n")]
-        # Automatic captions roll: each cue repeats the line before it.
-        new = [line for line in lines if line and not (event.start <= shown_until and line in on_screen)]
-        if new:
-            cues.append(Cue(event.start / 1000, event.end / 1000, " ".join(new)))
-        on_screen, shown_until = lines, event.end
+        said = event.plaintext.partition("\n\n")[0] if kind == "vtt" else event.plaintext
+        lines = [html.unescape(_TAG.sub("", line)) for line in said.split("\n")]
+        plain = [" ".join(_MARK.sub("", line).split()) for line in lines]
+        new = []
+        for line, words in zip(lines, plain, strict=True):
+            # Automatic captions roll: each cue repeats the line before it.
+            if event.start <= shown_until and words in on_screen:
+                on_screen.remove(words)
+            else:
+                new.append(line)
+        cues += _timed(" ".join(new), event.start / 1000, event.end / 1000, lingers)
+        on_screen, shown_until = plain, event.end
     return cues
+
+
+def _shielded(content: str) -> str:
+    """pysubs2 takes any line with two times for the start of a cue, and a last line of digits for a cue's number."""
+    lines = ["", *content.split("\n"), ""]
+    shielded = []
+    for before, line, after in zip(lines, lines[1:], lines[2:], strict=False):
+        if line.strip().isdecimal() and before.strip() and not _TIMING.match(after):
+            line = "".join(f"&#{ord(digit)};" for digit in line.strip())
+        elif not _TIMING.match(line):
+            line = _INLINE_TIME.sub(_mark, line)
+            line = re.sub(r"(?<=\d):(?=\d)", "&#58;", line)
+        shielded.append(line)
+    return "\n".join(shielded)
+
+
+def _mark(time: re.Match[str]) -> str:
+    hours, minutes, seconds, thousandths = map(int, time.groups("0"))
+    return f"\ue000{pysubs2.make_time(hours, minutes, seconds, thousandths)}\ue001"
+
+
+def _timed(text: str, start: float, end: float, lingers: bool) -> Iterator[Cue]:
+    """A word begins at the last mark before it."""
+    words: dict[float, list[str]] = defaultdict(list)
+    time, in_word, last = start, False, list[str]()
+    for index, part in enumerate(_MARK.split(text)):
+        if index % 2:
+            time = max(time, min(int(part) / 1000, end))
+        elif part:
+            own = part.split()
+            if in_word and not part[0].isspace():
+                last[-1] += own.pop(0)
+            if own:
+                last = words[time]
+                last += own
+            in_word = not part[-1].isspace()
+    for first, stop in pairwise([*words, end]):
+        stop = min(stop, round(first + _WORD_SECONDS * len(words[first]), 3)) if lingers else stop
+        yield Cue(first, stop, " ".join(words[first]))
 
 
 def step_transcripts(cues: Sequence[Cue], spans: Iterable[tuple[float, float]]) -> list[str | None]:

@@ -9,7 +9,7 @@ FILES = {
     "a.srt": "\ufeff1\r\n00:00:01,000 --> 00:00:02,500\r\n<i>Salt &\r\npepper</i>\r\n\r\n"
     "2\r\n00:00:02,500 --> 00:00:04,000\r\nStir\r\n",
     "a.vtt": "WEBVTT\nKind: captions\n\nNOTE by a machine\n\nfirst\n00:01.000 --> 00:02.500 align:start\n"
-    "Salt<00:00:01.500><c> &amp;</c> pepper\n\nNOTE rolling\n\n"
+    "Salt<c> &amp;</c> pepper\n\nNOTE rolling\n\n"
     "second\n00:02.500 --> 00:04.000\nSalt &amp; pepper\nStir\n",
     "a.ass": "[Script Info]\n\n[V4+ Styles]\n\n[Events]\n"
     "Dialogue: 0,0:00:02.50,0:00:04.00,Default,,0,0,0,,Stir\n"
@@ -21,6 +21,42 @@ FILES = {
 def test_every_format_gives_the_same_cues(tmp_path, name):
     cues = read_subtitles(locate(write(tmp_path / name, FILES[name])))
     assert cues == [Cue(1, 2.5, "Salt & pepper"), Cue(2.5, 4, "Stir")]
+
+
+ROLLING = [
+    (2, 11, " \nwash<00:00:02.200><c> the</c><00:00:02.500><c> rice</c>"),
+    (11, 11.01, "wash the rice\n "),
+    (11.01, 21, "wash the rice\nheat<00:00:11.400><c> to</c>"),
+    (21, 21.01, "heat to\n "),
+    (21.01, 31, "heat to\n350"),
+    (31, 31.01, "350\n "),
+    (31.01, 41, "350\nstir"),
+    (41, 41.01, "stir\n "),
+    (41.01, 59, "stir\nstir<00:00:55.000><c> again</c>"),
+    (59, 59.01, "stir again\n "),
+]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_automatic_subtitles_lose_no_word_and_keep_their_inline_times(tmp_path, newline):
+    cues = (f"00:00:{start:06.3f} --> 00:00:{end:06.3f} align:start\n{text}\n\n" for start, end, text in ROLLING)
+    file = write(tmp_path / "a.en.vtt", ("WEBVTT\n\n" + "".join(cues)).replace("\n", newline))
+    spans = [(start, start + 1.5) for start in (2, 11, 21, 31, 41, 55)]
+    said = step_transcripts(read_subtitles(locate(file)), spans)
+    assert said == ["wash the rice", "heat to", "350", "stir", "stir", "again"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cues"),
+    [
+        ("Proof from 0:10:00.0 to 0:45:00.0", [Cue(1, 9, "Proof from 0:10:00.0 to 0:45:00.0")]),
+        ("Heat to\n350", [Cue(1, 9, "Heat to 350")]),
+        ("Sim<00:00:01.200>mer <00:00:05.000>it", [Cue(1, 1.6, "Simmer"), Cue(5, 5.6, "it")]),
+    ],
+)
+def test_times_and_numbers_in_the_text_stay_in_their_cue(tmp_path, text, cues):
+    file = write(tmp_path / "a.srt", f"1\n00:00:01,000 --> 00:00:09,000\n{text}\n")
+    assert read_subtitles(locate(file)) == cues
 
 
 def test_what_is_no_subtitles_is_named(tmp_path):

@@ -6,6 +6,7 @@ They import torch and Ray inside `run`, so that help is immediate.
 
 import argparse
 import contextlib
+import io
 import json
 import logging
 import os
@@ -97,6 +98,8 @@ def _logs_on_stderr() -> Iterator[None]:
 
 
 def main(argv: Sequence[str]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as Python's stderr does with what a terminal cannot show
     try:
         args = _parse(argv)
         with _logs_on_stderr():

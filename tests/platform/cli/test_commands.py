@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 import shlex
 import shutil
@@ -7,7 +8,7 @@ import sys
 
 import pytest
 
-from raycipe.cli.main import COMMANDS
+from raycipe.cli.main import COMMANDS, main
 from tests.support.commands import run, run_json
 from tests.support.real_data import ROOT
 
@@ -61,7 +62,7 @@ def test_the_sample_is_called_synthetic_and_leads_to_a_command_that_works(capsys
         ("odd.csv", b"what,how\nomelette,fry\n", "--column"),
         ("notes.txt", b"hello", "expected files ending in"),
         ("short.jsonl", b'{"directions": ["Eat."]}', "1 too_few_steps"),
-        ("train.json", rb'{"v": {"timestamps": [[0, 1]], "sentences": ["a \udc00"]}}', "half of a character"),
+        ("a.jsonl", rb'{"start": 0, "end": 1, "sentence": "a", "video": "\udc00"}', "half of a character"),
         ("long.jsonl", json.dumps({"directions": ["Stir."] * 5000}).encode(), "1,000"),
     ],
     ids=lambda value: value if isinstance(value, str) and "." in value else "",
@@ -112,3 +113,11 @@ def test_a_wheel_trains_outside_the_checkout(tmp_path, monkeypatch):
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert printed.splitlines()[0].count(str(tmp_path / "site")) == 2
     assert "Try next" in printed
+
+
+def test_what_the_terminal_cannot_show_is_escaped(tmp_path, monkeypatch):
+    (tmp_path / "豆腐.csv").write_text('steps\nServe.\n"Dice it. Fry it."\n')
+    terminal = io.TextIOWrapper(io.BytesIO(), "latin-1")
+    monkeypatch.setattr("sys.stdout", terminal)
+    assert main(["prepare", "--source", str(tmp_path / "豆腐.csv"), "--encoder", "hashing", "--workers", "0"]) == 0
+    assert rb"\u8c46\u8150.csv line 2" in terminal.buffer.getvalue()

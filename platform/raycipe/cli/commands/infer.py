@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> Output:
     data = asdict(inference) | {"failed": [failure.model_dump() for failure in inference.failed]}
     lines = _estimated(inference) if config.dry_run else _finished(inference)
     lines += [f"Failed: {failure.path}: {failure.reason}" for failure in inference.failed[:_FAILURES_SHOWN]]
-    return Output(data, "\n".join(lines).encode(errors="backslashreplace").decode())
+    return Output(data, "\n".join(lines))
 
 
 def _finished(inference: "Inference") -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 
 CODECS = {".webm": "libvpx", ".avi": "mpeg4"}
 FORMATS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm", ".avi": "avi"}
+FORMATS |= dict.fromkeys([".ts", ".mts", ".m2ts"], "mpegts")
 
 
 def scene(seed, width=64, height=48):
@@ -48,6 +49,49 @@ def write_video(path, frames=None, *, rate=10, start=0, rotation=0, sound=None, 
             output.mux(video.encode(frame))
             if (pending := next(frames, None)) is None:
                 output.mux(video.encode())
+    return path
+
+
+def write_broadcast(path, *parts):
+    """Transport streams end to end. A part is its first timestamp, its scene and its sound's layout, and lasts 2 s."""
+    with path.open("wb") as file:
+        for start, seed, layout in parts:
+            with av.open(file, "w", "mpegts") as output:
+                video, audio = output.add_stream("libx264", 10), output.add_stream("ac3", 32_000, layout=layout)
+                video.height, video.width = 48, 64
+                samples = np.tile(tone(4).astype(np.float32), (audio.layout.nb_channels, 1))
+                sound = av.AudioFrame.from_ndarray(samples, "fltp", layout)
+                sound.sample_rate, sound.pts, sound.time_base = 32_000, start * 32_000, Fraction(1, 32_000)
+                packets = [*audio.encode(sound), *audio.encode()]
+                for index in range(20):
+                    frame = av.VideoFrame.from_ndarray(scene(seed), "rgb24")
+                    frame.pts, frame.time_base = 10 * start + index, Fraction(1, 10)
+                    packets += video.encode(frame)
+                output.mux(sorted([*packets, *video.encode()], key=lambda packet: packet.dts * packet.time_base))
+    return path
+
+
+def ruin_sound(path):
+    """Overwrite every packet of sound in an MP4 file."""
+    data = bytearray(path.read_bytes())
+    with av.open(path) as container:
+        for packet in container.demux(audio=0):
+            if packet.size:
+                data[packet.pos : packet.pos + packet.size] = b"\x5a" * packet.size
+    path.write_bytes(data)
+    return path
+
+
+def write_hdr(path, transfer, level, primaries=9):
+    """Half a second of grey at this signal level from 0 to 1, tagged by FFmpeg's numbers."""
+    with av.open(path, "w") as output:
+        video = output.add_stream("mpeg4", 2)
+        video.height, video.width = 48, 64
+        planes = np.vstack([np.full((48, 64), round(16 + 219 * level)), np.full((24, 64), 128)]).astype(np.uint8)
+        frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
+        for tagged in (frame, video.codec_context):
+            tagged.colorspace, tagged.color_range, tagged.color_primaries, tagged.color_trc = 9, 1, primaries, transfer
+        output.mux([*video.encode(frame), *video.encode()])
     return path
 
 

@@ -89,6 +89,8 @@ class Footage:
         features = video_features(path, self.decoder, self.encoder, self.plan.frame_rate)
         if not any(len(features.step_rows(*span(step))) for step in video.steps):
             raise BadVideo(f"it lasts {features.duration:g} seconds, and none of its steps lies within them")
+        if features.unconverted_hdr:
+            yield Adjusted("unconverted_hdr", str(media.video))
         video.duration = features.duration
         for index, step in enumerate(video.steps):
             if has_footage(step) and (reason := fit_segment(step, video.duration)):
@@ -96,8 +98,10 @@ class Footage:
             if len(rows := features.step_rows(*span(step))):
                 step.streams[VIDEO_STREAM] = rows.copy()
         if media.transcribe:
-            try:
-                yield from set_transcripts(video, self.transcriber.transcribe(path, self.decoder))
-            except BadVideo as error:
-                yield Adjusted("unreadable_sound", f"{media.video}: {error}")
+            cues = []
+            for chunk in self.decoder.sound(path):
+                cues += self.transcriber.hear(chunk)
+                if chunk.ending and chunk.ending.fault:
+                    yield Adjusted("unreadable_sound", f"{media.video}: {chunk.ending.fault}")
+            yield from set_transcripts(video, cues)
         yield video

@@ -106,6 +106,8 @@ class Describe:
         features, config = footage.features, self.config
         if footage.ending.damaged_packets:
             notes.append(f"{footage.ending.damaged_packets} damaged packet(s) were skipped")
+        if footage.ending.unconverted_hdr:
+            notes.append("it is HDR of a kind that could not be converted, so the model saw pale colours")
         cooking = self.plan.lens.cooking(features.rows) if self.plan.lens else np.ones(len(features.rows))
         if given.steps:
             return _fitted(
@@ -121,7 +123,12 @@ class Describe:
 
     def _speech(self, order: Order, notes: list[str]) -> tuple[Literal["subtitles", "whisper", "none"], list[Cue]]:
         if order.sound:
-            cues = [cue for about, _ in order.sound.read() for cue in about.cues]
+            parts = [about for about, _ in order.sound.read()]
+            cues, ending = [cue for about in parts for cue in about.cues], parts[-1].ending
+            if ending and ending.fault:
+                notes.append(f"speech may be missing: {ending.fault}")
+            elif ending and ending.damaged_packets:
+                notes.append(f"{ending.damaged_packets} damaged packet(s) of sound were skipped")
             return "whisper" if cues else "none", cues
         try:
             return ("subtitles", read_subtitles(order.video.subtitles)) if order.video.subtitles else ("none", [])

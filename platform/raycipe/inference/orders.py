@@ -49,7 +49,7 @@ def _order(video: Video, plan: Plan, job: str) -> Order:
     if plan.config.videos and plan.encoder:
         frames = Track.of(plan.cache, {"encoder": plan.encoder.model_dump(), "fps": plan.fps}, stamp)
         if plan.whisper and not video.subtitles:
-            sound = Track.of(plan.cache, {"whisper": plan.whisper}, stamp)
+            sound = Track.of(plan.cache, {"whisper": plan.whisper, "voice_detector": "silero"}, stamp)
     return Order(video, info.size, digest([job, stamp, beside, video.name, asdict(video.given)])[:32], frames, sound)
 
 

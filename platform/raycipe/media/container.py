@@ -1,6 +1,7 @@
 """Opening a video file with PyAV, and nothing but that file."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,8 @@ from raycipe.media.video import BadVideo, Limits
 
 # FFmpeg goes by content, not by name, and some of its formats are playlists that name other files and URLs.
 _CONFINED = {"format_whitelist": "mov,matroska,avi,mpegts,flv", "protocol_whitelist": "none", "enable_drefs": "0"}
+_LONGEST_PAUSE = 10
+"""Seconds without any packet. FFmpeg's own command takes more for a break in the clock."""
 
 
 @contextmanager
@@ -26,7 +29,8 @@ def open_container(path: str, limits: Limits) -> Iterator[InputContainer]:
             container = av.open(file, "r", options=options, metadata_errors="replace")
         except (av.FFmpegError, OSError) as error:
             raise BadVideo(
-                f"cannot be decoded: it is truncated, damaged, or not MP4, MOV, MKV, WebM or AVI ({error.strerror})"
+                f"cannot be decoded: it is truncated, damaged, or not MP4, MOV, MKV, WebM, AVI or MPEG-TS "
+                f"({error.strerror})"
             ) from None
         with container:
             check_length(stated_seconds(container) or 0, limits)
@@ -57,6 +61,30 @@ def origin(container: InputContainer) -> float:
     return (container.start_time or 0) / av.time_base
 
 
+def is_transport_stream(container: InputContainer) -> bool:
+    """MPEG-TS states no length, may be cut anywhere, and is joined by putting files end to end."""
+    return container.format.name == "mpegts"
+
+
+def packets(container: InputContainer) -> Iterator[av.Packet]:
+    """Of all streams. Where a transport stream's clock starts anew, the timestamps are made to run on."""
+    shifts: dict[int, int] = defaultdict(int)
+    ends: dict[int, int] = {}
+    latest, may_jump = origin(container), is_transport_stream(container)
+    for packet in container.demux():
+        if may_jump and packet.dts is not None and packet.stream.type in ("video", "audio"):
+            index, tick = packet.stream.index, float(packet.time_base)
+            stamp = packet.dts + shifts[index]
+            if index in ends and not ends[index] * tick - 0.5 < stamp * tick < latest + _LONGEST_PAUSE:
+                shifts[index] += ends[index] - stamp
+            packet.dts += shifts[index]
+            if packet.pts is not None:
+                packet.pts += shifts[index]
+            ends[index] = packet.dts + (packet.duration or 0)
+            latest = max(latest, ends[index] * tick)
+        yield packet
+
+
 def stated_seconds(container: InputContainer) -> float | None:
     """The length that the header promises."""
     name = container.format.name
@@ -64,7 +92,7 @@ def stated_seconds(container: InputContainer) -> float | None:
         # FFmpeg shortens the duration of a cut file to fit, but leaves the frame count.
         stream = container.streams.video[0]
         return float(stream.frames * (stream.time_base or 0)) or None
-    if not container.duration:
+    if not container.duration or is_transport_stream(container):
         return None
     seconds = container.duration / av.time_base
     return seconds - max(origin(container), 0) if name.startswith(("matroska", "flv")) else seconds

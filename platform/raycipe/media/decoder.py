@@ -12,8 +12,10 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from raycipe.errors import UserError
-from raycipe.media.video import BadVideo, FrameChunk, Limits, Sampling, SoundChunk
+from raycipe.media.video import BadVideo, Ending, FrameChunk, Limits, Sampling, SoundChunk
 from raycipe.runtime.location import Location, NotFound
 
 READ_PAUSES = (0.5, 2.0)
@@ -100,7 +102,14 @@ class Decoder:
         return self._ask("frames", str(path), sampling, until)
 
     def sound(self, path: Path, until: float | None = None) -> Iterator[SoundChunk]:
-        return self._ask("sound", str(path), until)
+        """A fault of the sound ends it and is named in its `Ending`, as the pictures are still of use."""
+        number = 0
+        try:
+            for chunk in self._ask("sound", str(path), until):
+                yield chunk
+                number += 1
+        except BadVideo as error:
+            yield SoundChunk(number, 0, np.zeros(0, np.float32), Ending(0, fault=str(error)))
 
     def _ask(self, kind: str, *arguments: Any) -> Iterator[Any]:
         self.start()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from raycipe.media.decoder import Decoder
-from raycipe.media.video import Sampling
+from raycipe.media.video import Ending, Sampling
 from raycipe_models.corpus import EncoderInfo
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ class TimedFeatures:
     """`[frames, width]`. Row `k` stands for the time from `k / fps` to `(k + 1) / fps`."""
     fps: float
     duration: float
+    unconverted_hdr: bool = False
 
     def span(self, start: float, end: float) -> slice:
         """The rows whose middle lies in that time, or else the nearest. None of them if it is outside the video."""
@@ -41,8 +42,8 @@ def sampling_for(encoder: EncoderInfo, fps: float) -> Sampling:
 
 
 def video_features(path: Path, decoder: Decoder, encoder: "FrameEncoder", fps: float) -> TimedFeatures:
-    rows, duration = [], 0.0
+    rows, ending = [], Ending(0)
     for chunk in decoder.frames(path, sampling_for(encoder.info, fps)):
         rows.append(encoder.encode_frames(chunk.pixels))
-        duration = chunk.ending.duration if chunk.ending else duration
-    return TimedFeatures(np.concatenate(rows), fps, duration)
+        ending = chunk.ending or ending
+    return TimedFeatures(np.concatenate(rows), fps, ending.duration, ending.unconverted_hdr)

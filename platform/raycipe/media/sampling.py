@@ -2,22 +2,33 @@
 
 import io
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from math import inf
 from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from PIL import Image
 
-from raycipe.media.container import check_length, check_size, open_container, origin, picture_stream, stated_seconds
-from raycipe.media.video import CHUNK_FRAMES, BadVideo, Ending, FrameChunk, Limits, Sampling
+from raycipe.media.container import (
+    check_length,
+    check_size,
+    is_transport_stream,
+    open_container,
+    origin,
+    packets,
+    picture_stream,
+    stated_seconds,
+)
+from raycipe.media.video import CHUNK_FRAMES, MOST_DAMAGED, BadVideo, Ending, FrameChunk, Limits, Sampling
 
 _THUMBNAIL_SIDE = 192
 _THUMBNAIL_SECONDS = 2
-_MOST_DAMAGED = 0.1
-"""The share of packets that may fail to decode. Players skip them too."""
+_HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+_FROM_HDR = VideoReformatter()
+"""Kept from video to video, as it takes seconds to set up."""
 
 
 def sample_frames(
@@ -37,7 +48,7 @@ def sample_frames(
             pixels.append(scaler.square(frame))
             if index % every == 0:
                 thumbnails[index] = scaler.thumbnail(frame)
-        ending = timeline.ending()
+        ending = replace(timeline.ending(), unconverted_hdr=scaler.unconverted_hdr)
         yield FrameChunk(number, np.stack(pixels), thumbnails, ending)
 
 
@@ -87,9 +98,9 @@ class _Timeline:
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
         # All streams, as the stated length is that of the longest.
-        for packet in self.container.demux():
+        for packet in packets(self.container):
             if packet.size:
-                self.ends_in_a_packet = packet.is_corrupt
+                self.ends_in_a_packet = packet.is_corrupt and not is_transport_stream(self.container)
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 end = float((stamp + (packet.duration or 0)) * packet.time_base) - self.origin
                 self.packets_end = max(self.packets_end, end)
@@ -111,23 +122,25 @@ class _Timeline:
             raise BadVideo(f"its picture is damaged, or far over the limit of {self.limits.max_side} pixels a side")
         if not self.end:
             raise BadVideo("cannot be decoded: it has no readable frame")
-        if self.damaged > max(1, _MOST_DAMAGED * self.packets):
+        if self.damaged > max(1, MOST_DAMAGED * self.packets):
             raise BadVideo(f"cannot be decoded: {self.damaged} of its {self.packets} packets are damaged")
-        return Ending(round(self.end, 3), self.damaged, stated if self.stopped and stated else None)
+        whole = stated or (self.container.duration or 0) / av.time_base
+        return Ending(round(self.end, 3), self.damaged, whole if self.stopped and whole else None)
 
 
 class _Scaler:
     def __init__(self, sampling: Sampling, stream: Any) -> None:
         self.sampling = sampling
         self.pixel_aspect = float(stream.sample_aspect_ratio or 1)
-        self.for_encoder, self.for_thumbnail = VideoReformatter(), VideoReformatter()
+        self.for_encoder, self.for_thumbnail, self.for_hdr = (VideoReformatter() for _ in range(3))
+        self.unconverted_hdr = False
 
     def square(self, frame: av.VideoFrame) -> np.ndarray:
         size = self.sampling.size
         if self.sampling.fit != "crop":
-            return _upright(self.for_encoder, frame, size, size)
+            return self._upright(self.for_encoder, frame, size, size)
         aspect = min(max(self._aspect(frame), 1 / 16), 16)
-        pixels = _upright(self.for_encoder, frame, round(size * max(aspect, 1)), round(size / min(aspect, 1)))
+        pixels = self._upright(self.for_encoder, frame, round(size * max(aspect, 1)), round(size / min(aspect, 1)))
         top, left = ((side - size) // 2 for side in pixels.shape[:2])
         return pixels[top : top + size, left : left + size]
 
@@ -135,14 +148,31 @@ class _Scaler:
         aspect = self._aspect(frame)
         width, height = (max(2, round(_THUMBNAIL_SIDE * min(share, 1))) for share in (aspect, 1 / aspect))
         jpeg = io.BytesIO()
-        Image.fromarray(_upright(self.for_thumbnail, frame, width, height)).save(jpeg, "JPEG", quality=70)
+        Image.fromarray(self._upright(self.for_thumbnail, frame, width, height)).save(jpeg, "JPEG", quality=70)
         return jpeg.getvalue()
 
     def _aspect(self, frame: av.VideoFrame) -> float:
         return frame.width * self.pixel_aspect / frame.height
 
+    def _upright(self, reformatter: VideoReformatter, frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
+        """Phones store the picture as the sensor lay, with the turn that a player must give it."""
+        scaled = reformatter.reformat(self._in_sdr(frame), width, height, "rgb24", interpolation="BILINEAR", threads=1)
+        return np.rot90(scaled.to_ndarray(), round(frame.rotation / 90)).copy()
 
-def _upright(reformatter: VideoReformatter, frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
-    """Phones store the picture as the sensor lay, with the turn that a player must give it."""
-    scaled = reformatter.reformat(frame, width, height, "rgb24", interpolation="BILINEAR", threads=1)
-    return np.rot90(scaled.to_ndarray(), round(frame.rotation / 90)).copy()
+    def _in_sdr(self, frame: av.VideoFrame) -> av.VideoFrame:
+        if frame.color_trc not in _HDR:
+            return frame
+        # FFmpeg converts every pixel that it is given, so the picture is made small first.
+        side = 2 * max(self.sampling.size, _THUMBNAIL_SIDE)
+        small = self.for_hdr.reformat(frame, side, side, "yuv444p10le", threads=1)
+        try:
+            return _FROM_HDR.reformat(
+                small,
+                format="rgb24",
+                dst_color_trc=ColorTrc.IEC61966_2_1,
+                dst_color_primaries=ColorPrimaries.BT709,
+                threads=1,
+            )
+        except av.FFmpegError:
+            self.unconverted_hdr = True
+            return frame

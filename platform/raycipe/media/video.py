@@ -6,9 +6,11 @@ import numpy as np
 
 from raycipe.errors import UserError
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts")
 DEFAULT_FPS = 2.0
 CHUNK_FRAMES = 64
+MOST_DAMAGED = 0.1
+"""The share of packets that may fail to decode. Players skip them too."""
 SAMPLE_RATE = 16_000
 CHUNK_SECONDS = 30
 """Of sound: what Whisper hears at a time."""
@@ -49,6 +51,9 @@ class Ending:
     damaged_packets: int = 0
     cut_from: float | None = None
     """The length that the file states, if decoding was asked to stop sooner."""
+    unconverted_hdr: bool = False
+    fault: str | None = None
+    """Why some or all of the sound is missing."""
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,11 @@
 """What is said and when, from a video's sound."""
 
-from pathlib import Path
-
-import numpy as np
-
 from raycipe.errors import UserError
-from raycipe.media.decoder import Decoder
 from raycipe.media.subtitles import Cue
 from raycipe.media.video import SAMPLE_RATE, SoundChunk
+from raycipe.media.voice import VoiceDetector, turned_up
 
 DEFAULT_WHISPER = "openai/whisper-tiny"
-_SILENCE = 1e-3
-"""Whisper makes words up for sound that never gets louder than this."""
 
 
 class Transcriber:
@@ -32,23 +26,22 @@ class Transcriber:
                 "Check the name and the connection, or give a folder that holds the model"
             ) from None
         self.model = model.eval().to(device)
+        self.detector = VoiceDetector()
 
     def hear(self, chunk: SoundChunk) -> list[Cue]:
-        if not len(chunk.samples) or np.abs(chunk.samples).max() < _SILENCE:
+        """Whisper makes words up for noise and music, so only those that fall on a voice are kept."""
+        samples = turned_up(chunk.samples)
+        if not (voiced := self.detector.spans(samples)):
             return []
-        seconds = len(chunk.samples) / SAMPLE_RATE
-        heard = self.processor(
-            chunk.samples, sampling_rate=SAMPLE_RATE, return_tensors="pt", return_attention_mask=True
-        ).to(self.model.device)
+        heard = self.processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt", return_attention_mask=True).to(
+            self.model.device
+        )
         output = self.model.generate(**heard, return_timestamps=True, return_segments=True)
         cues = []
         for segment in output["segments"][0]:
             text = self.processor.decode(segment["tokens"], skip_special_tokens=True).strip()
-            start, end = float(segment["start"]), min(float(segment["end"]), seconds)
-            if text and start < end:
-                cues.append(Cue(round(chunk.start + start, 2), round(chunk.start + end, 2), text))
+            start, end = float(segment["start"]), float(segment["end"])
+            spoken = [(max(start, first), min(end, last)) for first, last in voiced if first < end and start < last]
+            if text and spoken:
+                cues.append(Cue(round(chunk.start + spoken[0][0], 2), round(chunk.start + spoken[-1][1], 2), text))
         return cues
-
-    def transcribe(self, path: Path, decoder: Decoder) -> list[Cue]:
-        """Empty for a video without sound."""
-        return [cue for chunk in decoder.sound(path) for cue in self.hear(chunk)]

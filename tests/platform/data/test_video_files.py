@@ -69,7 +69,7 @@ def test_bad_videos_are_dropped_with_their_reasons(dataset):
 
 def test_videos_beside_a_table_are_found_and_whisper_hears_those_without_subtitles(folder, tmp_path, monkeypatch):
     whisper = mock.Mock()
-    whisper.return_value.transcribe.return_value = [Cue(0.5, 0.6, "Crisp.")]
+    whisper.return_value.hear.return_value = [Cue(0.5, 0.6, "Crisp.")]
     monkeypatch.setattr(footage, "Transcriber", whisper)
     monkeypatch.setattr(origins, "Transcriber", whisper)
     dataset = prepare_files(tmp_path, folder / "steps.csv", whisper="any", max_seconds=100)

@@ -25,7 +25,7 @@ from raycipe_models.encoders.hashing import HashingFrameEncoder
 from raycipe_models.records import from_table
 from tests.support.archives import records, run_infer, spans, svpc_on_feature_files
 from tests.support.commands import run, run_json
-from tests.support.footage import scenes, tone, write_video
+from tests.support.footage import ruin_sound, scenes, tone, write_video
 from tests.support.real_data import real
 from tests.support.training import train_tiny
 
@@ -217,12 +217,15 @@ def test_speech_comes_from_subtitles_else_from_whisper(store, videos, out, monke
     monkeypatch.setattr(encoding, "Transcriber", Listener)
     (videos / "a.en.vtt").write_text("WEBVTT\n\n00:05.000 --> 00:07.000\nNow the salt\n")
     write_video(videos / "c.mp4", scenes(20, 20, rate=2), rate=2, sound=tone(40))
+    ruin_sound(write_video(videos / "d.mp4", sound=tone(2)))
     run_infer(store, videos, out, "svpc@latest", encoder=None)
+    assert "speech may be missing" in records(out)["d.mp4"]["notes"][0]
     heard = {name: (r["speech"], [step["transcript"] for step in r["steps"]]) for name, r in records(out).items()}
     assert heard == {
         "a.mp4": ("subtitles", [None, "Now the salt"]),
         "b.mkv": ("none", [None]),
         "c.mp4": ("whisper", ["chunk0", "chunk1"]),
+        "d.mp4": ("none", [None]),
     }
 
 

@@ -13,7 +13,7 @@ from raycipe.media.decoder import Decoder, local_video
 from raycipe.media.features import TimedFeatures
 from raycipe.media.video import CHUNK_FRAMES, BadVideo, Limits, Sampling
 from raycipe.runtime.disk import DiskLocation
-from tests.support.footage import scene, scenes, tone, write_video
+from tests.support.footage import ruin_sound, scene, scenes, tone, write_broadcast, write_hdr, write_video
 
 SAMPLING = Sampling(fps=2, size=12)
 KINDS = [".mp4", ".MOV", ".mkv", ".WebM", ".avi"]
@@ -40,7 +40,7 @@ def noise(seconds):
     return ((index / 10, generator.integers(0, 256, (48, 64, 3), np.uint8)) for index in range(seconds * 10))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, ".MTS"])
 def test_every_container_gives_the_same_frames(decoder, tmp_path, kind):
     shown, duration = seen(decoder, write_video(tmp_path / f"a{kind}", scenes(1, 2)))
     assert shown == [0, 0, 1, 1, 1, 1]
@@ -105,6 +105,41 @@ def test_sound_comes_in_chunks_and_may_outlast_the_picture(decoder, tmp_path):
     assert seen(decoder, path)[0] == [0] * 4
     (silence,) = decoder.sound(write_video(tmp_path / "b.mp4"))
     assert not len(silence.samples)
+
+
+@pytest.mark.parametrize("second_start", [102, 100, 5, 40_000])
+def test_a_transport_stream_may_change_its_clock_and_its_sounds_layout(decoder, tmp_path, second_start):
+    path = write_broadcast(tmp_path / "a.ts", (100, 0, "stereo"), (second_start, 1, "5.1(side)"))
+    shown, duration = seen(decoder, path)
+    assert (shown, duration) == ([0] * 4 + [1] * 4, pytest.approx(4, abs=0.2))
+    (sound,) = decoder.sound(path)
+    assert (sound.ending.duration, sound.ending.fault) == (pytest.approx(4, abs=0.2), None)
+    assert min(sound.samples[:16_000].std(), sound.samples[-16_000:].std()) > 0.1
+
+
+def test_a_transport_stream_may_end_anywhere(decoder, tmp_path):
+    path = write_broadcast(tmp_path / "a.ts", (1, 0, "stereo"))
+    os.truncate(path, int(path.stat().st_size * 0.8))
+    assert seen(decoder, path)[0][:2] == [0, 0]
+
+
+def test_sound_that_cannot_be_decoded_says_so(decoder, tmp_path):
+    (chunk,) = decoder.sound(ruin_sound(write_video(tmp_path / "a.mp4", sound=tone(2))))
+    assert "packets cannot be decoded" in chunk.ending.fault
+    (tmp_path / "empty.mp4").touch()
+    assert [chunk.ending.fault for chunk in decoder.sound(tmp_path / "empty.mp4")] == ["the file is empty"]
+
+
+# BT.2408 puts white at 75% of the HLG signal and at 58% of the PQ signal.
+@pytest.mark.parametrize(("transfer", "white"), [(18, 0.75), pytest.param(16, 0.58, marks=pytest.mark.slow)])
+def test_hdr_white_comes_out_white(decoder, tmp_path, transfer, white):
+    (chunk,) = decoder.frames(write_hdr(tmp_path / "a.mp4", transfer, white), SAMPLING)
+    assert (chunk.pixels.mean(), chunk.ending.unconverted_hdr) == (pytest.approx(255, abs=6), False)
+
+
+def test_hdr_that_cannot_be_converted_is_noted(decoder, tmp_path):
+    (chunk,) = decoder.frames(write_hdr(tmp_path / "a.mp4", 16, 0.58, primaries=3), SAMPLING)
+    assert (chunk.pixels.mean(), chunk.ending.unconverted_hdr) == (pytest.approx(148, abs=3), True)
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "-fragmented.mp4"])

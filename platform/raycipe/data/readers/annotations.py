@@ -10,13 +10,14 @@ from raycipe.data.readers.cleaning import clean_text
 from raycipe.data.readers.recipe_splits import given_split
 from raycipe.data.readers.split_names import SplitNames
 from raycipe.errors import UserError
+from raycipe.media.video import VIDEO_SUFFIXES
 from raycipe.runtime.location import Location
 from raycipe_models.records import Procedure
 
 VIDEO_STREAM = "video"
 VIDEO_HEADERS = ("video", "video_id", "video_name", "vid_id", "vid", "recording_id", "file", "filename", "id")
 
-_VIDEO_EXTENSION = re.compile(r"\.(mp4|m4v|mov|mkv|webm|avi)$", re.IGNORECASE)
+_VIDEO_EXTENSION = re.compile(f"({'|'.join(map(re.escape, VIDEO_SUFFIXES))})$", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
 

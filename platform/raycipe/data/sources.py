@@ -15,6 +15,7 @@ from raycipe.data.options import PrepareConfig
 from raycipe.data.readers.base import Adjusted, Reading, Source
 from raycipe.data.readers.features import attach_features
 from raycipe.data.readers.files import suffix, visible_files
+from raycipe.data.readers.parquet import PARQUET_SUFFIX
 from raycipe.data.readers.recipe_files import RECIPE_SUFFIXES
 from raycipe.data.readers.recipes import open_recipes
 from raycipe.data.readers.speech import attach_speech
@@ -24,7 +25,8 @@ from raycipe.data.readers.text_features import attach_text_features
 from raycipe.data.readers.video_files import attach_videos
 from raycipe.data.readers.videos import open_videos
 from raycipe.data.sample.generator import DEFAULT_SAMPLE_SIZE, SAMPLE_VERSION, sample_procedures
-from raycipe.errors import UserError
+from raycipe.data.source_files import source_files
+from raycipe.media.video import TRANSPORT_SUFFIXES, is_video
 from raycipe.runtime.location import FileInfo, Location, locate
 from raycipe_models.records import Procedure
 
@@ -48,14 +50,7 @@ class Sources:
             return cls(config, sample_size=size, footage=find_footage([], config))
         files: dict[Location, FileInfo] = {}
         for uri in config.sources:
-            found = visible_files(place := locate(uri))
-            if store_root.uri.startswith(f"{place}/"):  # as with `--source .` and the default store
-                found = [info for info in found if not info.location.uri.startswith(f"{store_root}/")]
-            if not any(suffix(info.location) in RECIPE_SUFFIXES for info in found):
-                raise UserError(
-                    f"{place} holds no recipes or annotations: expected files ending in "
-                    f"{', '.join(RECIPE_SUFFIXES)}, gzipped or not"
-                )
+            found = source_files(locate(uri), store_root, config.columns)
             files |= {info.location: info for info in found}
         listed = list(files.values())
         return cls(config, listed, footage=find_footage(listed, config))
@@ -64,19 +59,22 @@ class Sources:
         """Changes whenever the records would. Feature files are too large to hash, so their times stand in."""
         config = self.config
         texts = [info for info in self.files if suffix(info.location) in (*RECIPE_SUFFIXES, ".npz")]
+        parquet = [info for info in texts if suffix(info.location) == PARQUET_SUFFIX]
+        texts = [info for info in texts if suffix(info.location) != PARQUET_SUFFIX]
         texts += [info for uri in (config.speech, config.durations) if uri for info in visible_files(locate(uri))]
         features = visible_files(locate(config.features)) if config.features else []
         # Left out where there are none, so that datasets from before these sources are still recognised.
         names = self._split_names()
-        splits = [[names.of(info.location, anywhere) for anywhere in (False, True)] for info in texts]
+        splits = [[names.of(info.location, anywhere) for anywhere in (False, True)] for info in texts + parquet]
         later = {
+            "parquet": _digests(parquet),
             "splits": splits if any(map(any, splits)) else [],
             "footage": _stamps(self.footage.files),
             "text_features": _stamps(visible_files(locate(config.text_features)) if config.text_features else []),
         }
         return {kind: stamps for kind, stamps in later.items() if stamps} | {
             "sample": self.sample_size and [self.sample_size, SAMPLE_VERSION],
-            "texts": [[info.location.name, _sha256(info.location)] for info in texts],
+            "texts": _digests(texts),
             "features": _stamps(features),
         }
 
@@ -84,10 +82,12 @@ class Sources:
         """`identity` as each earlier release saw these files, after an option that the release did not have."""
         if self.sample_size:
             return
-        identity = {kind: value for kind, value in identity.items() if kind != "splits"}
-        yield "split_by_name", identity
+        bare = {kind: value for kind, value in identity.items() if kind not in ("splits", "parquet", "footage")}
+        footage = [info for info in self.footage.files if suffix(info.location) not in TRANSPORT_SUFFIXES]
+        has_footage = self.footage.pictures or any(is_video(info.location.name) for info in footage)
+        yield "split_by_name", (bare | {"footage": _stamps(footage)}) if has_footage else bare
         if not self.config.videos:
-            yield "skip_footage", {kind: value for kind, value in identity.items() if kind != "footage"}
+            yield "skip_footage", bare
 
     def _split_names(self) -> SplitNames:
         files = [info.location for info in self.files if suffix(info.location) in (*RECIPE_SUFFIXES, ".txt")]
@@ -129,6 +129,10 @@ class Sources:
 
 def _stamps(files: Iterable[FileInfo]) -> list[Any]:
     return [[info.location.name, info.size, info.modified] for info in files]
+
+
+def _digests(files: Iterable[FileInfo]) -> list[Any]:
+    return [[info.location.name, _sha256(info.location)] for info in files]
 
 
 def _sha256(file: Location) -> str:

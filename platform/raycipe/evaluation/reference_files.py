@@ -11,7 +11,7 @@ from raycipe.data.readers.peek import Outline, outline
 from raycipe.data.readers.split_names import SplitNames
 from raycipe.data.readers.videos import read_annotation_file
 from raycipe.data.readers.youcook2_ingredients import read_ingredient_annotations
-from raycipe.data.readers.youcook2_official import read_official
+from raycipe.data.readers.youcook2_official import lists_steps, read_official
 from raycipe.errors import UserError
 from raycipe.evaluation import ptb
 from raycipe.evaluation.examples import Reference
@@ -96,8 +96,8 @@ def _parts(file: Location) -> Iterator[Annotations]:
         for keys, entry in json_records(file, lambda key: key == "timestamps"):
             yield read_ingredient_annotations(file, {str(keys[-1]): entry})
     elif "database" in found.keys and "start_map" in found.value_kinds:
-        for keys, entry in json_records(file, lambda key: key == "annotations"):
+        for keys, entry in json_records(file, lists_steps):
             if len(keys) == 2 and keys[0] == "database":
-                yield read_official(file, {"database": {keys[1]: entry}}, {})
+                yield read_official(file, {"database": {keys[1]: entry}}, {}, {})
     else:
         yield read_annotation_file(file)

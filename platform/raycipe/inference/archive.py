@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from raycipe.data.readers.annotations import VIDEO_HEADERS
 from raycipe.data.readers.files import open_text, suffix
-from raycipe.data.readers.peek import JSON_LINES_SUFFIXES, TABLE_SUFFIXES
-from raycipe.data.readers.row_files import records
+from raycipe.data.readers.row_files import ROW_SUFFIXES, records
 from raycipe.errors import UserError
+from raycipe.inference.chapters import info_name
 from raycipe.inference.given import GIVEN_COLUMNS, SIDECAR_SUFFIXES, Given, given_in, sidecar_names
 from raycipe.media.subtitles import SUBTITLE_SUFFIXES, subtitle_name
 from raycipe.media.video import VIDEO_SUFFIXES
@@ -43,6 +43,8 @@ class Video:
     subtitles: Location | None = None
     flow: Location | None = None
     """The second file of a pair of YouCook2 features."""
+    info: Location | None = None
+    """yt-dlp's metadata."""
 
     @property
     def plain_name(self) -> str:
@@ -61,7 +63,7 @@ class Archive:
         self._is_walked = not source.is_file()
         if self._is_walked:
             self._walk(tuple(f"{place}/" for place in skip if place != source))
-        elif suffix(source) in (*TABLE_SUFFIXES, *JSON_LINES_SUFFIXES, ".txt"):
+        elif suffix(source) in ROW_SUFFIXES:
             self._read_manifest()
         elif source.name.lower().endswith(self.suffixes):
             self.videos[source.uri] = Video(source, source.name)
@@ -75,11 +77,13 @@ class Archive:
             beside = self._names_beside(folder, name.rpartition(".")[0] or name)
             subtitles = subtitle_name(name, beside)
             flow = video.file.name.removesuffix(_APPEARANCE) + _FLOW
+            info = info_name(name, beside)
             yield replace(
                 video,
                 sidecars=tuple(folder / each for each in sidecar_names(name, beside) if folder / each != self.source),
                 subtitles=video.subtitles or (folder / subtitles if subtitles else None),
                 flow=folder / flow if name != video.file.name and flow in beside else None,
+                info=folder / info if info else None,
             )
 
     def _walk(self, skip: tuple[str, ...]) -> None:
@@ -147,7 +151,7 @@ class Archive:
         other = "video files, use --videos" if features else "feature files, use --features"
         return (
             f"no video found in {self.source}. Give a folder with {', '.join(self.suffixes)} files, one such file, "
-            f"or a manifest (.csv, .tsv, .jsonl, .txt). For {other}"
+            f"or a manifest (.csv, .tsv, .jsonl, .parquet, .txt). For {other}"
         )
 
 

@@ -31,6 +31,8 @@ class InferConfig(Settings):
     """The frame encoder, for models that were trained without one."""
     whisper: bool | str | None = None
     """Whether, or with which model, to transcribe videos without subtitles. Default: if a model reads speech."""
+    chapters: bool | None = None
+    """Whether yt-dlp's chapters are the steps where none are given. Default: as the results in `out`, else yes."""
     min_step: float = Field(default=3.0, gt=0)
     sensitivity: float = Field(default=1.0, gt=0)
     min_cooking: float = Field(default=0.5, ge=0, le=1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from raycipe.errors import UserError
 from raycipe.inference.cache import DamagedCache
+from raycipe.inference.chapters import read_chapters
 from raycipe.inference.given import Given, read_sidecar
 from raycipe.inference.material import Footage, cached_footage, footage_from_file
 from raycipe.inference.parcels import Described, Order, Parcel, Stand
@@ -21,6 +22,7 @@ from raycipe.media.steps import Span, find_steps
 from raycipe.media.subtitles import Cue, read_subtitles, step_transcripts
 from raycipe.media.video import BadVideo
 from raycipe.registry.model import load
+from raycipe.runtime.location import Location
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +64,8 @@ class Describe:
             else footage_from_file(order.video, plan.fps, plan.width)
         )
         features = footage.features
+        if order.video.info and not given.steps:
+            given |= _chapters(order.video.info, footage.ending.cut_from or features.duration, notes)
         spans = self._spans(footage, given, notes)
         times = [(span.start, span.end) for span in spans]
         clips = [features.step_rows(*each) for each in times]
@@ -167,6 +171,18 @@ def _given(order: Order, notes: list[str]) -> Given:
             notes.append(f"{file.name} lists neither steps nor ingredients, and was not used")
         given |= found
     return given
+
+
+def _chapters(info: Location, duration: float, notes: list[str]) -> Given:
+    """The user did not write this file, so a fault in it does not fail the video."""
+    try:
+        chapters = read_chapters(info, duration)
+    except UserError as error:
+        notes.append(f"its chapters were not used: {error}")
+        return Given()
+    if chapters.steps:
+        notes.append(f"its steps are the chapters in {info.name}; --no-chapters detects them instead")
+    return chapters
 
 
 def _fitted(

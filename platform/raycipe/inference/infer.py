@@ -59,6 +59,8 @@ def infer(config: InferConfig, store: StoreLike = None, *, timed: bool = False) 
     source = locate(config.videos or config.features or "")
     archive = Archive(source, features=bool(config.features), skip=[output.root, cache, store.root])
     plan = _plan(config, store, cache, lineup)
+    if _uses_chapters(config, output):
+        plan.job.settings["chapters"] = True  # absent otherwise, as in folders from before the setting
     conflicts = output.conflicts(plan.job)
     if conflicts and not config.overwrite and output.has_results():
         raise UserError(
@@ -109,6 +111,12 @@ def _plan(config: InferConfig, store: Store, cache: Location, lineup: Lineup) ->
     }
     job = Job(models=lineup.used, settings=settings, exports=[])
     return Plan(config, store, cache, job, encoder, lineup.stream.width, lineup.fps, whisper, bridge)
+
+
+def _uses_chapters(config: InferConfig, output: OutputFolder) -> bool:
+    if config.chapters is None and OutputFolder.find(output.root):
+        return bool(output.job().settings.get("chapters"))
+    return config.chapters is not False
 
 
 def _equipped(plan: Plan, lineup: Lineup) -> Plan:

@@ -42,9 +42,11 @@ def with_missing(order: Order) -> Order:
 
 
 def _order(video: Video, plan: Plan, job: str) -> Order:
+    if not plan.job.settings.get("chapters"):
+        video = replace(video, info=None)
     info = video.listed or _info(video.file)
     stamp = _stamp(info)
-    beside = [_stamp(_info(file)) for file in (*video.sidecars, video.subtitles, video.flow) if file]
+    beside = [_stamp(_info(file)) for file in (*video.sidecars, video.subtitles, video.flow, video.info) if file]
     frames = sound = None
     if plan.config.videos and plan.encoder:
         frames = Track.of(plan.cache, {"encoder": plan.encoder.model_dump(), "fps": plan.fps}, stamp)

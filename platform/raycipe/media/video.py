@@ -6,7 +6,8 @@ import numpy as np
 
 from raycipe.errors import UserError
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts")
+TRANSPORT_SUFFIXES = (".ts", ".mts", ".m2ts")
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", *TRANSPORT_SUFFIXES)
 DEFAULT_FPS = 2.0
 CHUNK_FRAMES = 64
 MOST_DAMAGED = 0.1

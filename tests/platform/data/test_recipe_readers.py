@@ -8,6 +8,8 @@ import sys
 from collections import Counter
 from itertools import islice
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from raycipe.data import limits
@@ -66,6 +68,9 @@ SHAPES = {
     "sections.jsonl": RECIPE | {"directions": [{"name": "All", "itemListElement": [{"text": t} for t in STEPS]}]},
     "paragraph.jsonl": RECIPE | {"directions": " ".join(DIRECTIONS), "ingredients": ", ".join(LINES)},
     "html.jsonl": RECIPE | {"ingredients": "<ul><li>2 eggs</li><li>butter</li></ul>"},
+    "tasty.jsonl": RECIPE
+    | {"directions": [{"position": n, "display_text": DIRECTIONS[n - 1], "start_time": 0} for n in (2, 1)]}
+    | {"ingredients": [{"name": None, "components": [{"raw_text": t, "ingredient": {"name": "x"}} for t in LINES]}]},
     "json_cells.csv": table(json.dumps),
     "python_cells.csv": table(repr, ";"),
     "numpy_cells.csv": table(lambda texts: f"[{' '.join(map(repr, texts))}]"),
@@ -77,6 +82,65 @@ SHAPES = {
 @pytest.mark.parametrize("name", SHAPES)
 def test_every_shape_gives_the_same_recipe(read, name):
     assert read({name: SHAPES[name]}) == [EXPECTED]
+
+
+HOW = [{"@type": "HowToStep", "name": "", "itemListElement": {"@type": "HowToDirection", "text": t}} for t in STEPS]
+NODE = {"@type": ["Recipe", "NewsArticle"], "id": "a", "name": "Eggs", "split": "val", "recipeIngredient": LINES}
+NODE |= {"ingredients": [], "instructions": [], "recipeInstructions": HOW, "author": {"@type": "Person", "name": "Al"}}
+SITE = {"@context": "https://schema.org", "@type": "WebSite", "name": "Eggs and more"}
+TEASER = {"@type": "Recipe", "name": "Toast", "url": "/toast"}
+PAGES = {
+    "node": NODE,
+    "graph": {"@context": {"@vocab": "https://schema.org/"}, "@graph": [SITE, TEASER, NODE]},
+    "scripts": [SITE, {"@graph": [SITE]}, {"@graph": [NODE]}],
+    "main entity": {"@type": "WebPage", "name": "A page", "mainEntity": NODE},
+    "one section": NODE | {"recipeInstructions": {"@type": "HowToSection", "name": "All", "itemListElement": HOW}},
+    "list items": NODE | {"recipeInstructions": [{"@type": "ListItem", "item": {"text": t}} for t in STEPS]},
+    "empty text": NODE | {"recipeInstructions": [{"@type": "HowToStep", "text": "", "name": t} for t in STEPS]},
+    "escaped twice": NODE | {"recipeInstructions": [f"&amp;lt;p&amp;gt;{t[:-1]}&amp;#46;" for t in STEPS]},
+}
+
+
+@pytest.mark.parametrize("name", ["page.json", "pages.jsonl"])
+@pytest.mark.parametrize("shape", PAGES)
+def test_a_page_gives_its_recipe_and_nothing_else(read, name, shape):
+    assert read({name: PAGES[shape]}) == [EXPECTED]
+
+
+def test_a_page_without_a_recipe_or_without_steps_is_counted(read):
+    results = read({"a.json": {"@graph": [SITE]}, "b.json": {"@graph": [SITE, TEASER]}})
+    assert [result.reason for result in results] == ["no_recipe_on_page", "no_steps"]
+
+
+def test_steps_under_an_unknown_key_name_it(read):
+    [result] = read({"r.json": RECIPE | {"directions": [{"body": "Stir."}]}})
+    assert (result.reason, "'body'" in result.where) == ("wrong_type_of_directions", True)
+
+
+def test_parquet(tmp_path):
+    steps = [{"text": text, "name": None} for text in DIRECTIONS]
+    row = RECIPE | {"id": b"a", "ingredients": [*LINES, None], "directions": steps, "photo": b"\xff"}
+    pq.write_table(pa.Table.from_pylist([row] * 600), file := tmp_path / "r.parquet")
+    assert list(opened(file).records) == [EXPECTED] * 600
+    with pytest.raises(UserError, match=r"no column for title.*'photo'"):
+        list(opened(file, columns={"title": "heading"}).records)
+    file.write_bytes(file.read_bytes()[:-20])
+    with pytest.raises(UserError, match=r"r\.parquet is truncated"):
+        list(opened(file).records)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"id": "a", "annotations": [{"timestamp": 10, "tag": "Frying"}]},
+        {f"v{n}": {"start": [1.5], "end": [3], "text": ["fry " * 20_000]} for n in range(60)},
+    ],
+    ids=["starts only", "large"],
+)
+def test_video_annotations_in_another_layout_point_to_the_table_of_steps(read, content):
+    with pytest.raises(UserError, match=r"taken for video annotations.*table of steps") as caught:
+        read({"r.json": content})
+    assert "directions" not in str(caught.value)
 
 
 def test_records_without_ids_are_numbered(read):

@@ -206,6 +206,20 @@ def test_a_faulty_sidecar_fails_its_video_alone(store, videos, out):
     assert [note.split()[0] for note in records(out)["b.mkv"]["notes"]] == ["b.json", "its"]
 
 
+def test_chapters_are_steps_unless_the_folder_was_begun_without_them(store, videos, out, tmp_path):
+    chapters = [{"start_time": 0, "end_time": 2.5, "title": "Chop"}, {"start_time": 2.5, "end_time": 9, "title": "Fry"}]
+    for name, duration in ("a", 9), ("b", 300):
+        (videos / f"{name}.info.json").write_text(json.dumps({"duration": duration, "chapters": chapters}))
+    run_infer(store, videos, out)
+    whole, cut = records(out).values()
+    assert (spans(whole), "a.info.json" in whole["notes"][0]) == ([(0, 2.5), (2.5, 9)], True)
+    assert (cut["boundaries"], "chapters were not used" in cut["notes"][0]) == ("detected", True)
+
+    run_infer(store, videos, tmp_path / "without", chapters=False)
+    assert run_infer(store, videos, tmp_path / "without").skipped == 2
+    assert records(tmp_path / "without")["a.mp4"]["boundaries"] == "detected"
+
+
 def test_speech_comes_from_subtitles_else_from_whisper(store, videos, out, monkeypatch):
     class Listener:
         def __init__(self, name, device):

@@ -41,6 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("steps and speech").add_argument
     add("--fps", type=float, metavar="F", help="frames a second (default: as the model was trained, else 2)")
     add("--encoder", metavar="HF_NAME", help="of frames, for a model trained without one (default: SigLIP 2)")
+    add(
+        "--chapters",
+        action=argparse.BooleanOptionalAction,
+        help="take the chapters in yt-dlp's .info.json as steps, where none are given (default: yes)",
+    )
     add("--min-step", type=float, metavar="SECONDS", help="the shortest step to detect (default: 3)")
     add("--sensitivity", type=float, metavar="F", help="above 1 detects more steps, and below 1 fewer (default: 1)")
     add("--min-cooking", type=float, metavar="P", help="leave out shots less likely to show cooking (default: 0.5)")

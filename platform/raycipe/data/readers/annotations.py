@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import timedelta
 from enum import IntEnum
 from math import isfinite
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from raycipe.data.readers.cleaning import clean_text
 from raycipe.data.readers.recipe_splits import given_split
 from raycipe.data.readers.split_names import SplitNames
+from raycipe.data.readers.yt_dlp import downloaded_id
 from raycipe.errors import UserError
 from raycipe.media.video import VIDEO_SUFFIXES
 from raycipe.runtime.location import Location
@@ -63,6 +65,8 @@ def _clean(video: Procedure) -> None:
 
 def seconds(value: Any, where: str) -> float:
     """A time given as a number of seconds or as `[h:]mm:ss`, with a decimal point or comma."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     text = str(value).strip()
     if clock := _CLOCK.fullmatch(text):
         hours, minutes, rest = clock.groups("0")
@@ -115,6 +119,7 @@ def step_place(video: Procedure, index: int) -> str:
 
 
 def id_spellings(id_: str) -> list[str]:
-    """What another file may call this video: without its extension, or with or without ActivityNet's `v_`."""
+    """What another file may call this video: without its extension, with or without ActivityNet's `v_`, or by
+    the id that yt-dlp puts after its title."""
     bare = _VIDEO_EXTENSION.sub("", id_)
-    return list(dict.fromkeys([id_, bare, bare.removeprefix("v_"), f"v_{bare}"]))
+    return list(dict.fromkeys([id_, bare, bare.removeprefix("v_"), f"v_{bare}", downloaded_id(bare) or id_]))

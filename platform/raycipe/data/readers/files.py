@@ -125,9 +125,17 @@ def match_keys(
     return matched
 
 
+def known_headers(headers: Iterable[str], columns: Columns, renamed: Mapping[str, str]) -> list[str]:
+    return [header for header in headers if match_keys({header: None}, columns, renamed)]
+
+
 @lru_cache(maxsize=1024)
 def _folded(header: str) -> str:
     return re.sub(r"[\s_-]+", "", header.casefold())
+
+
+class UnknownColumns(UserError):
+    """A file lacks a column that it needs."""
 
 
 def unknown_columns(
@@ -137,7 +145,7 @@ def unknown_columns(
         f"{name} (headed {' or '.join([renamed[name]] if name in renamed else columns[name])})" for name in missing
     )
     listed = ", ".join(repr(header[:40]) for header in islice(found, 30)) or "none"
-    return UserError(f"{where} has no column for {wanted}. Found: {listed}. Name yours with --column NAME=HEADER")
+    return UnknownColumns(f"{where} has no column for {wanted}. Found: {listed}. Name yours with --column NAME=HEADER")
 
 
 def table_rows(

@@ -46,6 +46,11 @@ def outline(location: Location) -> Outline:
     return found
 
 
+def first_keys(location: Location) -> list[str]:
+    """The keys at any depth near the start of a JSON or JSON Lines file."""
+    return list(dict.fromkeys(re.findall(r'[{,]\s*"([^"\\]{1,80})"\s*:', _head(location))))
+
+
 def first_rows(location: Location) -> list[list[str]]:
     """The first lines that are not blank, cut at every separator, without regard to quotes."""
     lines = _head(location).splitlines()[:_LINES]

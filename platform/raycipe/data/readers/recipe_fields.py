@@ -2,11 +2,12 @@
 
 import math
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
 from raycipe.data.readers.cleaning import clean_text, plain_lines
-from raycipe.data.readers.files import match_keys
+from raycipe.data.readers.files import Columns, match_keys
 from raycipe.data.readers.written_lists import is_written_list, parse_list
 
 COLUMNS = {
@@ -19,22 +20,36 @@ COLUMNS = {
         "recipe_ingredient",
         "recipe_ingredients",
         "recipe_ingredient_parts",
+        "ingredient_sections",
     ),
     "names": ("ner", "ingredient_names"),
     "directions": ("directions", "instructions", "steps", "recipe_instructions", "method", "preparation"),
     "split": ("split", "partition", "subset"),
 }
 _ITEM_KEYS = {
-    "group": ("item_list_element", "steps", "ingredients", "items"),
-    "text": ("text", "instruction", "direction", "sentence", "ingredient", "description", "step", "name"),
+    "group": ("item_list_element", "steps", "ingredients", "items", "components"),
+    "text": (
+        *("text", "display_text", "raw_text", "@value", "instruction", "direction", "sentence", "ingredient"),
+        *("description", "step", "name", "item"),
+    ),
 }
-_DEEPEST_GROUP = 3
+_DEEPEST_GROUP = 8
+_EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 _BETWEEN_COMMAS = re.compile(r"(?:\([^()]*+\)|(?<=\d),(?=\d)|[^,])++")
 
 
 class BadField(Exception):
-    """Its argument is the reason why the record is unusable."""
+    """Why a record is unusable."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason)
+        self.detail = detail
+
+
+def filled_keys(record: Mapping[Any, Any], columns: Columns, renamed: Mapping[str, str]) -> dict[str, Any]:
+    """As `match_keys`, but an empty field does not hide one of another spelling."""
+    return match_keys({str(key): value for key, value in record.items() if value not in _EMPTY}, columns, renamed)
 
 
 def _is_missing(value: Any) -> bool:
@@ -73,14 +88,30 @@ def _texts(value: Any, field: str, depth: int) -> list[str]:
     if _is_missing(value):
         return []
     if isinstance(value, list) and depth:
-        return [text for item in value for text in _texts(item, field, depth - 1)]
-    if isinstance(value, dict):
-        if len(value) == 1 and isinstance(text := value.get("text"), str):  # a million times in Recipe1M+
-            return [clean_text(text)]
-        found = match_keys({str(k): v for k, v in value.items() if isinstance(v, str | list)}, _ITEM_KEYS)
-        if found and depth:
-            return _texts(found.get("group", found.get("text")), field, depth)
-    raise BadField(f"wrong_type_of_{field}")
+        return [text for item in _in_order(value) for text in _texts(item, field, depth - 1)]
+    if not (isinstance(value, dict) and depth):
+        raise BadField(f"wrong_type_of_{field}")
+    if len(value) == 1 and isinstance(text := value.get("text"), str):  # a million times in Recipe1M+
+        return [clean_text(text)]
+    parts = {str(key): part for key, part in value.items() if isinstance(part, str | list | dict | None)}
+    present = match_keys(parts, _ITEM_KEYS)
+    if not present and "@type" not in value:
+        keys = ", ".join(repr(str(key)[:40]) for key in list(value)[:10])
+        raise BadField(f"wrong_type_of_{field}", f", where an item has the keys {keys} and none such as 'text'")
+    if present.get("group") == []:
+        parts.pop("name", None)  # the heading of an empty section
+    found = filled_keys(parts, _ITEM_KEYS, {})
+    return _texts(found.get("group", found.get("text", "")), field, depth - 1)
+
+
+def _in_order(items: list[Any]) -> list[Any]:
+    """Tasty and schema.org number their items. Numbers that start again belong to sections, and say nothing."""
+    if not (items and isinstance(items[0], dict) and "position" in items[0]):
+        return items
+    places = [str(item.get("position")) if isinstance(item, dict) else "" for item in items]
+    if len(set(places)) < len(items) or not all(place.isdecimal() and len(place) < 9 for place in places):
+        return items
+    return sorted(items, key=lambda item: int(item["position"]))
 
 
 def _parsed_list(text: str, field: str) -> Any:

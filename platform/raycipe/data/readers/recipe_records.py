@@ -19,7 +19,7 @@ def read_recipe(record: Record, options: ReadOptions, split_by_default: bool) ->
     """The recipe, after what was adjusted in it, or the reason why it is unusable."""
     fields, where = record.fields, record.where
     if fields is None:
-        yield Unusable("not_an_object", where)
+        yield Unusable(record.fault, where)
         return
     try:
         identifier = scalar(fields.get("id"), "id") or record.default_id
@@ -28,7 +28,7 @@ def read_recipe(record: Record, options: ReadOptions, split_by_default: bool) ->
         directions = items(fields.get("directions"), "directions")
         ingredients = _ingredients(fields, where)
     except BadField as error:
-        yield Unusable(str(error), where)
+        yield Unusable(str(error), where + error.detail)
         return
 
     split = given_split(label, where) if label else None

@@ -1,14 +1,16 @@
-"""Written recipes: Recipe1M+, RecipeNLG, and any JSON, JSON Lines or CSV with the usual fields."""
+"""Written recipes: Recipe1M+, RecipeNLG, and any JSON, JSON Lines, CSV or Parquet with the usual fields."""
 
 import logging
+import re
 from collections.abc import Sequence
 from itertools import chain
 
 from raycipe.data.options import ReadOptions
 from raycipe.data.readers.base import Reading, Source
-from raycipe.data.readers.files import empty_file, suffix
+from raycipe.data.readers.files import UnknownColumns, empty_file, suffix
+from raycipe.data.readers.peek import JSON_LINES_SUFFIXES, first_keys
 from raycipe.data.readers.recipe1m import read_recipe1m
-from raycipe.data.readers.recipe_files import RECIPE_SUFFIXES, recipe_records
+from raycipe.data.readers.recipe_files import RECIPE_SUFFIXES, marks_recipe, recipe_records
 from raycipe.data.readers.recipe_records import read_recipe
 from raycipe.data.readers.recipe_splits import hashed_split
 from raycipe.data.readers.split_names import SplitNames
@@ -21,6 +23,8 @@ logger = logging.getLogger(__name__)
 _LAYER = "layer1.json"
 _DETECTIONS = "det_ingrs.json"
 _IMAGE_LISTS = ("layer2.json", "layer2+.json")
+_TIME_KEY = re.compile(r"(start|end|stop)([ _-]?(time|timestamp|s|sec|ms|frame))?|timestamps?|segments?", re.IGNORECASE)
+USE_A_TABLE = "Write a table of steps (CSV, JSON Lines or Parquet) with the columns video, start, end and sentence"
 
 
 def open_recipes(files: Sequence[FileInfo], options: ReadOptions, names: SplitNames | None = None) -> Source:
@@ -75,5 +79,20 @@ def _paired(layers: list[Location], detections: list[Location]) -> dict[Location
 
 
 def _read(location: Location, options: ReadOptions) -> Reading:
-    for record in recipe_records(location, options.columns):
-        yield from read_recipe(record, options, split_by_default=True)
+    try:
+        for record in recipe_records(location, options.columns):
+            yield from read_recipe(record, options, split_by_default=True)
+    except UserError as error:
+        keys = first_keys(location) if suffix(location) in (".json", *JSON_LINES_SUFFIXES) else []
+        if any(marks_recipe(key, options.columns) for key in keys):
+            raise
+        if times := list(filter(_TIME_KEY.fullmatch, keys)):
+            raise UserError(
+                f"{location} was taken for video annotations, as it has times ({', '.join(map(repr, times))}), but "
+                f"its layout is none of YouCook2's, COIN's, ActivityNet Captions' or CaptainCook4D's. {USE_A_TABLE}"
+            ) from None
+        if isinstance(error, UnknownColumns):
+            raise UserError(
+                f"{error}. It was taken for written recipes. If it describes videos: {USE_A_TABLE}"
+            ) from None
+        raise

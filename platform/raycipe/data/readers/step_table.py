@@ -1,4 +1,4 @@
-"""A plain table of steps, for a user's own videos: CSV, TSV or JSON Lines with one row a step."""
+"""A plain table of steps, for a user's own videos: CSV, TSV, JSON Lines or Parquet, with one row a step."""
 
 import logging
 from collections import defaultdict
@@ -28,12 +28,12 @@ from raycipe_models.records import Procedure, Step
 
 logger = logging.getLogger(__name__)
 
-_UNITS = ("", "_time", "_s", "_sec", "_seconds", " (s)", " (sec)", " (seconds)")
+_UNITS = ("", "_time", "_timestamp", "_s", "_sec", "_seconds", " (s)", " (sec)", " (seconds)")
 STEP_COLUMNS = {
     "video": VIDEO_HEADERS,
     "start": (*(f"start{unit}" for unit in _UNITS), "begin", "from"),
-    "end": (*(f"end{unit}" for unit in _UNITS), "stop", "to"),
-    "sentence": ("sentence", "caption", "description", "instruction", "text"),
+    "end": (*(f"{word}{unit}" for word in ("end", "stop") for unit in _UNITS), "to"),
+    "sentence": ("sentence", "caption", "description", "instruction", "text", "narration"),
     "split": ("split", "subset", "partition"),
     "dish": ("dish", "recipe", "title", "recipe_type"),
     "ingredients": ("ingredients",),

@@ -8,6 +8,7 @@ from raycipe.data.options import PrepareConfig
 from raycipe.data.readers.annotations import VIDEO_STREAM, id_spellings, step_place
 from raycipe.data.readers.base import Adjusted, Media, Reading, Unusable, with_media
 from raycipe.data.readers.segments import span
+from raycipe.data.readers.yt_dlp import downloaded_id
 from raycipe.errors import UserError
 from raycipe.media.subtitles import SUBTITLE_SUFFIXES, Cue, read_subtitles, step_transcripts, subtitle_name
 from raycipe.media.video import is_video
@@ -26,6 +27,7 @@ class VideoFiles:
         self.videos = [info.location for info in self.files if is_video(info.location.name)]
         self._by_path: dict[str, list[Location]] = defaultdict(list)
         self._by_tail: dict[str, list[Location]] = defaultdict(list)
+        self._by_download: dict[str, list[Location]] = defaultdict(list)
         self._subtitles: dict[tuple[Location, str], list[str]] = defaultdict(list)
         for video in self.videos:
             parts = video.uri.split("/")
@@ -33,6 +35,8 @@ class VideoFiles:
                 _enter(self._by_path, path, video)
             for first in range(len(parts)):
                 _enter(self._by_tail, "/".join(parts[first:]), video)
+            if id_ := downloaded_id(video.name.rpartition(".")[0]):
+                self._by_download[id_].append(video)
         for info in self.files:
             if not is_video(info.location.name):
                 self._subtitles[_family(info.location)].append(info.location.name)
@@ -40,7 +44,7 @@ class VideoFiles:
     def find(self, id_: str) -> list[Location]:
         """More than one if the id does not tell them apart."""
         for name in id_spellings(normalize("NFC", id_).replace("\\", "/").removeprefix("./")):
-            if found := self._by_path.get(name) or self._by_tail.get(name):
+            if found := self._by_path.get(name) or self._by_tail.get(name) or self._by_download.get(name):
                 return found
         return []
 

@@ -10,8 +10,8 @@ from raycipe.data.readers.base import Source
 from raycipe.data.readers.captaincook4d import holds_step_vectors, is_captaincook_step, read_captaincook
 from raycipe.data.readers.durations import is_duration_file
 from raycipe.data.readers.files import read_json, suffix
-from raycipe.data.readers.peek import JSON_LINES_SUFFIXES, TABLE_SUFFIXES, outline
-from raycipe.data.readers.row_files import possible_headers
+from raycipe.data.readers.peek import JSON_LINES_SUFFIXES, outline
+from raycipe.data.readers.row_files import ROW_SUFFIXES, possible_headers
 from raycipe.data.readers.speech import is_speech_file
 from raycipe.data.readers.split_names import SplitNames
 from raycipe.data.readers.step_table import is_step_header, read_step_table
@@ -72,13 +72,13 @@ def read_annotation_file(location: Location) -> Annotations:
     """The videos of one file as they stand in it. A paragraph becomes its video's only step."""
     if format_ := _format(location, {}):
         return _read(location, format_, {}, {}, None)
-    if suffix(location) in (*TABLE_SUFFIXES, *JSON_LINES_SUFFIXES):
+    if suffix(location) in ROW_SUFFIXES:
         return read_step_table(location, {})  # This names the columns that are missing.
     content = read_json(location)
     if isinstance(content, dict) and content and all(isinstance(text, str) for text in content.values()):
         return read_paragraphs(location, content)
     raise UserError(
-        f"{location} holds no video annotations. Give YouCook2 or YouCook2-ingredient annotations, a JSON "
+        f"{location} holds no video annotations. Give YouCook2, COIN or ActivityNet Captions files, a JSON "
         "object of video id -> paragraph, CaptainCook4D's steps, or a table of video, start, end and sentence"
     )
 
@@ -108,7 +108,7 @@ def _read(
         case _Format.INGREDIENTS:
             return read_ingredient_annotations(location, read_json(location))
         case _Format.OFFICIAL:
-            return read_official(location, read_json(location), dishes)
+            return read_official(location, read_json(location), dishes, renamed)
         case _Format.CAPTAINCOOK:
             return read_captaincook(location, vectors)
         case _Format.TABLE:

@@ -1,13 +1,22 @@
-"""YouCook2's own annotations, and its table of dish names."""
+"""YouCook2's own annotations and COIN's, which have one layout, and YouCook2's table of dish names."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from raycipe.data.readers.annotations import Annotations, Rank, list_of, segment, stated_split, video_duration
 from raycipe.data.readers.bare_tables import bare_rows
+from raycipe.data.readers.files import Columns, match_keys
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location
 from raycipe_models.records import Procedure, Step
+
+_VIDEO_KEYS = {
+    "steps": ("annotations", "annotation"),
+    "dish": ("class", "recipe_type"),
+    "split": ("subset",),
+    "duration": ("duration",),
+}
+_STEP_KEYS = {"segment": ("segment",), "sentence": ("sentence", "label")}
 
 
 def is_dish_table(location: Location) -> bool:
@@ -22,26 +31,41 @@ def read_dish_names(location: Location) -> dict[str, str]:
     return names
 
 
-def read_official(location: Location, content: dict[str, Any], dishes: Mapping[str, str]) -> Annotations:
-    if not isinstance(content["database"], dict):
+def lists_steps(key: str) -> bool:
+    return "steps" in match_keys({key: None}, _VIDEO_KEYS)
+
+
+def read_official(
+    location: Location, content: dict[str, Any], dishes: Mapping[str, str], renamed: Mapping[str, str]
+) -> Annotations:
+    database = content["database"]
+    if not isinstance(database, dict):
         raise UserError(f"{location}: 'database' must be an object keyed by video id")
-    videos = [_video(id_, entry, dishes, f"{location}, video {id_}") for id_, entry in content["database"].items()]
-    return Annotations(location, videos, Rank.OFFICIAL_YOUCOOK2)
+    videos = [_video(id_, entry, dishes, renamed, f"{location}, video {id_}") for id_, entry in database.items()]
+    is_coin = any("annotation" in entry for entry in database.values())
+    return Annotations(location, videos, Rank.OTHER if is_coin else Rank.OFFICIAL_YOUCOOK2)
 
 
-def _video(id_: str, entry: Any, dishes: Mapping[str, str], where: str) -> Procedure:
+def _video(id_: str, entry: Any, dishes: Mapping[str, str], renamed: Mapping[str, str], where: str) -> Procedure:
+    fields = _fields(entry, _VIDEO_KEYS, renamed) if isinstance(entry, dict) else {}
     steps = []
-    for annotation in list_of(dict, entry, "annotations", where):
-        start, end = segment(annotation.get("segment"), where)
-        sentence = annotation.get("sentence") or ""
+    for annotation in list_of(dict, {"annotations": fields.get("steps")}, "annotations", where):
+        step = _fields(annotation, _STEP_KEYS, renamed)
+        start, end = segment(step.get("segment"), where)
+        sentence = step.get("sentence") or ""
         if not isinstance(sentence, str):
             raise UserError(f"{where}: 'sentence' must be a string, not {sentence!r}")
         steps.append(Step(sentence, start=start, end=end))
-    code = str(entry.get("recipe_type") or "")
+    code = str(fields.get("dish") or "")
     return Procedure(
         id_,
         steps,
         dish=dishes.get(code, code),
-        split=stated_split(entry.get("subset"), where),
-        duration=video_duration(entry.get("duration"), where),
+        split=stated_split(fields.get("split"), where),
+        duration=video_duration(fields.get("duration"), where),
     )
+
+
+def _fields(record: dict[str, Any], keys: Columns, renamed: Mapping[str, str]) -> dict[str, Any]:
+    """A name from `--column` may be meant for a table among the same sources."""
+    return match_keys(record, keys) | match_keys(record, keys, renamed)

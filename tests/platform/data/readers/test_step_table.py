@@ -1,5 +1,8 @@
 import json
+from datetime import timedelta
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from raycipe.data.readers.annotations import seconds
@@ -39,6 +42,19 @@ def test_every_way_of_saving_gives_the_same_video(tmp_path, name):
     videos, reasons = read(write(tmp_path / name, TABLES[name]))
     assert videos == {"tea": Procedure("tea", STEPS, ["water", "tea", "water"], "Tea", "test")}
     assert not reasons
+
+
+def test_parquet_with_times_as_durations(tmp_path):
+    rows = [{"video": "tea", "start": timedelta(seconds=s.start), "end": s.end, "text": s.sentence} for s in STEPS]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "test-00000-of-00001.parquet")
+    assert read(tmp_path) == ({"tea": Procedure("tea", STEPS, split="test")}, {})
+
+
+def test_epic_kitchens_needs_no_flags(tmp_path):
+    header = "narration_id,participant_id,video_id,narration_timestamp,start_timestamp,stop_timestamp,narration,verb"
+    text = f"{header}\nP1_0,P,P1,00:01:02.100,00:01:02.50,00:01:04.00,rinse pan,rinse\n"
+    videos, _ = read(write(tmp_path / "EPIC_100_validation.csv", text))
+    assert videos == {"P1": Procedure("P1", [Step("rinse pan", start=62.5, end=64)], split="val")}
 
 
 def test_columns_can_be_named(tmp_path):

@@ -119,6 +119,16 @@ def test_official_annotations(tmp_path):
     assert reasons == {"no_sentences": 1}
 
 
+def test_coin_annotations(tmp_path):
+    steps = [{"id": "4", "segment": [1.0, 6.0], "label": "whisk the eggs", "note": "quickly"}]
+    entry = {"duration": 9.5, "class": "CookOmelet", "recipe_type": 3, "subset": "testing", "annotation": steps}
+    path = write(tmp_path / "COIN.json", {"database": {"a": entry}})
+    assert read(path)[0] == {
+        "a": Procedure("a", [Step("whisk the eggs", start=1, end=6)], [], "CookOmelet", "test", 9.5)
+    }
+    assert read(path, columns={"sentence": "note"})[0]["a"].steps[0].sentence == "quickly"
+
+
 def test_sources_join_in_any_order_and_leave_svpcs_held_out_sets_alone(tmp_path):
     database = {"a": official("validation"), "b": official("validation"), "c": official("training")}
     paths = (

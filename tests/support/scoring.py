@@ -26,6 +26,12 @@ def pair_scores(truths, hypotheses, **options):
     )
 
 
+def annotated_by_several(id, sentences):
+    """A video of one step, with a sentence from each annotator."""
+    others = [Reference(id, [text], times=[(0, 1)]) for text in sentences[1:]]
+    return Reference(id, sentences[:1], times=[(0, 1)], others=others)
+
+
 def annotation_file(path, videos, ingredients=("egg", "olive oil", "salt")):
     """`videos` maps an id to its sentences."""
     content = {

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from raycipe.data.manifest import MANIFEST, CountsDocument, Manifest, Shard, id_hash
+from raycipe.data.other_references import OtherReferences
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location, locate
 from raycipe.runtime.store import Store, StoreLike, is_name, open_store
@@ -62,6 +63,10 @@ class Dataset:
 
     def counts(self) -> Counts:
         return CountsDocument.read(self.root / self.manifest.counts_path)
+
+    def other_references(self) -> OtherReferences:
+        path = self.manifest.references_path
+        return OtherReferences.read(self.root / path) if path else OtherReferences()
 
     def size(self, split: str) -> int:
         return sum(shard.procedures for shard in self.manifest.shards if shard.split == split)

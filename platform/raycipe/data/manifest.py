@@ -68,6 +68,8 @@ class Manifest(Document):
     counts_path: str
     ids_path: str | None = None
     """Each record's `id_hash` as a little-endian uint32, in stored order. Early datasets have none."""
+    references_path: str | None = None
+    """Of `OtherReferences`, where some videos were annotated more than once."""
     verbs: list[str]
     """The action vocabulary that came with the data, if any."""
     dropped: Tally

@@ -51,6 +51,7 @@ class Preparation:
         self.root = store.folder("dataset", self.name)
         self.work = f"shards-{self.request[:12]}"
         self.staging = self.root / self.work / "staging"
+        self.references_path = f"{self.work}/references.json"
 
     def _predates(self, option: str, request: str, store: Store) -> bool:
         """Whether a release without this option has prepared this. Runs on that dataset must still resume."""
@@ -121,6 +122,9 @@ class Preparation:
         except UserError:
             self.staging.delete()
             raise
+        if source.other_references.videos:
+            source.other_references.write(self.root / self.references_path)
+            staged.references_digest = digest(source.other_references.model_dump())
         staged.write(marker)
         return staged
 
@@ -151,7 +155,7 @@ class Preparation:
         Manifest(
             name=self.name,
             created=now(),
-            fingerprint=totals.fingerprint(staged.verbs),
+            fingerprint=totals.fingerprint(staged.verbs, staged.references_digest),
             request=self.request,
             sources=["synthetic sample"] if self.synthetic else [str(locate(uri)) for uri in self.config.sources],
             options=self.options | {"join_names": staged.joins_names},
@@ -160,6 +164,7 @@ class Preparation:
             streams=described_streams(staged, totals, self.config.feature_space),
             counts_path=counts_path,
             ids_path=totals.write_ids(self.root, self.work),
+            references_path=self.references_path if staged.references_digest else None,
             verbs=staged.verbs,
             dropped=totals.dropped,
             adjusted=totals.adjusted,

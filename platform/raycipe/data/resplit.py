@@ -36,7 +36,13 @@ def resplit(dataset: Dataset, name: str, splits: Mapping[str, str], store: Store
             for stream, own in totals.streams(None).items()
         }
         changes: dict[str, object] = {"name": name, "created": now(), "request": request, "counts_path": counts_path}
-        contents = {"fingerprint": totals.fingerprint(parent.verbs), "shards": totals.shards, "streams": streams}
+        references_digest = None
+        if parent.references_path:
+            changes["references_path"] = references_path = f"{work}/references.json"
+            (references := dataset.other_references()).write(root / references_path)
+            references_digest = digest(references.model_dump())
+        fingerprint = totals.fingerprint(parent.verbs, references_digest)
+        contents = {"fingerprint": fingerprint, "shards": totals.shards, "streams": streams}
         changes["named_splits"] = Tally()
         changes["ids_path"] = totals.write_ids(root, work)
         parent.model_copy(update=changes | contents).create(root / MANIFEST)

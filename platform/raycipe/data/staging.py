@@ -52,6 +52,7 @@ class Staged(Document):
     dropped: Tally = Tally()
     adjusted: Tally = Tally()
     named_splits: Tally = Tally()
+    references_digest: str | None = None
 
 
 def parquet_bytes(table: pa.Table) -> bytes:

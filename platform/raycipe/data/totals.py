@@ -40,8 +40,8 @@ class Totals:
                 self._steps[stream] += moments.steps
                 sums += [moments.total, moments.squares]
 
-    def fingerprint(self, verbs: list[str]) -> str:
-        return digest([[shard.sha256 for shard in self.shards], verbs])
+    def fingerprint(self, verbs: list[str], references_digest: str | None = None) -> str:
+        return digest([[shard.sha256 for shard in self.shards], verbs, *filter(None, [references_digest])])
 
     def write_ids(self, root: Location, work: str) -> str | None:
         """The manifest's `ids_path`: None if an earlier release encoded some of the shards."""

@@ -113,6 +113,7 @@ class Assessment:
             "limit": options.limit,
             "seed": options.seed,
             "only_step": options.step,
+            **({"several_references": again} if (again := self.references.annotated_again) else {}),
             **lists,
         }
 

@@ -16,17 +16,17 @@ def curve_points(samples: int) -> list[int]:
 def oracle_choices(
     prediction: Prediction, video: Reference, protocol: Protocol, points: Sequence[int]
 ) -> dict[int, list[str]]:
-    """For each k, every step's best of its first k candidates: the most like the truth, the first on ties."""
+    """For each k, every step's best of its first k candidates: the most like a true sentence, the first on ties."""
 
     def token_set(sentence: str) -> set[str]:
         # GEPSAN's authors compare sets of token ids, and every sentence has the start token.
         return {"<start>", *protocol.spelled(ptb.tokens(sentence), video)}
 
     choices: dict[int, list[str]] = {k: [] for k in points}
-    truths = iter(video.sentences)
+    truths = iter(video.step_wordings())
     for candidates in prediction.samples:
-        truth = token_set(next(truths, ""))
-        jaccard = [len(tokens & truth) / len(tokens | truth) for tokens in map(token_set, candidates)]
+        wanted = list(map(token_set, next(truths, [""])))
+        jaccard = [max(len(own & truth) / len(own | truth) for truth in wanted) for own in map(token_set, candidates)]
         for k, chosen in choices.items():
             chosen.append(candidates[jaccard.index(max(jaccard[:k]))] if candidates else "")
     return choices

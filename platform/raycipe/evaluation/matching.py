@@ -8,7 +8,7 @@ from itertools import islice
 from raycipe.data.readers.annotations import id_spellings
 from raycipe.errors import UserError
 from raycipe.evaluation.examples import Prediction, Reference
-from raycipe.evaluation.pairing import Detection, Pairing, Times, are_same, in_true_order, overlap, pair_steps
+from raycipe.evaluation.pairing import Detection, Pairing, are_same, in_true_order, pair_steps, paired_overlaps
 from raycipe.evaluation.prediction_files import PredictionFile
 from raycipe.evaluation.references import References
 from raycipe.evaluation.result import Ids
@@ -47,9 +47,7 @@ def match(origin: str, predictions: Spool[Prediction], references: References) -
     return Matched(origin, matched, missing, extra, other_length)
 
 
-def match_in_time(
-    origin: str, found: PredictionFile, references: References, true_times: Times, pairing: Pairing
-) -> Matched:
+def match_in_time(origin: str, found: PredictionFile, references: References, pairing: Pairing) -> Matched:
     """As `match`, with each video's sentences put where the true steps that they overlap are.
 
     Under `auto`, only if both sides have times and these are not the same.
@@ -61,15 +59,17 @@ def match_in_time(
     for prediction in found.predictions:
         if (video := _video_of(prediction, references)) is None:
             continue
-        mine, true = found.times.get(prediction.id), true_times.get(video.id)
-        if mine is None or true is None:
+        mine, true = found.times.get(prediction.id), video.times
+        if mine is None or not true:
             if pairing == "auto":
                 return by_position
             lacking = origin if mine is None else "the references"
             raise UserError(f"video {video.id} has steps without times in {lacking}: use --pair position")
         differs |= bool(mine) and not are_same(mine, true)
         pairs = pair_steps(mine, true)
-        detection.add(len(mine), len(true), (overlap(mine[i], true[j]) for j, i in pairs.items()))
+        # Annotators cut a video differently, and to agree with any of them is right.
+        fits = [(len(each.times), paired_overlaps(mine, each.times)) for each in (video, *video.others) if each.times]
+        detection.add(len(mine), *max(fits, key=lambda fit: sum(fit[1]) / (fit[0] + len(mine))))
         aligned.add(Prediction(video.id, in_true_order(prediction.sentences, pairs, len(true))))
     if pairing == "auto" and not differs:
         return by_position

@@ -62,7 +62,7 @@ class Meteor:
             self._input = cast(IO[bytes], process.stdin).fileno()
             self._output = cast(IO[bytes], process.stdout).fileno()
             os.set_blocking(self._input, False)
-            self.statistics([(["ready"], ["ready"])])
+            self.statistics([(["ready"], [["ready"]])])
             self._running = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -74,9 +74,9 @@ class Meteor:
     def close(self) -> None:
         self._running.close()
 
-    def statistics(self, pairs: Sequence[tuple[Sequence[str], Sequence[str]]]) -> np.ndarray:
-        """One row for each hypothesis and reference. The rows of a corpus add up to the corpus's row."""
-        requests = [f"SCORE ||| {_field(truth)} ||| {_field(words)}" for words, truth in pairs]
+    def statistics(self, pairs: Sequence[tuple[Sequence[str], Sequence[Sequence[str]]]]) -> np.ndarray:
+        """One row for each hypothesis and its references. The rows of a corpus add up to the corpus's row."""
+        requests = [" ||| ".join(["SCORE", *map(_field, truths), _field(words)]) for words, truths in pairs]
         rows = self._ask(requests, answers=len(pairs), width=_STATISTICS)
         # METEOR leaves a perfect match's single chunk out of a corpus's total.
         perfect = (rows[:, _LENGTHS] == rows[:, _MATCHED]).all(axis=1) & (rows[:, _CHUNKS] == 1)

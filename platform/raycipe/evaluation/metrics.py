@@ -26,13 +26,20 @@ def bleu(counts: np.ndarray) -> np.ndarray:
     return np.array(scorer.compute_score(option="closest")[1]).T
 
 
-def rouge_l(hypothesis: Sequence[str], truth: Sequence[str]) -> float:
-    shared = set(hypothesis).intersection(truth)
-    if not shared:
+def rouge_l(hypothesis: Sequence[str], truths: Sequence[Sequence[str]]) -> float:
+    """From the best precision and the best recall, which may be against different references."""
+    common = [(length, truth) for truth in truths if (length := _common_length(hypothesis, truth))]
+    if not common:
         return 0.0
+    precision = max(length for length, _ in common) / len(hypothesis)
+    recall = max(length / len(truth) for length, truth in common)
+    return (1 + _RECALL_WEIGHT) * precision * recall / (recall + _RECALL_WEIGHT * precision)
+
+
+def _common_length(one: Sequence[str], other: Sequence[str]) -> int:
     # The search is quadratic, and a word that one side lacks is in no common subsequence.
-    common = my_lcs(*([word for word in side if word in shared] for side in (hypothesis, truth)))
-    return (1 + _RECALL_WEIGHT) * common / (len(hypothesis) + _RECALL_WEIGHT * len(truth))
+    shared = set(one).intersection(other)
+    return my_lcs(*([word for word in side if word in shared] for side in (one, other))) if shared else 0
 
 
 def variety(sentences: Sequence[str]) -> list[float]:

@@ -48,6 +48,7 @@ class Ngrams:
         keys = _keys(hashes, slots // ORDERS)
         self._keys, first, self.counts = np.unique(keys, return_index=True, return_counts=True)
         self.hashes, self._slots = hashes[first], slots[first]
+        self.owners = self._slots // ORDERS
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """One value an entry, added up to `[texts, orders]`."""
@@ -55,27 +56,41 @@ class Ngrams:
 
     def counts_in(self, other: "Ngrams", partners: np.ndarray) -> np.ndarray:
         """How often each entry of text `i` occurs in text `partners[i]` of `other`."""
-        return _look_up(other._keys, other.counts, _keys(self.hashes, partners[self._slots // ORDERS]))
+        return _look_up(other._keys, other.counts, _keys(self.hashes, partners[self.owners]))
 
 
 def _keys(hashes: np.ndarray, texts: np.ndarray) -> np.ndarray:
     return hashes + texts.astype(np.uint64) * _NEXT_TEXT
 
 
+class Truths:
+    """The references of some examples, each of which has one or more."""
+
+    def __init__(self, examples: Sequence[Sequence[Sequence[str]]]) -> None:
+        self.ngrams = Ngrams([text for texts in examples for text in texts])
+        self.sizes = np.array([len(texts) for texts in examples])
+        self.firsts = self.sizes.cumsum() - self.sizes
+
+    def hashes(self) -> np.ndarray:
+        """Each n-gram once for every example that has it."""
+        examples = np.repeat(np.arange(len(self.sizes)), self.sizes)[self.ngrams.owners]
+        return self.ngrams.hashes[np.unique(_keys(self.ngrams.hashes, examples), return_index=True)[1]]
+
+
 class DocumentFrequencies:
-    """In how many references each n-gram occurs.
+    """In the references of how many examples each n-gram occurs.
 
     Counted on disk, one range of hashes at a time. Most n-grams occur once, which CIDEr-D weighs like never,
     so those are not kept.
     """
 
-    def __init__(self, references: Iterable[Ngrams]) -> None:
+    def __init__(self, references: Iterable[Truths]) -> None:
         self.documents = 0
         hashes, counts = [], []
         with tempfile.TemporaryFile() as file:
-            for ngrams in references:
-                self.documents += len(ngrams.lengths)
-                file.write(ngrams.hashes.tobytes())
+            for truths in references:
+                self.documents += len(truths.sizes)
+                file.write(truths.hashes().tobytes())
             ranges = file.tell() // (8 * _SORTED_AT_ONCE) + 1
             width = (2**64 - 1) // ranges
             for index in range(ranges + 1):
@@ -95,18 +110,31 @@ class DocumentFrequencies:
 
 
 def overlap(
-    hypotheses: Ngrams, references: Ngrams, partners: np.ndarray, frequencies: DocumentFrequencies
+    hypotheses: Ngrams, truths: Truths, examples: np.ndarray, frequencies: DocumentFrequencies
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each hypothesis, BLEU's counts (both lengths, 4 n-gram totals, 4 matches) and its CIDEr-D."""
-    wanted = hypotheses.counts_in(references, partners)
-    matched = np.minimum(hypotheses.counts, wanted)
-    lengths = np.column_stack([hypotheses.lengths, references.lengths[partners]])
-    bleu = np.hstack([lengths, hypotheses.sums(hypotheses.counts), hypotheses.sums(matched)])
+    """For each hypothesis, BLEU's counts (both lengths, 4 n-gram totals, 4 matches) and its CIDEr-D.
 
+    Of several references, BLEU takes the closest length and each n-gram's highest count, and CIDEr-D the mean.
+    """
+    references, sizes = truths.ngrams, truths.sizes[examples]
     weights = frequencies.weights(hypotheses)
+    own_norms = hypotheses.sums((hypotheses.counts * weights) ** 2)
     reference_norms = references.sums((references.counts * frequencies.weights(references)) ** 2)
-    norms = np.sqrt(hypotheses.sums((hypotheses.counts * weights) ** 2) * reference_norms[partners])
-    cosines = hypotheses.sums(matched * wanted * weights**2) / np.where(norms > 0, norms, 1)
-    bigrams = np.maximum(lengths - 1, 0)  # pycocoevalcap measures a text's length in bigrams
-    penalties = np.exp(-((bigrams[:, 0] - bigrams[:, 1]) ** 2) / (2 * _LENGTH_SIGMA**2))
-    return bleu, 10 * cosines.mean(axis=1) * penalties
+    most_matched, cider, lengths = np.zeros_like(hypotheses.counts), np.zeros(len(examples)), []
+    for number in range(sizes.max()):
+        # An example that has no more references takes its last again, which changes no maximum.
+        partners = truths.firsts[examples] + np.minimum(number, sizes - 1)
+        wanted = hypotheses.counts_in(references, partners)
+        matched = np.minimum(hypotheses.counts, wanted)
+        most_matched = np.maximum(most_matched, matched)
+        lengths.append(references.lengths[partners])
+
+        norms = np.sqrt(own_norms * reference_norms[partners])
+        cosines = hypotheses.sums(matched * wanted * weights**2) / np.where(norms > 0, norms, 1)
+        # pycocoevalcap measures a text's length in bigrams.
+        excess = np.maximum(hypotheses.lengths - 1, 0) - np.maximum(lengths[-1] - 1, 0)
+        cider += (number < sizes) * 10 * cosines.mean(axis=1) * np.exp(-(excess**2) / (2 * _LENGTH_SIGMA**2))
+    ascending = np.sort(lengths, axis=0)  # on a tie the shorter counts
+    closest = ascending[np.abs(ascending - hypotheses.lengths).argmin(axis=0), np.arange(len(examples))]
+    counts = [hypotheses.lengths, closest, hypotheses.sums(hypotheses.counts), hypotheses.sums(most_matched)]
+    return np.column_stack(counts), cider / sizes

@@ -15,6 +15,13 @@ _FOUND_OVERLAP = 0.5
 _SAME_SECONDS = 1
 
 
+def all_times(steps: Iterable[tuple[float | None, float | None]]) -> list[Span]:
+    """Empty unless every step has a start and an end."""
+    given = list(steps)
+    spans = [(start, end) for start, end in given if start is not None and end is not None]
+    return spans if len(spans) == len(given) else []
+
+
 def overlap(one: Span, other: Span) -> float:
     """Intersection over union."""
     shared = min(one[1], other[1]) - max(one[0], other[0])
@@ -29,6 +36,10 @@ def pair_steps(predicted: Sequence[Span], true: Sequence[Span]) -> dict[int, int
         if theirs not in pairs and mine not in pairs.values():
             pairs[theirs] = mine
     return pairs
+
+
+def paired_overlaps(predicted: Sequence[Span], true: Sequence[Span]) -> list[float]:
+    return [overlap(predicted[mine], true[theirs]) for theirs, mine in pair_steps(predicted, true).items()]
 
 
 def are_same(predicted: Sequence[Span], true: Sequence[Span]) -> bool:

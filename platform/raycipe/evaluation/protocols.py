@@ -36,7 +36,11 @@ class Protocol(ABC):
 
     @abstractmethod
     def examples(self, sentences: Sequence[str], video: Reference) -> list[tuple[str, ...]]:
-        """A video's predicted or true sentences, grouped into the examples that are scored."""
+        """A video's predicted sentences, grouped into the examples that are scored."""
+
+    @abstractmethod
+    def truths(self, video: Reference) -> list[list[tuple[str, ...]]]:
+        """For each example, every annotator's version of it."""
 
     @abstractmethod
     def text(self, example: tuple[str, ...], video: Reference) -> Text: ...
@@ -62,8 +66,16 @@ class StepProtocol(Protocol):
 
     def examples(self, sentences: Sequence[str], video: Reference) -> list[tuple[str, ...]]:
         padded = [*sentences, *[""] * (len(video.sentences) - len(sentences))]
-        steps = enumerate(zip(padded, video.sentences, strict=False), 1)
-        return [(text,) for number, (text, truth) in steps if truth.strip() and self.only_step in (None, number)]
+        return [(padded[step],) for step in self._scored_steps(video)]
+
+    def truths(self, video: Reference) -> list[list[tuple[str, ...]]]:
+        wordings = video.step_wordings()
+        return [[(text,) for text in wordings[step]] for step in self._scored_steps(video)]
+
+    def _scored_steps(self, video: Reference) -> list[int]:
+        return [
+            step for step, truth in enumerate(video.sentences) if truth.strip() and self.only_step in (None, step + 1)
+        ]
 
     def text(self, example: tuple[str, ...], video: Reference) -> Text:
         return Text(example, self.spelled(ptb.words(example[0]), video))
@@ -85,6 +97,9 @@ class ParagraphProtocol(Protocol):
 
     def examples(self, sentences: Sequence[str], video: Reference) -> list[tuple[str, ...]]:
         return [tuple(sentences)]
+
+    def truths(self, video: Reference) -> list[list[tuple[str, ...]]]:
+        return [[tuple(version.sentences) for version in (video, *video.others)]]
 
     def text(self, example: tuple[str, ...], video: Reference) -> Text:
         return Text(example, re.sub("[^a-zA-Z]+", " ", " ".join(example)).lower().split())

@@ -3,6 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from raycipe.data.readers.annotations import Annotations
 from raycipe.data.readers.files import suffix
@@ -15,43 +16,48 @@ from raycipe.data.readers.youcook2_official import lists_steps, read_official
 from raycipe.errors import UserError
 from raycipe.evaluation import ptb
 from raycipe.evaluation.examples import Reference
+from raycipe.evaluation.pairing import all_times
 from raycipe.evaluation.references import BANK_SIZE, References
 from raycipe.evaluation.spool import Spool
 from raycipe.runtime.location import Location
 from raycipe_models.corpus import Counts
-from raycipe_models.records import Procedure
+from raycipe_models.records import SPLITS, Procedure
 from raycipe_models.seeds import derive_seed
 
 
 class AnnotationFiles:
-    """Videos of no stated split form one that is named after their file."""
+    """Videos of no stated split form one that is named after their file, or after an earlier file with such videos.
 
-    def __init__(self, files: Sequence[Location]) -> None:
+    The file that is named `apart` is a split by itself. Of several versions of a video, the first given leads.
+    """
+
+    def __init__(self, files: Sequence[Location], apart: str | None = None) -> None:
         self._splits: dict[str, Spool[Reference]] = defaultdict(lambda: Spool(Reference))
         self._ingredients: set[str] = set()
         self._with_steps: set[str] = set()
+        names = SplitNames(files)
         for file in files:
-            for video in _videos(file):
-                self._add(video, file)
+            unnamed = file.name if file.name == apart else self._shared_split(file, apart) or file.name
+            for part in _parts(file):
+                named = None if file.name == apart else part.named_split(names)
+                for video in part.videos:
+                    self._add(video, video.split or named or unnamed)
         if not self._splits:
             raise UserError(f"{', '.join(map(str, files))} holds no videos")
 
-    def _add(self, video: Procedure, file: Location) -> None:
-        split = video.split or file.name
+    def _shared_split(self, file: Location, apart: str | None) -> str | None:
+        earlier = [split for split in self._splits if split not in (*SPLITS, apart)]
+        ids = (video.id for part in _parts(file) for video in part.videos) if earlier else ()
+        return next((split for id_ in ids for split in earlier if id_ in self._splits[split]), None)
+
+    def _add(self, video: Procedure, split: str) -> None:
         self._ingredients.update(video.ingredients)
-        if any(step.start is not None for step in video.steps):
+        times = all_times((step.start, step.end) for step in video.steps)
+        if times:
             self._with_steps.add(split)
-        new = Reference(video.id, [step.sentence for step in video.steps], video.ingredients)
-        if self._splits[split].add(new):
-            return
-        # Paragraphs and annotations of the same videos often lie side by side.
-        old = self._splits[split].get(video.id) or new
-        if " ".join(old.sentences).lower().split() != " ".join(new.sentences).lower().split():
-            raise UserError(
-                f"{file} gives video {video.id} other sentences than an earlier reference: "
-                "give one version of the annotations"
-            )
-        self._splits[split].put(max(old, new, key=lambda each: (len(each.sentences), len(each.ingredients))))
+        new = Reference(video.id, [step.sentence for step in video.steps], video.ingredients, times)
+        if not self._splits[split].add(new):
+            self._splits[split].put(_joined(self._splits[split].get(video.id) or new, new))
 
     def ids(self) -> dict[str, Iterable[str]]:
         return {split: (video.id for video in videos) for split, videos in self._splits.items()}
@@ -81,12 +87,17 @@ class AnnotationFiles:
             yield from filter(str.strip, video.sentences)
 
 
-def _videos(file: Location) -> Iterator[Procedure]:
-    names = SplitNames([file])
-    for part in _parts(file):
-        for video in part.videos:
-            video.split = video.split or part.named_split(names)
-            yield video
+def _joined(known: Reference, new: Reference) -> Reference:
+    versions: dict[str, Reference] = {}
+    for version in (replace(known, others=[]), *known.others, new):
+        # Paragraphs and annotations of the same videos often lie side by side.
+        words = " ".join(version.sentences).lower().split()
+        same = versions.setdefault(key := " ".join(words), version)
+        versions[key] = max(same, version, key=lambda each: (len(each.times), len(each.ingredients)))
+    worded = [version for words, version in versions.items() if words] or [new]
+    first, *others = sorted(worded, key=lambda version: not version.times)
+    ingredients = next((version.ingredients for version in (first, *versions.values()) if version.ingredients), [])
+    return replace(first, ingredients=ingredients, others=others)
 
 
 def _parts(file: Location) -> Iterator[Annotations]:

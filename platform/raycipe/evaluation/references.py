@@ -8,9 +8,11 @@ from raycipe.data.dataset import Dataset, Piece
 from raycipe.errors import UserError
 from raycipe.evaluation.examples import Reference
 from raycipe.evaluation.names import ProtocolName
+from raycipe.evaluation.pairing import all_times, pair_steps
 from raycipe.evaluation.protocols import Protocol, Spelling, make_protocol
 from raycipe.evaluation.spool import Spool
 from raycipe_models.seeds import derive_seed
+from raycipe_models.text.tokens import join_names, tokenize
 
 BANK_SIZE = 20_000
 _BANK_SHARDS = 8
@@ -31,6 +33,10 @@ class References:
     """Videos without a single sentence, which cannot be scored."""
     blank_steps: int = 0
     has_ingredients: bool = False
+    annotated_again: int = 0
+    """How many videos have more than one set of references."""
+    unpaired_steps: int = 0
+    """Steps of those further sets that are paired with none of the first."""
 
     def extend(self, videos: Iterable[Reference]) -> None:
         for video in videos:
@@ -42,6 +48,9 @@ class References:
                 raise UserError(f"the references hold the id {video.id!r} twice: give each video once")
             self.blank_steps += blank
             self.has_ingredients |= bool(video.ingredients)
+            self.annotated_again += bool(video.others)
+            for other in video.others:
+                self.unpaired_steps += len(other.sentences) - len(pair_steps(other.times, video.times))
         if not len(self.videos):
             raise UserError(f"the references of split {self.split!r} have no sentences: choose another split")
 
@@ -79,15 +88,29 @@ def dataset_references(
         training_sentences=_training_sentences(dataset, seed),
     )
 
+    further = dataset.other_references().videos
+
+    def worded(sentence: str, names: Sequence[str]) -> str:
+        if not as_known:
+            return sentence
+        tokens = tokenize(sentence)
+        return " ".join(as_known(join_names(tokens, names) if references.spelling == "joined" else tokens))
+
     def videos() -> Iterator[Reference]:
         for piece in pieces:
-            columns = ["id", "ingredients", "tokens" if as_known else "sentence"]
+            columns = ["id", "ingredients", "start", "end", "tokens" if as_known else "sentence"]
             for row in piece.read().select(columns).to_pylist():
                 sentences = [" ".join(as_known(step)) for step in row["tokens"]] if as_known else row["sentence"]
                 names = row["ingredients"]
+                others = [
+                    Reference(row["id"], [worded(text, names) for text in each.sentences], times=each.times)
+                    for each in further.get(row["id"], ())
+                ]
                 if shuffle_ingredients:
                     names = [names[index] for index in ingredient_order(row["id"], len(names), seed)]
-                yield Reference(row["id"], sentences, names)
+                yield Reference(
+                    row["id"], sentences, names, all_times(zip(row["start"], row["end"], strict=True)), others
+                )
 
     references.extend(videos())
     return references

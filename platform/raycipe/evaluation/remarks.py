@@ -50,6 +50,13 @@ def notes(result: Result, references: References, protocol: ProtocolName, sample
             f"oracle_ scores take each step's best of {samples} candidates by looking at the answer. They "
             "rise with k: never compare one with a single prediction's score."
         )
+    if references.annotated_again:
+        yield f"{references.annotated_again} video(s) have several sets of references, and are scored against all."
+        if protocol == "step":
+            yield (
+                "The steps are those of the first set. Each also has the sentence of the step that overlaps it most "
+                f"in every other set; {references.unpaired_steps} step(s) of those have no partner and are not used."
+            )
     if references.whole_paragraphs:
         yield "No floors and no ingredient metrics: they need annotations with steps, not whole paragraphs."
         return

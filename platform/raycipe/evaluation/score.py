@@ -1,7 +1,7 @@
 """Scoring a predictions file. It needs neither Ray nor PyTorch."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, get_args
+from typing import get_args
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
@@ -10,10 +10,9 @@ from raycipe.evaluation.examples import Prediction
 from raycipe.evaluation.matching import choose_split, match_in_time
 from raycipe.evaluation.names import ProtocolName
 from raycipe.evaluation.options import Place, Scoring
-from raycipe.evaluation.pairing import Pairing, Times
+from raycipe.evaluation.pairing import Pairing
 from raycipe.evaluation.prediction_files import read_predictions
 from raycipe.evaluation.reference_files import AnnotationFiles
-from raycipe.evaluation.reference_files import _videos as annotated_videos
 from raycipe.evaluation.references import References, dataset_references
 from raycipe.evaluation.result import Result
 from raycipe.evaluation.spool import Spool
@@ -50,10 +49,8 @@ def score(
     truth = _references(sources, found.predictions, protocol, split, scoring, open_store(store))
     assessment = Assessment(truth, protocol, scoring)
     theirs = read_predictions(locate(against)) if against else None
-    has_times = pair != "position" and any(len(each.times) for each in (found, theirs) if each)
-    times = _true_times(sources, truth.split, open_store(store)) if has_times else Times()
-    matched = match_in_time(str(predictions), found, truth, times, pair)
-    other = match_in_time(str(against), theirs, truth, times, pair) if theirs else None
+    matched = match_in_time(str(predictions), found, truth, pair)
+    other = match_in_time(str(against), theirs, truth, pair) if theirs else None
     settings = {"predictions": str(predictions), "references": [str(source) for source in sources]}
     result = assessment.of(matched, other, settings)
     result.settings["pairing"] = "time" if matched.detection else "position"
@@ -88,7 +85,7 @@ def _references(
             raise UserError(f"{file} is not a file: give annotation files, or one prepared dataset, as references")
     if scoring.limit:
         raise UserError("--limit needs a prepared dataset as references; annotation files are scored whole")
-    annotations = AnnotationFiles(files)
+    annotations = AnnotationFiles(files, apart=split)
     references = annotations.references(choose_split(annotations.ids(), predictions, split), scoring.seed)
     if references.whole_paragraphs and protocol == "step":
         raise UserError("the references are whole paragraphs: give annotations with steps for --protocol step")
@@ -98,24 +95,6 @@ def _references(
 def _dataset(sources: Sequence[Place], store: Store) -> Dataset | None:
     file, *others = dict.fromkeys(map(locate, sources))
     return None if others or file.is_file() else Dataset.find(str(sources[0]), store)
-
-
-def _true_times(sources: Sequence[Place], split: str, store: Store) -> Times:
-    videos: Iterator[tuple[str, list[Any]]]
-    if dataset := _dataset(sources, store):
-        rows = (
-            row for piece in dataset.pieces(split) for row in piece.read().select(["id", "start", "end"]).to_pylist()
-        )
-        videos = ((row["id"], list(zip(row["start"], row["end"], strict=True))) for row in rows)
-    else:
-        annotated = ((video, file) for file in map(locate, sources) for video in annotated_videos(file))
-        in_split = (video for video, file in annotated if (video.split or file.name) == split)
-        videos = ((video.id, [(step.start, step.end) for step in video.steps]) for video in in_split)
-    times = Times()
-    for id, spans in videos:
-        if not any(None in span for span in spans):
-            times[id] = spans
-    return times
 
 
 def _ids(dataset: Dataset, split: str) -> Iterator[str]:

@@ -11,7 +11,7 @@ from raycipe.evaluation.examples import Prediction, Reference
 from raycipe.evaluation.meteor import Meteor
 from raycipe.evaluation.metrics import Statistics, bleu, metrics_of, rouge_l, variety
 from raycipe.evaluation.names import BLEU, DISTINCT, ORACLE, SENTENCE
-from raycipe.evaluation.ngrams import DocumentFrequencies, Ngrams, overlap
+from raycipe.evaluation.ngrams import DocumentFrequencies, Ngrams, Truths, overlap
 from raycipe.evaluation.protocols import Protocol, Text
 from raycipe.evaluation.spool import Spool
 
@@ -48,22 +48,22 @@ class _Chunk:
     """Some videos' examples, and each distinct hypothesis for one, so that none is measured twice."""
 
     protocol: Protocol
-    truths: list[tuple[Text, Reference]] = field(default_factory=list)
+    truths: list[tuple[list[Text], Reference]] = field(default_factory=list)
     hypotheses: dict[tuple[int, tuple[str, ...]], int] = field(default_factory=dict)
     first_example: dict[str, int] = field(default_factory=dict)
 
     def add_video(self, video: Reference) -> None:
         self.first_example[video.id] = len(self.truths)
-        examples = self.protocol.examples(video.sentences, video)
-        self.truths += [(self.protocol.text(example, video), video) for example in examples]
+        for versions in self.protocol.truths(video):
+            self.truths.append(([self.protocol.text(version, video) for version in versions], video))
 
     def add_output(self, sentences: Sequence[str], video: Reference) -> list[int]:
         """The places of a video's hypotheses."""
         examples = enumerate(self.protocol.examples(sentences, video), self.first_example[video.id])
         return [self.hypotheses.setdefault(example, len(self.hypotheses)) for example in examples]
 
-    def truth_ngrams(self) -> Ngrams:
-        return Ngrams([truth.words for truth, _ in self.truths])
+    def truth_ngrams(self) -> Truths:
+        return Truths([[truth.words for truth in versions] for versions, _ in self.truths])
 
 
 class Scorer:
@@ -151,10 +151,11 @@ class Scorer:
         """One row a hypothesis."""
         pairs, mentions = [], []
         for example, sentences in chunk.hypotheses:
-            truth, video = chunk.truths[example]
+            truths, video = chunk.truths[example]
             hypothesis = self.protocol.text(sentences, video)
-            pairs.append((hypothesis.words, truth.words))
-            mentions.append(self.protocol.mentions(hypothesis, truth, video))
+            pairs.append((hypothesis.words, [truth.words for truth in truths]))
+            found = (self.protocol.mentions(hypothesis, truth, video) for truth in truths)
+            mentions.append(list(map(sum, zip(*found, strict=True))))
         partners = np.array([example for example, _ in chunk.hypotheses])
         hypotheses = Ngrams([words for words, _ in pairs])
         counts, cider = overlap(hypotheses, chunk.truth_ngrams(), partners, self._frequencies)

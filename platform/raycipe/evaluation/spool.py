@@ -24,12 +24,12 @@ class Spool(Generic[RecordT]):
 
     def add(self, record: RecordT) -> bool:
         """False, and nothing is added, if the id is taken."""
-        row = (_key(record.id), json.dumps(vars(record)))
+        row = (_key(record.id), json.dumps(record, default=vars))
         return self._database.execute("INSERT OR IGNORE INTO records VALUES (?, ?)", row).rowcount == 1
 
     def put(self, record: RecordT) -> None:
         """Add it, or replace the record of its id."""
-        row = (_key(record.id), json.dumps(vars(record)))
+        row = (_key(record.id), json.dumps(record, default=vars))
         self._database.execute("REPLACE INTO records VALUES (?, ?)", row)
 
     def get(self, id: str) -> RecordT | None:

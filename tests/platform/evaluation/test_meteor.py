@@ -7,9 +7,17 @@ import psutil
 import pytest
 
 from raycipe.evaluation import meteor as meteor_module
+from raycipe.evaluation.examples import Prediction
 from raycipe.evaluation.meteor import Meteor
 from raycipe.evaluation.score import score
-from tests.support.scoring import annotation_file, needs_java, pair_scores, prediction_file
+from tests.support.scoring import (
+    annotated_by_several,
+    annotation_file,
+    needs_java,
+    pair_scores,
+    prediction_file,
+    scores,
+)
 
 TRUTHS = [
     "Add the salt and pepper , then add more salt .",
@@ -47,6 +55,12 @@ def test_check_values():
 def test_meteor_check_values(meteor):
     found = pair_scores(TRUTHS, HYPOTHESES, meteor=meteor, sentence_average=True)
     assert (found["meteor"], found["sentence_meteor"]) == pytest.approx((20.637, 20.814), abs=1e-3)
+
+
+@needs_java
+def test_the_best_of_several_references_counts(meteor):
+    video = annotated_by_several("a", ["boil some rice", "fry the egg", "serve"])
+    assert scores([video], [Prediction("a", ["fry the egg"])], meteor=meteor)["meteor"] == pytest.approx(100)
 
 
 @needs_java

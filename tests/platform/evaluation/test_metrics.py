@@ -9,7 +9,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 from raycipe.evaluation import ngrams, scorer
 from raycipe.evaluation.examples import Prediction, Reference
 from raycipe.evaluation.names import higher_is_better
-from tests.support.scoring import pair_scores, scores
+from tests.support.scoring import annotated_by_several, pair_scores, scores
 
 
 def random_sentences(count, seed, shortest=1):
@@ -19,18 +19,20 @@ def random_sentences(count, seed, shortest=1):
 
 
 @pytest.mark.parametrize("protocol", ["step", "paragraph"])
-def test_agrees_with_pycocoevalcap_however_the_corpus_is_cut(protocol, monkeypatch):
+@pytest.mark.parametrize("most_references", [1, 3])
+def test_agrees_with_pycocoevalcap_however_the_corpus_is_cut(protocol, most_references, monkeypatch):
     monkeypatch.setattr(scorer, "_CHUNK_SENTENCES", 7)
     monkeypatch.setattr(scorer, "MAX_ROWS", 11)
     monkeypatch.setattr(ngrams, "_SORTED_AT_ONCE", 512)
-    truths, hypotheses = random_sentences(200, 0), random_sentences(200, 1, shortest=0)
-    sides = [{index: [text] for index, text in enumerate(side)} for side in (truths, hypotheses)]
+    truths = {str(index): random_sentences(1 + index % most_references, index + 2) for index in range(200)}
+    sides = [truths, {str(index): [text] for index, text in enumerate(random_sentences(200, 1, shortest=0))}]
     corpus_bleu, sentence_bleu = Bleu(4).compute_score(*sides, verbose=0)
     expected = {"cider": Cider().compute_score(*sides)[0], "rouge_l": Rouge().compute_score(*sides)[0]}
     for n in range(4):
         expected |= {f"bleu{n + 1}": corpus_bleu[n], f"sentence_bleu{n + 1}": sum(sentence_bleu[n]) / 200}
 
-    found = pair_scores(truths, hypotheses, protocol=protocol, sentence_average=True)
+    references = (annotated_by_several(*each) for each in truths.items())
+    found = scores(references, (Prediction(*each) for each in sides[1].items()), protocol, sentence_average=True)
 
     assert {name: found[name] / 100 for name in expected} == pytest.approx(expected, rel=1e-9)
 

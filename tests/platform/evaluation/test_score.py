@@ -152,11 +152,6 @@ def test_official_annotations_and_videos_without_sentences(run, tmp_path):
         run({"c": STEPS}, tmp_path / "official.json")
 
 
-def test_two_versions_of_a_video_are_refused(run, references, tmp_path):
-    with pytest.raises(UserError, match="other sentences"):
-        run(TEST, [*references, annotation_file(tmp_path / "test2.json", {"test0": ["boil"]})])
-
-
 def test_the_interval_resamples_whole_videos(run, tmp_path):
     videos = {str(index): STEPS * 5 for index in range(100)}
     half = {id: steps if int(id) % 2 else ["x"] * 15 for id, steps in videos.items()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel
 
 from raycipe.data.manifest import Tally
+from raycipe.data.other_references import OtherReferences
 from raycipe_models.records import Procedure
 
 
@@ -57,3 +58,5 @@ class Source:
     """Whether this format's convention is to join ingredient names in the text (`olive_oil`)."""
     named_splits: Tally = field(default_factory=Tally)
     """The files whose name or folder gave a split. It fills as `records` are read."""
+    other_references: OtherReferences = field(default_factory=OtherReferences)
+    """Likewise."""

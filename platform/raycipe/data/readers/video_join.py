@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations
 from math import isclose
 from typing import NamedTuple
 
 from raycipe.data.options import ReadOptions
+from raycipe.data.other_references import OtherReferences, StepSet
 from raycipe.data.readers.annotations import Annotations, Rank, step_place
 from raycipe.data.readers.base import Adjusted, Media, Reading, Unusable, with_media
 from raycipe.data.readers.recipe_splits import hashed_split
@@ -26,8 +27,10 @@ class _Account(NamedTuple):
     pictures: dict[int, list[str]]
 
 
-def join_videos(files: Sequence[Annotations], options: ReadOptions, names: SplitNames) -> Reading:
-    """The order of `files` changes neither the records nor their order."""
+def join_videos(
+    files: Sequence[Annotations], options: ReadOptions, names: SplitNames, others: OtherReferences
+) -> Reading:
+    """The order of `files` changes neither the records nor their order. Further sets of steps go into `others`."""
     accounts: dict[str, list[_Account]] = defaultdict(list)
     for file in sorted(files, key=lambda file: (file.rank, file.origin.uri)):
         for video in file.videos:
@@ -44,9 +47,12 @@ def join_videos(files: Sequence[Annotations], options: ReadOptions, names: Split
         first = found[0]
         where = f"{id_} in {first.file.origin}"
         found = [_among(first.video.steps, account) for account in found]
-        if conflict := _conflict(found):
+        sets = _step_sets(found)
+        if conflict := _conflict(found, sets):
             yield conflict
             continue
+        split = next((account.video.split for account in found if account.video.split), None)
+        found, *further = sets
         video = _merged([account.video for account in found])
         if not video.steps:
             yield Unusable("no_steps", where)
@@ -54,7 +60,7 @@ def join_videos(files: Sequence[Annotations], options: ReadOptions, names: Split
         if not any(step.sentence.strip() for step in video.steps):
             yield Unusable("no_sentences", where)
             continue
-        video.split = video.split or hashed_split([id_], options)
+        video.split = split or hashed_split([id_], options)
         if split_anew and first.file.rank is Rank.OFFICIAL_YOUCOOK2:
             # In val or test it would change SVPC's scores; in train it would be a held-out video trained on.
             if video.split != "train":
@@ -62,6 +68,11 @@ def join_videos(files: Sequence[Annotations], options: ReadOptions, names: Split
                 continue
             yield Adjusted("train_without_ingredients", where)
         yield from _fit_steps(video)
+        for accounts_of_set in further:
+            steps = _merged([account.video for account in accounts_of_set]).steps
+            step_set = StepSet(sentences=[step.sentence for step in steps], times=list(map(span, steps)))
+            others.videos.setdefault(id_, []).append(step_set)
+            yield Adjusted("other_references_kept_for_scoring", f"{id_} in {accounts_of_set[0].file.origin}")
         pictures: dict[int, list[str]] = defaultdict(list)
         for account in found:
             for index, places in account.pictures.items():
@@ -90,19 +101,44 @@ def _among(steps: Sequence[Step], account: _Account) -> _Account:
     return _Account(replace(account.video, steps=list(steps)), account.file, pictures)
 
 
-def _conflict(found: Sequence[_Account]) -> Unusable | None:
+def _conflict(found: Sequence[_Account], sets: Sequence[Sequence[_Account]]) -> Unusable | None:
+    def both(one: _Account, other: _Account) -> str:
+        return f"{one.video.id} in {one.file.origin} and {other.file.origin}"
+
+    for one in chain.from_iterable(sets[1:]):
+        if not _are_rivals(first := sets[0][0], one):
+            difference = _step_difference(first.video.steps, one.video.steps) or "they have other sentences"
+            return Unusable("conflicting_steps", f"{both(first, one)}: {difference}")
     for one, other in combinations(found, 2):
-        both = f"{one.video.id} in {one.file.origin} and {other.file.origin}"
-        if difference := _step_difference(one.video.steps, other.video.steps):
-            return Unusable("conflicting_steps", f"{both}: {difference}")
-        if one.file.rank is other.file.rank:
-            splits = one.video.split, other.video.split
-            if all(splits) and splits[0] != splits[1]:
-                return Unusable("conflicting_splits", f"{both}: {splits[0]} and {splits[1]}")
-            lists = _ingredients(one.video), _ingredients(other.video)
-            if all(lists) and lists[0] != lists[1]:
-                return Unusable("conflicting_ingredients", both)
+        splits = one.video.split, other.video.split
+        if one.file.rank is other.file.rank and all(splits) and splits[0] != splits[1]:
+            return Unusable("conflicting_splits", f"{both(one, other)}: {splits[0]} and {splits[1]}")
+    for one, other in combinations(sets[0], 2):
+        lists = _ingredients(one.video), _ingredients(other.video)
+        if one.file.rank is other.file.rank and all(lists) and lists[0] != lists[1]:
+            return Unusable("conflicting_ingredients", both(one, other))
     return None
+
+
+def _are_rivals(one: _Account, other: _Account) -> bool:
+    """Whether these may be two annotators' steps, and not stills of other steps or two parts of one list."""
+    if not all(any(step.sentence for step in each.video.steps) and not each.pictures for each in (one, other)):
+        return False
+    spans = [list(map(span, each.video.steps)) for each in (one, other)]
+    return max(min(start for start, _ in own) for own in spans) < min(max(end for _, end in own) for own in spans)
+
+
+def _step_sets(found: Sequence[_Account]) -> list[list[_Account]]:
+    """The accounts that agree on the steps, together."""
+    sets: list[list[_Account]] = []
+    for account in found:
+        for agreeing in sets:
+            if not any(_step_difference(each.video.steps, account.video.steps) for each in agreeing):
+                agreeing.append(account)
+                break
+        else:
+            sets.append([account])
+    return sets
 
 
 def _step_difference(ones: Sequence[Step], others: Sequence[Step]) -> str | None:
@@ -142,7 +178,6 @@ def _merged(videos: Sequence[Procedure]) -> Procedure:
         steps,
         _ingredients(listing),
         dish=next((video.dish for video in videos if video.dish), ""),
-        split=next((video.split for video in videos if video.split), None),
         duration=next((video.duration for video in videos if video.duration), None),
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 from raycipe.data.options import ReadOptions
+from raycipe.data.other_references import OtherReferences
 from raycipe.data.readers.annotations import Annotations
 from raycipe.data.readers.base import Source
 from raycipe.data.readers.captaincook4d import holds_step_vectors, is_captaincook_step, read_captaincook
@@ -59,7 +60,9 @@ def open_videos(
     ids = {video.id for file in annotations for video in file.videos}
     rest = {location for location in others if location not in used and not _is_companion(location, ids)}
     names = names or SplitNames([file.origin for file in annotations if options.split_by_name])
-    source = Source(join_videos(annotations, options, names), _verbs(verb_files), named_splits=names.used)
+    further = OtherReferences()
+    records = join_videos(annotations, options, names, further)
+    source = Source(records, _verbs(verb_files), named_splits=names.used, other_references=further)
     return source, [file for file in files if file.location in rest]
 
 

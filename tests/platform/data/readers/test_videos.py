@@ -154,9 +154,9 @@ def test_unrelated_sources_keep_their_splits(tmp_path):
 @pytest.mark.parametrize(
     ("name", "other", "reason"),
     [
-        ("train2.json", entry(sentences=["crack the eggs", "boil"]), "conflicting_steps"),
-        ("train2.json", entry(timestamps=[[0, 5], [6, 13]]), "conflicting_steps"),
-        ("train2.json", {"timestamps": [[0, 5]], "sentences": ["crack the eggs"]}, "conflicting_steps"),
+        ("train2.json", entry(timestamps=[[12, 15], [16, 20]]), "conflicting_steps"),
+        ("train2.json", {"timestamps": [[0, 5]], "sentences": [""]}, "conflicting_steps"),
+        ("test.json", entry(sentences=["crack the eggs", "boil"]), "conflicting_splits"),
         ("train2.json", entry(ingredients=["ham", "oil", "salt"]), "conflicting_ingredients"),
         ("test.json", entry(), "conflicting_splits"),
     ],

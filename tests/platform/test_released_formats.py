@@ -17,6 +17,7 @@ TINY = ["--data", "old", "--preset", "tiny", "--workers", "0", "--cluster.thread
 PREPARE = ["prepare", "--source", "sample:40", "--name", "old", "--workers", "0"]
 TRAIN = {"gepsan": ["pretrain", *TINY], "svpc": ["train-svpc", *TINY]}
 BESIDE_STILLS = ["prepare", "--source", "stills/steps.jsonl", "--encoder", "hashing", "--workers", "0"]
+NAMED_VAL = ["prepare", "--source", "steps_val.csv", "--encoder", "hashing", "--workers", "0"]
 EVALUATE = ["evaluate", "--data", "old", "--split", "train", "--workers", "0", "--no-meteor", "--resamples", "0"]
 
 
@@ -29,7 +30,8 @@ def released(request, tmp_path_factory):
         pytest.skip(f"this checkout lacks the commit {request.param}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     write_stills(folder / "stills")
-    commands = {"prepare": PREPARE, "beside stills": BESIDE_STILLS}
+    (folder / "steps_val.csv").write_text("video,start,end,sentence\na,0,1,Stir\n")
+    commands = {"prepare": PREPARE, "beside stills": BESIDE_STILLS, "named val": NAMED_VAL}
     for task, command in TRAIN.items():
         commands[task] = [*command, "--name", task, "--register", task, "--max-steps", "1"]
         commands[f"evaluate {task}"] = [*EVALUATE, "--model", f"{task}:1", "--name", task]
@@ -75,6 +77,14 @@ def test_its_dataset_of_a_table_with_stills_is_not_made_again(released, monkeypa
     assert run_json(capsys, *BESIDE_STILLS, "--store", "store")["fingerprint"] == before["fingerprint"]
     with_stills = run_json(capsys, *BESIDE_STILLS, "--store", "store", "--name", "seen")
     assert with_stills["fingerprint"] != before["fingerprint"]
+
+
+def test_its_dataset_of_a_file_named_for_a_split_keeps_its_splits(released, monkeypatch, capsys):
+    folder, answers = released
+    monkeypatch.chdir(folder)
+    assert run_json(capsys, *NAMED_VAL, "--store", "store")["splits"] == answers["named val"]["splits"]
+    anew = run_json(capsys, *NAMED_VAL, "--store", "store", "--name", "anew")
+    assert (answers["named val"]["splits"]["val"], anew["splits"]["val"]) == (0, 1)
 
 
 def test_its_run_and_a_new_one_count_as_seeds_of_one_system(released, tmp_path, capsys):

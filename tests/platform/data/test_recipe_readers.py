@@ -92,7 +92,7 @@ TEASER = {"@type": "Recipe", "name": "Toast", "url": "/toast"}
 PAGES = {
     "node": NODE,
     "graph": {"@context": {"@vocab": "https://schema.org/"}, "@graph": [SITE, TEASER, NODE]},
-    "scripts": [SITE, {"@graph": [SITE]}, {"@graph": [NODE]}],
+    "scripts": [SITE, {"@graph": [SITE]}, TEASER, [], {"@graph": [NODE]}],
     "main entity": {"@type": "WebPage", "name": "A page", "mainEntity": NODE},
     "one section": NODE | {"recipeInstructions": {"@type": "HowToSection", "name": "All", "itemListElement": HOW}},
     "list items": NODE | {"recipeInstructions": [{"@type": "ListItem", "item": {"text": t}} for t in STEPS]},
@@ -108,7 +108,7 @@ def test_a_page_gives_its_recipe_and_nothing_else(read, name, shape):
 
 
 def test_a_page_without_a_recipe_or_without_steps_is_counted(read):
-    results = read({"a.json": {"@graph": [SITE]}, "b.json": {"@graph": [SITE, TEASER]}})
+    results = read({"a.json": {"@graph": [SITE]}, "b.json": {"@graph": [SITE, TEASER | {"recipeIngredient": LINES}]}})
     assert [result.reason for result in results] == ["no_recipe_on_page", "no_steps"]
 
 
@@ -207,6 +207,7 @@ def test_hashed_splits_follow_the_shares_and_keep_copies_together(read):
         ({"r.json": {"recipes": [{"ingredients": [], "how": []}]}}, "Found: 'ingredients', 'how'"),
         ({"r.json": RECIPE | {"split": "holdout"}}, "record 1 has the unknown split 'holdout'"),
         ({"r.json": RECIPE | {"ingredients": ["salt"] * 501}}, "501 ingredients, and the limit is 500"),
+        ({"r.json": '// notes\n{"start": 1}'}, "is not valid JSON"),
         ({"r.txt": "Eggs"}, "recipe files end in"),
         ({"det_ingrs.json": [{}]}, "needs its own layer1.json"),
         ({"layer2.json": [{}]}, "lists images"),

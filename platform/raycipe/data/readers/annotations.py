@@ -8,6 +8,7 @@ from math import isfinite
 from typing import Any
 
 from raycipe.data.readers.cleaning import clean_text
+from raycipe.data.readers.files import MISSING_VALUES
 from raycipe.data.readers.recipe_splits import given_split
 from raycipe.data.readers.split_names import SplitNames
 from raycipe.data.readers.yt_dlp import downloaded_id
@@ -92,7 +93,7 @@ def segment(value: Any, where: str) -> tuple[float, float]:
 
 def video_duration(value: Any, where: str) -> float | None:
     """None where it is blank, or is zero or less, as tools write for a length they could not measure."""
-    if value is None or not str(value).strip():
+    if value is None or str(value).strip() in ("", *MISSING_VALUES):
         return None
     duration = seconds(value, f"{where}, duration")
     return duration if duration > 0 else None

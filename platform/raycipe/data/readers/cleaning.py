@@ -32,8 +32,13 @@ def has_word(text: str) -> bool:
     return any(word[0].isalpha() for word in _WORD.finditer(text))
 
 
-def _without_markup(text: str) -> str:
+def unescaped(text: str) -> str:
     for _ in range(_MOST_ESCAPES):
         if "&" in text:
             text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    return text
+
+
+def _without_markup(text: str) -> str:
+    text = unescaped(text)
     return _TAG.sub("", _BREAK_TAG.sub("\n", text)) if "<" in text else text

@@ -24,7 +24,7 @@ Columns = Mapping[str, Sequence[str]]
 _NOT_RENAMED: Mapping[str, str] = MappingProxyType({})
 _SEPARATORS = ",\t;|"
 _HEADER_LINES = 30
-_MISSING = frozenset({"NA", "<NA>", "N/A", "#N/A", "NaN", "nan", "NULL", "null"})
+MISSING_VALUES = frozenset({"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
 """What R, pandas, spreadsheets and databases write for an empty cell."""
 _HIDDEN = re.compile(r"(^|/)(\.|__MACOSX/)")
 
@@ -62,8 +62,12 @@ def empty_file(location: Location) -> UserError:
     return UserError(f"{location} is empty. Copy it again or remove it")
 
 
+class OversizedRecord(UserError):
+    """Also what a large file in an unknown layout looks like."""
+
+
 def oversized_record(where: str) -> UserError:
-    return UserError(f"{where} is longer than the limit of {MAX_RECORD_BYTES:,} bytes for one record")
+    return OversizedRecord(f"{where} is longer than the limit of {MAX_RECORD_BYTES:,} bytes for one record")
 
 
 def read_json(location: Location) -> Any:
@@ -162,7 +166,7 @@ def table_rows(
             if sum(_folded(cell) == _folded(header[index]) for cell in header) > 1:
                 raise UserError(f"{location} has two columns headed {header[index]!r}. Rename one")
         for number, cells in _rows(location, chain(head[above + 1 :], lines), separator, above + 2, header):
-            yield number, {name: "" if cells[at] in _MISSING else cells[at] for name, at in positions.items()}
+            yield number, {name: "" if cells[at] in MISSING_VALUES else cells[at] for name, at in positions.items()}
 
 
 def _find_header(

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 _TABLES = (".csv", ".tsv")
 _LINES = (".jsonl", ".ndjson")
 RECIPE_SUFFIXES = (".json", *_LINES, *_TABLES, PARQUET_SUFFIX)
+_MARKS = ("directions", "ingredients")
 _LONGEST_PAGE = MAX_RECORD_BYTES // 4
 """Characters, of up to four bytes each."""
 _SURVEYED_RECORDS = 1000
@@ -42,11 +43,11 @@ def recipe_records(location: Location, renamed: Mapping[str, str]) -> Iterator[R
     keys: dict[str, None] = {}
     number, is_page = 0, False
 
-    def has_directions(record: dict[str, Any]) -> bool:
-        return "directions" in filled_keys(record, COLUMNS, names)
+    def is_recipe(node: dict[str, Any]) -> bool:
+        return not filled_keys(node, COLUMNS, names).keys().isdisjoint(_MARKS)
 
     for place, value, implied in _values(location, renamed):
-        nodes = recipe_nodes(value, has_directions)
+        nodes = [] if is_page and not value else recipe_nodes(value, is_recipe)
         is_page |= nodes is not None
         for recipe in [value] if nodes is None else nodes:
             number, is_object = number + 1, isinstance(recipe, dict)
@@ -83,7 +84,7 @@ def _values(location: Location, renamed: Mapping[str, str]) -> Iterator[tuple[st
 
 
 def marks_recipe(key: str, renamed: Mapping[str, str]) -> bool:
-    return not match_keys({key: None}, COLUMNS, renamed).keys().isdisjoint(("directions", "ingredients"))
+    return not match_keys({key: None}, COLUMNS, renamed).keys().isdisjoint(_MARKS)
 
 
 def _check_fields(location: Location, keys: dict[str, None], renamed: Mapping[str, str]) -> None:

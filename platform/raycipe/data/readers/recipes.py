@@ -7,7 +7,7 @@ from itertools import chain
 
 from raycipe.data.options import ReadOptions
 from raycipe.data.readers.base import Reading, Source
-from raycipe.data.readers.files import UnknownColumns, empty_file, suffix
+from raycipe.data.readers.files import OversizedRecord, UnknownColumns, empty_file, suffix
 from raycipe.data.readers.peek import JSON_LINES_SUFFIXES, first_keys
 from raycipe.data.readers.recipe1m import read_recipe1m
 from raycipe.data.readers.recipe_files import RECIPE_SUFFIXES, marks_recipe, recipe_records
@@ -82,7 +82,7 @@ def _read(location: Location, options: ReadOptions) -> Reading:
     try:
         for record in recipe_records(location, options.columns):
             yield from read_recipe(record, options, split_by_default=True)
-    except UserError as error:
+    except (UnknownColumns, OversizedRecord) as error:
         keys = first_keys(location) if suffix(location) in (".json", *JSON_LINES_SUFFIXES) else []
         if any(marks_recipe(key, options.columns) for key in keys):
             raise

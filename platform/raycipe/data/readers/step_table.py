@@ -16,7 +16,7 @@ from raycipe.data.readers.annotations import (
     stated_split,
     video_duration,
 )
-from raycipe.data.readers.cleaning import clean_text
+from raycipe.data.readers.cleaning import clean_text, unescaped
 from raycipe.data.readers.files import match_keys
 from raycipe.data.readers.row_files import possible_headers, records
 from raycipe.data.readers.segments import span
@@ -144,6 +144,7 @@ def ingredient_cell(value: Any, where: str) -> list[str]:
     if not isinstance(value, list):
         text = _text(value)
         if not (text.startswith("[") or is_written_list(text)):
+            text = unescaped(text)  # an entity ends in a semicolon
             separator = next((mark for mark in "\n;|" if mark in text), ",")
             return [name.strip() for name in text.split(separator) if name.strip()]
         value = _bracketed(text)

@@ -57,6 +57,11 @@ def test_epic_kitchens_needs_no_flags(tmp_path):
     assert videos == {"P1": Procedure("P1", [Step("rinse pan", start=62.5, end=64)], split="val")}
 
 
+def test_an_entitys_semicolon_parts_no_ingredients(tmp_path):
+    videos, _ = read(write(tmp_path / "a.csv", f'{HEADER},ingredients\ntea,1,2,Stir,"half &amp; half, tea"\n'))
+    assert videos["tea"].ingredients == ["half & half", "tea"]
+
+
 def test_columns_can_be_named(tmp_path):
     path = write(tmp_path / "steps.csv", "film,in,out,what\ntea,1,2,Stir\n")
     videos, _ = read(path, columns={"video": "film", "start": "in", "end": "out", "sentence": "what"})

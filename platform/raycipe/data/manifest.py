@@ -68,9 +68,13 @@ class Manifest(Document):
     counts_path: str
     ids_path: str | None = None
     """Each record's `id_hash` as a little-endian uint32, in stored order. Early datasets have none."""
+    references_path: str | None = None
+    """Of `OtherReferences`, where some videos were annotated more than once."""
     verbs: list[str]
     """The action vocabulary that came with the data, if any."""
     dropped: Tally
     """Records left out, by reason."""
     adjusted: Tally
     """Steps left out, clipped or without a stream, and other changes to records that were kept."""
+    named_splits: Tally = Tally()
+    """The files whose name or folder gave a split, by split."""

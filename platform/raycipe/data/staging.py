@@ -51,6 +51,8 @@ class Staged(Document):
     joins_names: bool
     dropped: Tally = Tally()
     adjusted: Tally = Tally()
+    named_splits: Tally = Tally()
+    references_digest: str | None = None
 
 
 def parquet_bytes(table: pa.Table) -> bytes:
@@ -117,6 +119,7 @@ def stage(
             flush(split)
     if not staged.shards:
         raise nothing_usable(staged.dropped)
+    staged.named_splits = source.named_splits
     return staged
 
 

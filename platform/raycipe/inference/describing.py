@@ -10,6 +10,7 @@ import numpy as np
 
 from raycipe.errors import UserError
 from raycipe.inference.cache import DamagedCache
+from raycipe.inference.chapters import read_chapters
 from raycipe.inference.given import Given, read_sidecar
 from raycipe.inference.material import Footage, cached_footage, footage_from_file
 from raycipe.inference.parcels import Described, Order, Parcel, Stand
@@ -21,6 +22,7 @@ from raycipe.media.steps import Span, find_steps
 from raycipe.media.subtitles import Cue, read_subtitles, step_transcripts
 from raycipe.media.video import BadVideo
 from raycipe.registry.model import load
+from raycipe.runtime.location import Location
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +64,8 @@ class Describe:
             else footage_from_file(order.video, plan.fps, plan.width)
         )
         features = footage.features
+        if order.video.info and not given.steps:
+            given |= _chapters(order.video.info, footage.ending.cut_from or features.duration, notes)
         spans = self._spans(footage, given, notes)
         times = [(span.start, span.end) for span in spans]
         clips = [features.step_rows(*each) for each in times]
@@ -106,6 +110,8 @@ class Describe:
         features, config = footage.features, self.config
         if footage.ending.damaged_packets:
             notes.append(f"{footage.ending.damaged_packets} damaged packet(s) were skipped")
+        if footage.ending.unconverted_hdr:
+            notes.append("it is HDR of a kind that could not be converted, so the model saw pale colours")
         cooking = self.plan.lens.cooking(features.rows) if self.plan.lens else np.ones(len(features.rows))
         if given.steps:
             return _fitted(
@@ -121,7 +127,12 @@ class Describe:
 
     def _speech(self, order: Order, notes: list[str]) -> tuple[Literal["subtitles", "whisper", "none"], list[Cue]]:
         if order.sound:
-            cues = [cue for about, _ in order.sound.read() for cue in about.cues]
+            parts = [about for about, _ in order.sound.read()]
+            cues, ending = [cue for about in parts for cue in about.cues], parts[-1].ending
+            if ending and ending.fault:
+                notes.append(f"speech may be missing: {ending.fault}")
+            elif ending and ending.damaged_packets:
+                notes.append(f"{ending.damaged_packets} damaged packet(s) of sound were skipped")
             return "whisper" if cues else "none", cues
         try:
             return ("subtitles", read_subtitles(order.video.subtitles)) if order.video.subtitles else ("none", [])
@@ -160,6 +171,18 @@ def _given(order: Order, notes: list[str]) -> Given:
             notes.append(f"{file.name} lists neither steps nor ingredients, and was not used")
         given |= found
     return given
+
+
+def _chapters(info: Location, duration: float, notes: list[str]) -> Given:
+    """The user did not write this file, so a fault in it does not fail the video."""
+    try:
+        chapters = read_chapters(info, duration)
+    except UserError as error:
+        notes.append(f"its chapters were not used: {error}")
+        return Given()
+    if chapters.steps:
+        notes.append(f"its steps are the chapters in {info.name}; --no-chapters detects them instead")
+    return chapters
 
 
 def _fitted(

@@ -42,14 +42,16 @@ def with_missing(order: Order) -> Order:
 
 
 def _order(video: Video, plan: Plan, job: str) -> Order:
+    if not plan.job.settings.get("chapters"):
+        video = replace(video, info=None)
     info = video.listed or _info(video.file)
     stamp = _stamp(info)
-    beside = [_stamp(_info(file)) for file in (*video.sidecars, video.subtitles, video.flow) if file]
+    beside = [_stamp(_info(file)) for file in (*video.sidecars, video.subtitles, video.flow, video.info) if file]
     frames = sound = None
     if plan.config.videos and plan.encoder:
         frames = Track.of(plan.cache, {"encoder": plan.encoder.model_dump(), "fps": plan.fps}, stamp)
         if plan.whisper and not video.subtitles:
-            sound = Track.of(plan.cache, {"whisper": plan.whisper}, stamp)
+            sound = Track.of(plan.cache, {"whisper": plan.whisper, "voice_detector": "silero"}, stamp)
     return Order(video, info.size, digest([job, stamp, beside, video.name, asdict(video.given)])[:32], frames, sound)
 
 

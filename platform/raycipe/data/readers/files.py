@@ -24,6 +24,8 @@ Columns = Mapping[str, Sequence[str]]
 _NOT_RENAMED: Mapping[str, str] = MappingProxyType({})
 _SEPARATORS = ",\t;|"
 _HEADER_LINES = 30
+MISSING_VALUES = frozenset({"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
+"""What R, pandas, spreadsheets and databases write for an empty cell."""
 _HIDDEN = re.compile(r"(^|/)(\.|__MACOSX/)")
 
 
@@ -60,8 +62,12 @@ def empty_file(location: Location) -> UserError:
     return UserError(f"{location} is empty. Copy it again or remove it")
 
 
+class OversizedRecord(UserError):
+    """Also what a large file in an unknown layout looks like."""
+
+
 def oversized_record(where: str) -> UserError:
-    return UserError(f"{where} is longer than the limit of {MAX_RECORD_BYTES:,} bytes for one record")
+    return OversizedRecord(f"{where} is longer than the limit of {MAX_RECORD_BYTES:,} bytes for one record")
 
 
 def read_json(location: Location) -> Any:
@@ -123,9 +129,17 @@ def match_keys(
     return matched
 
 
+def known_headers(headers: Iterable[str], columns: Columns, renamed: Mapping[str, str]) -> list[str]:
+    return [header for header in headers if match_keys({header: None}, columns, renamed)]
+
+
 @lru_cache(maxsize=1024)
 def _folded(header: str) -> str:
     return re.sub(r"[\s_-]+", "", header.casefold())
+
+
+class UnknownColumns(UserError):
+    """A file lacks a column that it needs."""
 
 
 def unknown_columns(
@@ -135,7 +149,7 @@ def unknown_columns(
         f"{name} (headed {' or '.join([renamed[name]] if name in renamed else columns[name])})" for name in missing
     )
     listed = ", ".join(repr(header[:40]) for header in islice(found, 30)) or "none"
-    return UserError(f"{where} has no column for {wanted}. Found: {listed}. Name yours with --column NAME=HEADER")
+    return UnknownColumns(f"{where} has no column for {wanted}. Found: {listed}. Name yours with --column NAME=HEADER")
 
 
 def table_rows(
@@ -152,7 +166,7 @@ def table_rows(
             if sum(_folded(cell) == _folded(header[index]) for cell in header) > 1:
                 raise UserError(f"{location} has two columns headed {header[index]!r}. Rename one")
         for number, cells in _rows(location, chain(head[above + 1 :], lines), separator, above + 2, header):
-            yield number, {name: cells[index] for name, index in positions.items()}
+            yield number, {name: "" if cells[at] in MISSING_VALUES else cells[at] for name, at in positions.items()}
 
 
 def _find_header(

@@ -10,7 +10,7 @@ from raycipe.data.readers.cleaning import has_word
 from raycipe.data.readers.ingredient_names import ingredient_names
 from raycipe.data.readers.recipe_fields import BadField, ingredient_lines, items, scalar
 from raycipe.data.readers.recipe_files import Record
-from raycipe.data.readers.recipe_splits import given_split, hashed_split
+from raycipe.data.readers.recipe_splits import given_split
 from raycipe.data.readers.sentences import split_sentences, without_numbering
 from raycipe_models.records import Procedure, Step
 
@@ -19,7 +19,7 @@ def read_recipe(record: Record, options: ReadOptions, split_by_default: bool) ->
     """The recipe, after what was adjusted in it, or the reason why it is unusable."""
     fields, where = record.fields, record.where
     if fields is None:
-        yield Unusable("not_an_object", where)
+        yield Unusable(record.fault, where)
         return
     try:
         identifier = scalar(fields.get("id"), "id") or record.default_id
@@ -28,7 +28,7 @@ def read_recipe(record: Record, options: ReadOptions, split_by_default: bool) ->
         directions = items(fields.get("directions"), "directions")
         ingredients = _ingredients(fields, where)
     except BadField as error:
-        yield Unusable(str(error), where)
+        yield Unusable(str(error), where + error.detail)
         return
 
     split = given_split(label, where) if label else None
@@ -45,7 +45,7 @@ def read_recipe(record: Record, options: ReadOptions, split_by_default: bool) ->
         steps=[Step(sentence) for sentence in steps],
         ingredients=ingredients,
         dish=title,
-        split=split or hashed_split(steps, options),
+        split=split,
     )
 
 

@@ -1,5 +1,8 @@
 import json
+from datetime import timedelta
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from raycipe.data.readers.annotations import seconds
@@ -24,6 +27,12 @@ TABLES = {
     "pandas.tsv": "\tsentence\tvideo\tstart\tend\tsplit\tdish\tingredients\n"
     "0\tServe\ttea\t01:05\t3725.0\ttest\tTea\t['Water', 'tea', 'water']\n"
     "1\tBoil, then stir\ttea\t0:05\t0:12.5\ttest\tTea\t['Water', 'tea', 'water']\n",
+    "r.csv": f"{HEADER},split,dish,ingredients\n"
+    "tea,65,3725,Serve,NA,NA,character(0)\n"
+    'tea,5,12.5,"Boil,\xa0then stir",test,Tea,"c("" Water"", NA, ""tea"", ""water"")"\n',
+    "numpy.csv": f"{HEADER},split,dish,ingredients\n"
+    "tea,65,3725,Serve,,Tea\u200b,['Water ' 'tea' 'water']\n"
+    "tea,5,12.5,\"Boil, then stir\",test,Tea,['Water' 'tea' 'water']\n",
     "lines.jsonl": "\n".join(map(json.dumps, ROWS)),
 }
 
@@ -33,6 +42,24 @@ def test_every_way_of_saving_gives_the_same_video(tmp_path, name):
     videos, reasons = read(write(tmp_path / name, TABLES[name]))
     assert videos == {"tea": Procedure("tea", STEPS, ["water", "tea", "water"], "Tea", "test")}
     assert not reasons
+
+
+def test_parquet_with_times_as_durations(tmp_path):
+    rows = [{"video": "tea", "start": timedelta(seconds=s.start), "end": s.end, "text": s.sentence} for s in STEPS]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "test-00000-of-00001.parquet")
+    assert read(tmp_path) == ({"tea": Procedure("tea", STEPS, split="test")}, {})
+
+
+def test_epic_kitchens_needs_no_flags(tmp_path):
+    header = "narration_id,participant_id,video_id,narration_timestamp,start_timestamp,stop_timestamp,narration,verb"
+    text = f"{header}\nP1_0,P,P1,00:01:02.100,00:01:02.50,00:01:04.00,rinse pan,rinse\n"
+    videos, _ = read(write(tmp_path / "EPIC_100_validation.csv", text))
+    assert videos == {"P1": Procedure("P1", [Step("rinse pan", start=62.5, end=64)], split="val")}
+
+
+def test_an_entitys_semicolon_parts_no_ingredients(tmp_path):
+    videos, _ = read(write(tmp_path / "a.csv", f'{HEADER},ingredients\ntea,1,2,Stir,"half &amp; half, tea"\n'))
+    assert videos["tea"].ingredients == ["half & half", "tea"]
 
 
 def test_columns_can_be_named(tmp_path):

@@ -45,7 +45,7 @@ def open_job(config: RunConfig, dataset: Dataset, store: Store, **lineage: Any) 
     if not dataset.size("train"):
         raise UserError(
             f"the dataset {dataset.name} has no training records. Add data, or prepare it again with "
-            "--val-share 0 --test-share 0"
+            "--val-share 0 --test-share 0, or with --no-split-by-name if its files are named for another split"
         )
     if not dataset.size("val"):
         log.warning("The dataset has no validation records, so the last checkpoint will stand in for the best")

@@ -4,9 +4,8 @@ import dataclasses
 from collections.abc import Callable
 
 import pyarrow as pa
-import torch
 
-from raycipe_models.task import AnyTask, Decoding
+from raycipe_models.task import AnyTask, Decoding, generate
 from raycipe_models.text.consensus import by_consensus, content_words
 
 MIN_DRAWS = 48
@@ -14,17 +13,19 @@ _DRAWS_PER_CANDIDATE = 4
 _TEMPERATURES = (1.0, 2.0, 4.0)
 
 
-def propose(task: AnyTask, records: pa.Table, k: int, seed: int = 0, last_only: bool = False) -> list[list[list[str]]]:
+def propose(
+    task: AnyTask, records: pa.Table, k: int, seed: int = 0, last_only: bool = False, bfloat16: bool = False
+) -> list[list[list[str]]]:
     """For each step of each record, its `k` best candidates. Fewer only if the model cannot write so many."""
     batch = task.collate(records, seed=seed).to(task.device)
     draws = max(MIN_DRAWS, _DRAWS_PER_CANDIDATE * k)
-    decoding = Decoding(samples=draws, seed=seed, allow_unknown=False, last_only=last_only)
+    decoding = Decoding(samples=draws, seed=seed, allow_unknown=False, last_only=last_only, bfloat16=bfloat16)
+    ingredients = set(task.known_ingredients())
 
     def ranked(decoding: Decoding) -> list[list[list[str]]]:
-        with torch.inference_mode():
-            generated = task.generate(batch, decoding)
+        generated = generate(task, batch, decoding)
         return [
-            [by_consensus([step.sentence, *step.samples], k, _strays(task, names)) for step in steps]
+            [by_consensus([step.sentence, *step.samples], k, _strays(ingredients, names)) for step in steps]
             for steps, names in zip(generated, records["ingredients"].to_pylist(), strict=True)
         ]
 
@@ -41,12 +42,12 @@ def propose(task: AnyTask, records: pa.Table, k: int, seed: int = 0, last_only: 
     return proposals
 
 
-def _strays(task: AnyTask, names: list[str]) -> Callable[[str], bool]:
-    """Whether a sentence names an ingredient that a recipe with this list lacks."""
+def _strays(ingredients: set[str], names: list[str]) -> Callable[[str], bool]:
+    """Whether a sentence names one of the ingredients that a recipe with this list lacks."""
     at_hand = {word.removesuffix("s").removesuffix("e") for name in names for word in name.split()}
 
     def strays(sentence: str) -> bool:
         new = [word for word in content_words(sentence) if word.removesuffix("s").removesuffix("e") not in at_hand]
-        return bool(names) and len(task.unknown_ingredients(new)) < len(new)
+        return bool(names) and not ingredients.isdisjoint(new)
 
     return strays

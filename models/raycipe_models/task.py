@@ -119,6 +119,13 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     """Config keys that change what the training losses measure, so that losses cannot compare runs."""
     vocabulary_settings: ClassVar[tuple[str, ...]] = ()
     """Config keys that change which tokens are scored, so that likelihoods cannot compare runs."""
+    fixed_settings: ClassVar[tuple[str, ...]] = (
+        "min_word_count",
+        "max_words",
+        "min_ingredient_count",
+        "max_ingredients",
+    )
+    """Config keys that only `create` reads, to build the vocabularies, so that fine-tuning cannot change them."""
 
     def __init__(self, config: ConfigT, assets: AssetsT) -> None:
         super().__init__()
@@ -196,3 +203,11 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
 
 
 AnyTask = Task[Any, Any, Any]
+
+
+def generate(task: AnyTask, batch: Batch, decoding: Decoding) -> list[list[Generated]]:
+    """`task.generate` without gradients, at the precision that `decoding` asks for."""
+    # In inference mode, autocast would convert every weight again for each word.
+    without_gradients = torch.no_grad() if decoding.bfloat16 else torch.inference_mode()
+    with without_gradients, torch.autocast(task.device.type, torch.bfloat16, enabled=decoding.bfloat16):
+        return task.generate(batch, decoding)

@@ -5,13 +5,16 @@ import copy
 import pytest
 import torch
 
+from raycipe.data.corpus import corpus_of
 from raycipe.data.sample.generator import sample_procedures
 from raycipe.evaluation.generation import predict_records
 from raycipe.registry.model import load
 from raycipe.registry.model_files import task_from_files, task_to_files
 from raycipe.training.group import Group
 from raycipe.training.train import train
+from raycipe.training.update import Updater
 from raycipe_models.catalog import task_paths
+from raycipe_models.schedules import Clock
 from raycipe_models.task import Decoding
 from tests.support.datasets import make_dataset, sample_dataset
 from tests.support.gradients import gradients, on_workers
@@ -104,3 +107,10 @@ def test_three_workers_give_the_gradients_of_one(dataset, tmp_path):
     workers = on_workers(3, cases, dataset, tmp_path)
     for name, case in cases.items():
         assert_equal_to_one_worker(workers, name, case, dataset)
+
+
+def test_a_worker_without_rows_goes_along_though_the_first_weight_is_frozen(dataset):
+    config = tiny_config(dataset)
+    task = config.task_type.create(config.model, corpus_of(dataset))
+    next(task.parameters()).requires_grad_(False)
+    assert Updater(task, config.optim, Group()).backward(None, Clock(0, 1, 1), seed=0) == {}

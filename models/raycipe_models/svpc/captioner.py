@@ -56,6 +56,7 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
     predicts = "caption"
     validation_loss_names = ("caption_nll",)
     vocabulary_settings = ("min_word_count", "max_words")
+    fixed_settings = ("min_word_count",)
     can_beam_search = True
 
     def __init__(self, config: ConfigT, assets: CaptionAssets, *, reads_ingredients: bool) -> None:

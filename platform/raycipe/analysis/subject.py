@@ -10,7 +10,8 @@ from raycipe.data.dataset import Dataset, Piece
 from raycipe.data.options import PrepareConfig
 from raycipe.data.prepare import find_data
 from raycipe.errors import UserError
-from raycipe.evaluation.generation import Prediction, predict_records
+from raycipe.evaluation.examples import Prediction
+from raycipe.evaluation.generation import predict_records
 from raycipe.evaluation.options import at_least
 from raycipe.registry.model import load
 from raycipe.runtime.store import Store, StoreLike, open_store

@@ -6,12 +6,11 @@ from statistics import fmean
 import pyarrow as pa
 
 from raycipe.benchmarks.workloads import Workload
-from raycipe.evaluation.generation import generate
 from raycipe.training.average import WeightAverage
 from raycipe.training.group import Group
 from raycipe.training.update import Prepared, Updater
 from raycipe_models.schedules import Clock, OptimConfig
-from raycipe_models.task import AnyTask, Batch, Decoding
+from raycipe_models.task import AnyTask, Batch, Decoding, generate
 
 
 class TrainingStep:

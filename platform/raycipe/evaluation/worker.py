@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from raycipe.data.dataset import Piece
-from raycipe.evaluation.generation import Prediction, predict_records
+from raycipe.evaluation.examples import Prediction
+from raycipe.evaluation.generation import predict_records
 from raycipe.evaluation.references import ingredient_order
 from raycipe.registry.model import load
 from raycipe.runtime.store import Store
@@ -56,7 +57,7 @@ class Generator:
         decoding = self._job.decoding
         if not self._job.ranked:
             return predict_records(self._task, records, decoding)
-        proposals = propose(self._task, records, decoding.samples or 1, decoding.seed)
+        proposals = propose(self._task, records, decoding.samples or 1, decoding.seed, bfloat16=decoding.bfloat16)
         return [
             Prediction(id_, [chosen[0] if chosen else "" for chosen in steps], steps if decoding.samples else [])
             for id_, steps in zip(records["id"].to_pylist(), proposals, strict=True)

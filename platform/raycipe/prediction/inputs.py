@@ -18,7 +18,7 @@ from raycipe_models.encoders.base import SentenceEncoder
 from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, FrameEncoder
 from raycipe_models.encoders.loading import load_frame_encoder, reload_encoder, reload_frame_encoder
 from raycipe_models.records import Step
-from raycipe_models.text.tokens import tokenize
+from raycipe_models.text.tokens import join_names, tokenize
 
 if TYPE_CHECKING:
     from raycipe.registry.model import Model
@@ -58,14 +58,19 @@ class Inputs:
             log.warning("%s does not know these ingredients, and %s them: %s", self.model.ref, fate, ", ".join(unknown))
         return names
 
-    def step(self, observation: Observation) -> Step:
+    def step(self, observation: Observation, ingredients: Sequence[str] = ()) -> Step:
         if not isinstance(observation, str):
             rows = self._frame_rows(locate(observation))
             return self.seen(rows, self._bridge)
         if not observation.strip():
             raise UserError("a step is empty: leave it out, or give its text")
         streams = {self.stream: self._sentences.encode([observation])} if self.task.reads_features else {}
-        return Step(observation, tokenize(observation), streams=streams)
+        return Step(observation, join_names(tokenize(observation), self._one_token(ingredients)), streams=streams)
+
+    def _one_token(self, ingredients: Sequence[str]) -> list[str]:
+        """The names that the model's training data wrote as one token, as Recipe1M writes `olive_oil`."""
+        listed = set(self.task.known_ingredients()).intersection(ingredients)
+        return [name for name in listed if not self.task.unknown_words([name.replace(" ", "_")])]
 
     def seen(self, rows: np.ndarray, bridge: Bridge | None) -> Step:
         """A step of which only its frames' features are known."""

@@ -52,7 +52,8 @@ def look_ahead(
             "Use a model that was trained on text"
         )
     check_limits(Procedure("query", [Step(o if isinstance(o, str) else "") for o in observations], list(ingredients)))
-    names, steps = inputs.ingredients(ingredients), [inputs.step(observation) for observation in observations]
+    names = inputs.ingredients(ingredients)
+    steps = [inputs.step(observation, names) for observation in observations]
 
     def proposals(count: int) -> list[str]:
         found = propose(inputs.task, _records(inputs, names, [*steps, Step()]), count, seed, last_only=True)
@@ -70,7 +71,7 @@ def look_ahead(
             break
         rollout.append(fresh[0])
         if len(rollout) < roll:
-            steps.append(inputs.step(fresh[0]))
+            steps.append(inputs.step(fresh[0], names))
     return Outlook(observed, candidates, rollout)
 
 

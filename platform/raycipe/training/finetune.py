@@ -17,8 +17,6 @@ from raycipe.training.outcome import RunResult
 from raycipe.training.run import Run
 from raycipe.training.train import train
 
-_VOCABULARY_KEYS = ("min_word_count", "max_words", "min_ingredient_count", "max_ingredients")
-
 
 @dataclass(frozen=True)
 class FinetuneResult(RunResult):
@@ -43,7 +41,7 @@ def finetuning_config(
         raise UserError(f"{parent.ref} is a {task.name} model, and fine-tuning cannot make it {given['task']}")
     inherited = {"task": task.name, "preset": preset, "model": task.config.model_dump(mode="json"), "data.limit": None}
     config = RunConfig.from_layers(inherited, task.finetuning.get(preset, {}), *layers, {"parent": parent.ref})
-    for key in _VOCABULARY_KEYS:
+    for key in task.fixed_settings:
         if getattr(config.model, key, None) != getattr(task.config, key, None):
             raise UserError(f"model.{key} cannot change: fine-tuning keeps the vocabulary of {parent.ref}")
     return config

@@ -42,7 +42,7 @@ class _Losses(nn.Module):
         self, batch: Batch | None, clock: Clock, context: Any, denominators: dict[str, float]
     ) -> tuple[Tensor, dict[str, Tensor]]:
         if batch is None:  # a worker with no rows must still take part in the reduction
-            return next(self.task.parameters()).sum() * 0, {}
+            return next(weight for weight in self.task.parameters() if weight.requires_grad).sum() * 0, {}
         sums, weights = self.task.losses(batch, clock, context), self.task.loss_weights(clock)
         losses = {name: value / (denominators.get(name) or 1.0) for name, value in sums.items()}
         total = torch.stack([weights.get(name, 1.0) * loss for name, loss in losses.items()]).sum()

@@ -3,13 +3,14 @@ import pytest
 import torch
 
 from raycipe.data.corpus import corpus_of
+from raycipe.registry.model import load
 from raycipe.training.config import RunConfig
 from raycipe_models.baselines.sener_yao import SenerYao
 from raycipe_models.corpus import Corpus, Counts, StreamInfo
-from raycipe_models.records import from_table, to_table
+from raycipe_models.records import Procedure, Step, from_table, to_table
 from raycipe_models.task import Decoding
-from tests.support.datasets import sample_dataset
-from tests.support.training import tiny_config
+from tests.support.datasets import make_dataset, sample_dataset
+from tests.support.training import tiny_config, train_tiny
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +70,18 @@ def test_candidates_are_drawn_and_do_not_depend_on_the_batch(dataset):
     assert len(set(together[0][0].samples)) == 3
     assert task.generate(collate(task, recipes[1:2]), Decoding(samples=3)) == together[1:]
     assert task.generate(collate(task, recipes[:1]), Decoding())[0][0].sentence == together[0][0].sentence
+
+
+@pytest.mark.parametrize(("joined", "tokens"), [(True, ["Heat", "olive_oil"]), (False, ["Heat", "olive", "oil"])])
+def test_a_users_step_is_spelled_as_the_training_data_was(joined, tokens, tmp_path, monkeypatch):
+    recipes = [
+        Procedure(f"r{n}", [Step("Heat olive oil"), Step("Serve")], ["olive oil"], split="train") for n in range(4)
+    ]
+    dataset = make_dataset(tmp_path, recipes, join_names=joined)
+    model, read = load(train_tiny(tmp_path, dataset, "sener-yao", **{"train.max_steps": 1}).model, tmp_path), []
+    collate = model.task.collate
+    monkeypatch.setattr(
+        model.task, "collate", lambda records, **given: read.append(records) or collate(records, **given)
+    )
+    model.predict(["olive oil"], ["Heat olive oil"], k=1)
+    assert read[0]["tokens"].to_pylist()[0][0] == tokens

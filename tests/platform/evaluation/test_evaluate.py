@@ -6,6 +6,7 @@ from threading import Barrier
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from raycipe.cli.main import main
 from raycipe.errors import UserError
@@ -132,6 +133,14 @@ def test_ranking_chooses_among_other_sentences_than_the_single_one(run):
     assert (ranked.settings["ranked"], ranked.examples) == (True, plain.examples)
     assert kept(ranked) != kept(plain)
     assert ranked.metrics["distinct_candidates"] >= plain.metrics["distinct_candidates"]
+
+
+def test_ranked_candidates_are_drawn_in_bfloat16_if_asked(run, store, models, monkeypatch):
+    kind, is_cast = type(load(models["gepsan"], store).task), set()
+    write = kind.generate
+    monkeypatch.setattr(kind, "generate", lambda *given: is_cast.add(torch.is_autocast_enabled("cpu")) or write(*given))
+    run("gepsan", generation={"ranked": True, "bfloat16": True})
+    assert is_cast == {True}
 
 
 def test_bfloat16_scores_about_the_same(run):

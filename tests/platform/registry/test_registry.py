@@ -12,7 +12,7 @@ from raycipe.registry.model import load
 from raycipe.registry.registry import Registry
 from raycipe.registry.transfer import export_model, import_model
 from raycipe.registry.version import Version
-from raycipe_models.task import Generated
+from raycipe_models.task import Generated, Task
 from tests.support.datasets import sample_dataset
 from tests.support.registering import register_copy, register_when_all_are_ready
 from tests.support.s3 import seaweed_server
@@ -134,6 +134,14 @@ def test_candidates_are_distinct_and_keep_to_the_ingredients_first(exported, mon
         "Chop the garlic.",
         "Melt the butter.",
     ]
+
+
+def test_a_task_without_a_list_of_ingredients_has_no_candidate_put_last(exported, monkeypatch):
+    model = load(str(exported))
+    for method in "known_ingredients", "unknown_ingredients":
+        monkeypatch.setattr(type(model.task), method, getattr(Task, method))
+    monkeypatch.setattr(model.task, "generate", lambda *_: [[Generated("eggs", ["Whisk the eggs ."] * 47)]])
+    assert model.predict(["eggs"], k=2) == ["Whisk the eggs.", "eggs"]
 
 
 def test_a_crash_leaves_no_version_and_clean_up_spares_all_that_is_needed(trained, tmp_path, monkeypatch):

@@ -43,6 +43,11 @@ def store(made, tmp_path):
     return shutil.copytree(made, tmp_path / "default-store")
 
 
+def test_a_captioners_sentences_may_get_longer(store, capsys):
+    flags = ["--model", "svpc:1", "--data", "written", "--model.max_words", 30, "--model.text_as_clips", "true"]
+    assert load(run_json(capsys, "finetune", *flags, *QUICK)["model"]).task.config.max_words == 30
+
+
 @pytest.mark.parametrize("task", ["svpc", "mart-i"])
 def test_a_captioner_goes_from_text_to_speech_mentions(task, store, capsys):
     recipes = list(sample_procedures(24))

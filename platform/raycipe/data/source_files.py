@@ -47,7 +47,13 @@ def _without_spare_parquet(files: list[FileInfo], renamed: Mapping[str, str]) ->
         if _stem(file) in stems:
             spare[file] = "a text file has the same name"
             continue
-        headers = parquet_headers(file)
+        try:
+            headers = parquet_headers(file)
+        except UserError as error:
+            if not stems:  # among Parquet files alone, it is a missing part of the data
+                raise
+            spare[file] = f"it cannot be read ({error})"
+            continue
         if not (is_step_header(headers, renamed) or any(marks_recipe(header, renamed) for header in headers)):
             spare[file] = "it has no column of directions, ingredients or times"
     if len(spare) == len(readable):

@@ -24,6 +24,8 @@ _MARK = re.compile("\ue000([0-9]{1,12})\ue001")
 """An inline time in milliseconds, between characters for private use."""
 _WORD_SECONDS = 0.6
 """Slow speech."""
+_WORD_BYTES = 8
+"""For scripts that put no spaces between words."""
 
 
 class Cue(NamedTuple):
@@ -58,7 +60,8 @@ def read_subtitles(file: Location) -> list[Cue]:
         raise UserError(f"{file} is not SRT, WebVTT or ASS subtitles: {error}") from None
     shown = sorted(event for event in events if not event.is_comment)
     # YouTube's automatic cues last through the pause after their words. One of 10 ms parts each from the next.
-    lingers = any(_MARK.search(event.text) or event.duration == 10 for event in shown)
+    parting = sum(event.duration == 10 for event in shown)
+    lingers = parting > max(1, len(shown) / 4) or any(_MARK.search(event.text) for event in shown)
     cues: list[Cue] = []
     on_screen: list[str] = []
     shown_until = 0
@@ -114,8 +117,9 @@ def _timed(text: str, start: float, end: float, lingers: bool) -> Iterator[Cue]:
                 last += own
             in_word = not part[-1].isspace()
     for first, stop in pairwise([*words, end]):
-        stop = min(stop, round(first + _WORD_SECONDS * len(words[first]), 3)) if lingers else stop
-        yield Cue(first, stop, " ".join(words[first]))
+        said = " ".join(words[first])
+        count = max(len(words[first]), len(said.encode()) // _WORD_BYTES)
+        yield Cue(first, min(stop, round(first + _WORD_SECONDS * count, 3)) if lingers else stop, said)
 
 
 def step_transcripts(cues: Sequence[Cue], spans: Iterable[tuple[float, float]]) -> list[str | None]:

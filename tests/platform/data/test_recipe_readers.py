@@ -97,6 +97,9 @@ PAGES = {
     "one section": NODE | {"recipeInstructions": {"@type": "HowToSection", "name": "All", "itemListElement": HOW}},
     "list items": NODE | {"recipeInstructions": [{"@type": "ListItem", "item": {"text": t}} for t in STEPS]},
     "empty text": NODE | {"recipeInstructions": [{"@type": "HowToStep", "text": "", "name": t} for t in STEPS]},
+    "tips": NODE
+    | {"recipeInstructions": [{"text": t, "itemListElement": [{"@type": "HowToTip", "text": "Hum."}]} for t in STEPS]},
+    "steps with lists": NODE | {"recipeInstructions": [{"step": t, "ingredients": [{"name": "egg"}]} for t in STEPS]},
     "escaped twice": NODE | {"recipeInstructions": [f"&amp;lt;p&amp;gt;{t[:-1]}&amp;#46;" for t in STEPS]},
 }
 
@@ -318,6 +321,7 @@ def test_reading_imports_nothing_heavy():
     ("cell", "ingredients"),
     [
         ('"bread"', ["bread"]),
+        ('"eggs, butter"', ["eggs", "butter"]),
         ("character(0)", []),
         ("NA", []),
         ("c(NA, NA)", []),

@@ -23,8 +23,9 @@ def test_parquet_copies_and_other_tables_are_passed_over_with_a_warning(tmp_path
     write(tmp_path / "in/recipes.csv", "steps\nBoil it. Eat it.\n")
     for name, column in ("recipes", "steps"), ("more", "steps"), ("reviews", "review"):
         pq.write_table(pa.table({column: ["Boil it. Eat it."]}), tmp_path / f"in/{name}.parquet")
+    write(tmp_path / "in/pointer.parquet", "oid sha256:0123\nsize 99\n")
     printed = run(capsys, *PREPARE, tmp_path / "in")
-    assert ("2 records" in printed.out, printed.err.count("Passing over")) == (True, 2)
+    assert ("2 records" in printed.out, printed.err.count("Passing over")) == (True, 3)
 
     pq.write_table(pa.table({"steps": ["Fry it. Eat it."] * 2}), tmp_path / "in/more.parquet")
     assert run_json(capsys, *PREPARE, tmp_path / "in")["procedures"] == 3

@@ -24,6 +24,7 @@ def steps(*ids, split=""):
     [
         ("kitchens_100_validation.csv", "val"),
         ("test-00000-of-00002.parquet", "test"),
+        ("validation-00000-of-00001-8c7c51afc6d45980.parquet", "val"),
         ("Recipes Test (1).CSV.gz", "test"),
         ("recipesDev.jsonl", "val"),
         ("val_recipes_v2.tsv", "val"),
@@ -46,10 +47,11 @@ def test_which_names_give_a_split(path, split):
     ("paths", "sources"),
     [
         (["/d/my_train_soups.csv", "/d/my_test_soups.csv"], ["/d"]),
+        (["/d/train.csv", "/d/test_unseen.csv"], ["/d"]),
         (["/train/a.csv", "/test/b.csv"], ["/train", "/test"]),
     ],
 )
-def test_names_that_differ_only_in_their_split_count(paths, sources):
+def test_a_name_counts_beside_one_of_another_split(paths, sources):
     files = list(map(locate, paths))
     assert list(map(SplitNames(files, list(map(locate, sources))).of, files)) == ["train", "test"]
 

@@ -80,3 +80,8 @@ def test_a_cue_is_shared_between_steps_by_time():
 )
 def test_which_file_belongs_to_a_video(neighbours, chosen):
     assert subtitle_name("tea.mp4", neighbours) == chosen
+
+
+def test_one_very_short_cue_shortens_no_other(tmp_path):
+    text = "1\n00:00:01,000 --> 00:00:09,000\nStir\n\n2\n00:00:09,000 --> 00:00:09,010\nOh\n"
+    assert read_subtitles(locate(write(tmp_path / "a.srt", text)))[0] == Cue(1, 9, "Stir")

@@ -33,6 +33,8 @@ _ITEM_KEYS = {
         *("description", "step", "name", "item"),
     ),
 }
+_STEP_KEYS = _ITEM_KEYS | {"group": ("item_list_element", "steps", "items")}
+"""The ingredients that a step lists are not its text."""
 _DEEPEST_GROUP = 8
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 
@@ -73,9 +75,9 @@ def items(value: Any, field: str) -> list[str]:
 
 
 def ingredient_lines(value: Any, field: str) -> list[str]:
-    """As `items`, but one line of text is itself a list: `eggs, butter, salt`."""
+    """As `items`, but one line of text, in quotes or not, is itself a list: `eggs, butter, salt`."""
     lines = items(value, field)
-    if len(lines) != 1 or not isinstance(value, str) or is_written_list(value.strip()):
+    if len(lines) != 1 or not isinstance(value, str) or (is_written_list(text := value.strip()) and text[0] != '"'):
         return lines
     separator = next((mark for mark in "|;" if mark in lines[0]), None)
     parts = lines[0].split(separator) if separator else _BETWEEN_COMMAS.findall(lines[0])
@@ -94,14 +96,22 @@ def _texts(value: Any, field: str, depth: int) -> list[str]:
     if len(value) == 1 and isinstance(text := value.get("text"), str):  # a million times in Recipe1M+
         return [clean_text(text)]
     parts = {str(key): part for key, part in value.items() if isinstance(part, str | list | dict | None)}
-    present = match_keys(parts, _ITEM_KEYS)
+    spellings = _STEP_KEYS if field == "directions" else _ITEM_KEYS
+    present = match_keys(parts, spellings)
     if not present and "@type" not in value:
         keys = ", ".join(repr(str(key)[:40]) for key in list(value)[:10])
         raise BadField(f"wrong_type_of_{field}", f", where an item has the keys {keys} and none such as 'text'")
     if present.get("group") == []:
         parts.pop("name", None)  # the heading of an empty section
-    found = filled_keys(parts, _ITEM_KEYS, {})
+    found = filled_keys(parts, spellings, {})
+    if "text" in found and _are_tips(found.get("group")):
+        del found["group"]
     return _texts(found.get("group", found.get("text", "")), field, depth - 1)
+
+
+def _are_tips(group: Any) -> bool:
+    members = group if isinstance(group, list) else [group]
+    return all(isinstance(member, dict) and member.get("@type") == "HowToTip" for member in members)
 
 
 def _in_order(items: list[Any]) -> list[Any]:

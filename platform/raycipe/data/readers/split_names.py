@@ -14,6 +14,8 @@ logger = logging.getLogger(__name__)
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 _PLACE = re.compile(r"test[\W_]*kitchens?", re.IGNORECASE)
+_SHARD = re.compile(r"-\d+-of-\d+(-[0-9a-f]+)?$")
+"""As Hugging Face names them."""
 _ENDING = re.compile(r"\.\w+(\.gz)?$", re.IGNORECASE)
 _PLAIN_WORD = re.compile(
     r"(of|v|part|shard|chunk|fold|set|split|data|dataset|file|copy|recipe|step|video|caption|annotation|label|para)s?"
@@ -28,7 +30,7 @@ class _Mention(NamedTuple):
 
 
 class SplitNames:
-    """A word such as `val` counts where it ends a name, or where another name has another split in its place."""
+    """A word such as `val` counts where it ends a name, or beside a name with another split after the same words."""
 
     def __init__(self, files: Sequence[Location], sources: Sequence[Location] = ()) -> None:
         """Folders count below `sources`. A source folder's own name counts only beside one of another split."""
@@ -39,15 +41,15 @@ class SplitNames:
         self._mentions = {file: found for file in files if (found := list(self._mentions_of(file)))}
         self._rivals: dict[object, set[str]] = defaultdict(set)
         for mentions in self._mentions.values():
-            for mention, _ in mentions:
-                self._rivals[mention[1:]].add(mention.split)
+            for mention, alone in mentions:
+                self._rivals[mention.before, alone].add(mention.split)
 
     def _mentions_of(self, file: Location) -> Iterator[tuple[_Mention, bool]]:
         """From the file outwards, each with whether it may count without a rival."""
         parts = file.uri.split("/")
         prefixes = ((count, type(file)("/".join(parts[:count]))) for count in range(1, len(parts)))
         top = next((count for count, folder in prefixes if folder in self._folders), None)
-        names = [(_ENDING.sub("", file.name), True)]
+        names = [(_SHARD.sub("", _ENDING.sub("", file.name)), True)]
         if top:
             names += [*((name, True) for name in reversed(parts[top:-1])), (parts[top - 1], False)]
         return ((mention, alone) for name, alone in names if (mention := _mention(name)))
@@ -56,7 +58,7 @@ class SplitNames:
         """With `anywhere`, any words may follow the split."""
         for mention, alone in self._mentions.get(file, ()):
             is_last = anywhere or all(map(_PLAIN_WORD.fullmatch, mention.after))
-            if (alone and is_last) or len(self._rivals[mention[1:]]) > 1:
+            if (alone and is_last) or len(self._rivals[mention.before, alone]) > 1:
                 return mention.split
         return None
 

@@ -29,6 +29,7 @@ from raycipe.runtime.disk import DiskLocation
 from raycipe.runtime.location import locate
 from raycipe.runtime.preflight import preflight
 from raycipe.runtime.store import Store
+from raycipe.sweeps.records import SweepFolder
 from raycipe.training.checkpoints import MARKER, Checkpoints
 from raycipe.training.config import RunConfig
 from raycipe.training.journal import read_metrics
@@ -262,6 +263,21 @@ def test_a_sweep_saves_its_trials_when_stopped_and_goes_on(cluster, store, setti
 
     trials = Submitted(cluster, "sweep.py", "--config", file, "--name", "s").result()["trials"]
     assert [(trial["status"], trial["steps"]) for trial in trials] == [("complete", 25 * STEPS_PER_EPOCH)] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_sweep_whose_nodes_are_gone_ends_at_its_limit_and_fails_no_trial(workers, cluster, store, settings):
+    base = merge(settings, {"cluster.workers": workers, "cluster.wait_minutes": 0.1})
+    file, name = store.root.parent / "starved.yaml", f"starved-{workers}"
+    file.write_bytes(yaml.safe_dump({"base": base, "space": {"model.alpha": {"log": [0.1, 10]}}, "trials": 3}).encode())
+    job = Submitted(cluster, "sweep.py", "--config", file, "--name", name)
+    until_training(job, Run.named(f"{name}-trial-0", store), attempt=1)
+    for node in list(cluster.ray.worker_nodes):
+        kill_node(cluster, node)
+    assert job.end() == "FAILED"
+    assert f"error: the cluster had no room for {workers} worker(s)" in job.log()
+    assert {trial.status for trial in SweepFolder(store.folder("sweep", name)).trials()} == {"running"}
 
 
 @pytest.mark.slow

@@ -19,8 +19,8 @@ _lent_keys: dict[str, str] = {}
 
 
 def lent_keys() -> dict[str, str]:
-    """In a worker, the driver's temporary keys as boto3 takes them. They serve only where it has none of its own."""
-    return {name.lower(): value for name, value in _lent_keys.items()}
+    """In a worker, the driver's temporary keys."""
+    return _lent_keys
 
 
 def aws_environment() -> dict[str, str]:
@@ -31,7 +31,7 @@ def aws_environment() -> dict[str, str]:
 class AwsSettings:
     variables: dict[str, str] = field(repr=False)
     temporary_keys: dict[str, str] = field(repr=False, default_factory=dict)
-    """Kept out of the variables, where they would outrank the node's role, and end the run when they expire."""
+    """Kept out of the variables, so that once they have expired, the node's own credentials are found."""
 
     @classmethod
     def of_this_process(cls) -> Self:
@@ -39,7 +39,7 @@ class AwsSettings:
         variables = {name: value for name, value in aws_environment().items() if not name.startswith(_OWN_TO_A_NODE)}
         profile = _profile()
         in_files = dict(_PLACES)
-        if _KEYS[0] not in variables and "role_arn" not in profile:
+        if _KEYS[0] not in variables and not _lent_keys and "role_arn" not in profile:
             in_files |= {name: name.lower() for name in _KEYS}
         variables = {name: profile[key] for name, key in in_files.items() if key in profile} | variables
         if _KEYS[0] in variables:  # then the workers need no such profile

@@ -175,7 +175,7 @@ def _check_gpus(nodes: Mapping[str, str], share: float) -> Iterator[Finding]:
     elif groups:
         tried = f"CUDA computes on {len(tasks)} node(s)" + f", with {', '.join(sorted(models))}" * bool(models)
         busy = len(groups) - len(tasks)
-        yield Finding("gpus", "ok", tried + f"; {busy} had no GPU free to try" * bool(busy))
+        yield Finding("gpus", "ok" if tasks else "warning", tried + f"; {busy} had no GPU free to try" * bool(busy))
 
 
 def _ask(nodes: Mapping[str, str], needs: Needs) -> dict[str, _NodeReport | str]:

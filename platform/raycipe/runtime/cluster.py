@@ -1,6 +1,5 @@
 """Joining a Ray cluster, or starting a private one."""
 
-import json
 import logging
 import os
 import secrets
@@ -99,8 +98,7 @@ def _joined(address: str) -> Iterator[None]:
 
 def _submitted_code() -> dict[str, Any] | None:
     """Under `--working-dir`, workers must import the uploaded source roots, as the driver did."""
-    submitted = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env", {})
-    if not is_in_working_dir(__file__) or "PYTHONPATH" in submitted.get("env_vars", {}):
+    if not is_in_working_dir(__file__) or "PYTHONPATH" in ray_internals.submitted_variables():
         return None
     # Relative, because each node unpacks the upload in a place of its own and starts its workers there.
     roots = [os.path.relpath(root.parent) for root in source_roots()]

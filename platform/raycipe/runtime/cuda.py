@@ -59,12 +59,15 @@ def _driver_cuda() -> tuple[int, int] | None:
     return version.value // 1000, version.value % 1000 // 10
 
 
-def require_cuda() -> str:
-    """Compute on the current GPU with cuBLAS, cuDNN and PyTorch's own kernels. Returns the GPU's name."""
+def require_cuda(index: int | None = None) -> str:
+    """Compute on the current GPU, or make this one current first, with cuBLAS and cuDNN. Returns the GPU's name."""
     import torch
 
     try:
         with warnings.catch_warnings(action="ignore"):
+            if index is not None:
+                torch.cuda.init()
+                torch.cuda.set_device(index)
             square = torch.ones(8, 8, device="cuda")
             total = torch.nn.functional.conv1d((square @ square)[None], square[..., None]).sum().item()
     except (AssertionError, OSError, RuntimeError) as error:  # a build without CUDA asserts
@@ -89,8 +92,14 @@ def usable_gpus() -> int:
     """Those of this machine that PyTorch can use with CUDA. Ray would also count the GPU of Apple silicon."""
     import torch
 
-    if torch.cuda.is_available():
-        return torch.cuda.device_count()
-    if shutil.which("nvidia-smi") and (cause := CudaSetup.of_this_process().mismatch()):
+    if cause := why_gpus_are_unused():
         log.warning("This machine's GPUs stay unused: %s", cause)
-    return 0
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def why_gpus_are_unused() -> str | None:
+    """On a machine that has NVIDIA's driver, where PyTorch finds no GPU for a fault of the installation."""
+    import torch
+
+    is_unused = shutil.which("nvidia-smi") and not torch.cuda.is_available()
+    return CudaSetup.of_this_process().mismatch() if is_unused else None

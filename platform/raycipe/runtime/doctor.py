@@ -8,6 +8,7 @@ from functools import partial
 from raycipe.errors import UserError, WorkersLost
 from raycipe.runtime.checks import Finding, Needs, check_java, check_nodes, check_place, live_nodes
 from raycipe.runtime.cluster import connect, private_cores
+from raycipe.runtime.cuda import why_gpus_are_unused
 from raycipe.runtime.reservation import Room
 from raycipe.runtime.resources import Capacity
 from raycipe.runtime.store import StoreLike, open_store
@@ -40,6 +41,8 @@ def doctor(
             room = Room(cpus_per_worker, Capacity.of_cluster().gpus_per_worker(gpus_per_worker, workers))
             resources = _check_resources(workers, room, wait_minutes)
             findings += [_describe_cluster(), resources, *check_nodes(live_nodes(), Needs(writes, gpus=room.gpus))]
+            if private_cores() and gpus_per_worker != 0 and (cause := why_gpus_are_unused()):
+                findings.append(Finding("gpus", "failed", f"{cause}. Until then, jobs run on CPUs"))
             if all(finding.status != "failed" for finding in findings):
                 findings += _check_reduction(workers, room)
     except UserError as error:

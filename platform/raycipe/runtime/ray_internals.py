@@ -70,6 +70,13 @@ def reread_loopback_setting() -> None:
         ray_constants.ENABLE_RAY_CLUSTER = False
 
 
+def submitted_variables() -> dict[str, str]:
+    """Those of the runtime environment of `ray job submit`, before connecting. If Ray does not tell, none."""
+    with _if_ray_has_it():
+        return json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])["runtime_env"]["env_vars"]
+    return {}
+
+
 def stop_log_monitor() -> None:
     """It takes a little of the workers' cores. The log files are written without it."""
     with _if_ray_has_it():

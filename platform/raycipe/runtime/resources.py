@@ -83,11 +83,11 @@ class Capacity:
         now = sum(node.workers_that_fit(cpus, gpus) for node in self.nodes)
         return max(now, self.limit.workers_that_fit(cpus, gpus) if self.limit else 0)
 
-    def default_workers(self, cpus: float, gpus: float, without_a_limit: int = _WORKERS_WITHOUT_A_LIMIT) -> int:
+    def default_workers(self, cpus: float, gpus: float) -> int:
         """One for every GPU that the cluster has or can get, else for every core."""
         fitting = self.workers_that_fit(cpus, gpus)
         if math.isinf(fitting):
-            fitting = max(without_a_limit, Capacity(self.nodes).workers_that_fit(cpus, gpus))
+            fitting = max(_WORKERS_WITHOUT_A_LIMIT, Capacity(self.nodes).workers_that_fit(cpus, gpus))
         return int(min(fitting, private_cores() or fitting))
 
     def require(self, workers: int, cpus: float, gpus: float) -> None:

@@ -4,13 +4,15 @@ import io
 import math
 import os
 import time
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import boto3
 from botocore import exceptions
 from botocore.config import Config
-from botocore.credentials import RefreshableCredentials
+from botocore.credentials import Credentials, EnvProvider, RefreshableCredentials
+from botocore.session import Session
 
 from raycipe.runtime import patience
 from raycipe.runtime.aws import aws_environment, lent_keys
@@ -20,55 +22,75 @@ _BROKEN_CONNECTION = (exceptions.ConnectionError, exceptions.HTTPClientError, ex
 _FULL = {"507", "InsufficientStorage", "QuotaExceeded", "XMinioStorageFull"}
 _REFUSED = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "AccessDenied", "403"}
 _CONNECTIONS = 32
-_NEW_KEYS_SECONDS = 60
-"""Temporary keys that botocore cannot renew are looked up again, in case a file or a role has newer ones."""
+_UNDER_WAY_SECONDS = 30
+"""For so long after a change of keys, a refusal may be of a request that was signed with the old ones."""
 
 
 def client() -> Any:
-    return _connection(frozenset(aws_environment().items()), os.getpid()).client()
+    return _client(frozenset((aws_environment() | lent_keys()).items()), os.getpid())
 
 
 @cache
-def _connection(environment: frozenset[tuple[str, str]], process: int) -> "_Connection":
+def _client(environment: frozenset[tuple[str, str]], process: int) -> Any:
     """The arguments are the cache key: a client must not outlive its settings or cross a fork."""
-    return _Connection()
+    session, keys = Session(), _Keys()
+    session.register_component("credential_provider", keys)
+    retries = {"mode": "standard", "total_max_attempts": 1}
+    config = Config(retries=retries, connect_timeout=5, max_pool_connections=_CONNECTIONS)
+    s3 = boto3.session.Session(botocore_session=session).client("s3", config=config)
+    s3.meta.events.register("needs-retry.s3", _Retries().pause)
+    s3.meta.events.register("needs-retry.s3", keys.pause)
+    return s3
 
 
-class _Connection:
+class _Keys(Credentials):
+    """The first credentials in AWS's usual order that have not expired, after any that the driver has lent.
+
+    botocore asks for a machine's role once, for a second, and keeps temporary keys for ever.
+    """
+
     def __init__(self) -> None:
-        self.retries, self.good_until = _Retries(), -math.inf
-        self.s3: Any = None
+        super().__init__("", "")
+        self.expired: set[str] = set()
+        self.current, self.replaced_at = self._find(), -math.inf
 
-    def client(self) -> Any:
-        if time.monotonic() >= self.good_until:
-            session = _signed_in()
-            retries = {"mode": "standard", "total_max_attempts": 1}
-            s3 = session.client(
-                "s3", config=Config(retries=retries, connect_timeout=5, max_pool_connections=_CONNECTIONS)
-            )
-            s3.meta.events.register("needs-retry.s3", self.retries.pause)
-            keys = session.get_credentials()
-            will_expire = not isinstance(keys, RefreshableCredentials) and keys.token
-            self.s3, self.good_until = s3, time.monotonic() + (_NEW_KEYS_SECONDS if will_expire else math.inf)
-        return self.s3
+    def load_credentials(self) -> Credentials:
+        return self
 
+    def get_frozen_credentials(self) -> Any:
+        return self.current.get_frozen_credentials()
 
-def _signed_in() -> Any:
-    """A session that has credentials. botocore asks for a machine's role once, for a second, and keeps the answer."""
-    waiting = patience.Patience()
-    while True:
-        session = boto3.session.Session()
+    def pause(self, response: Any, **_: Any) -> float | None:
+        """Send a request again if its keys have expired and there are others. An answer to HEAD has only a status."""
+        if response is None or response[1].get("Error", {}).get("Code") not in ("ExpiredToken", "400"):
+            return None
+        if time.monotonic() - self.replaced_at < _UNDER_WAY_SECONDS:
+            return 1
+        if isinstance(self.current, RefreshableCredentials) or not self.current.token:
+            return None
+        self.expired.add(self.current.access_key)
         try:
-            if keys := session.get_credentials():
-                keys.get_frozen_credentials()
-                return session
-            raise exceptions.NoCredentialsError
-        except (exceptions.NoCredentialsError, exceptions.CredentialRetrievalError, *_BROKEN_CONNECTION):
-            if lent_keys():
-                return boto3.session.Session(**lent_keys())
-            if (pause := waiting.pause(patience.ERROR_SECONDS, "No AWS credentials are found")) is None:
-                raise
-            time.sleep(pause)
+            self.current, self.replaced_at = self._find(), time.monotonic()
+        except exceptions.NoCredentialsError:
+            return None
+        return 0
+
+    def _find(self) -> Any:
+        waiting = patience.Patience()
+        while True:
+            try:
+                for keys in filter(None, self._candidates()):
+                    if keys.get_frozen_credentials().access_key not in self.expired:
+                        return keys
+                raise exceptions.NoCredentialsError
+            except (exceptions.NoCredentialsError, exceptions.CredentialRetrievalError, *_BROKEN_CONNECTION):
+                if (pause := waiting.pause(patience.ERROR_SECONDS, "No valid AWS credentials are found")) is None:
+                    raise
+                time.sleep(pause)
+
+    def _candidates(self) -> Iterator[Any]:
+        yield EnvProvider(lent_keys()).load()
+        yield from (provider.load() for provider in Session().get_component("credential_provider").providers)
 
 
 class _Retries:

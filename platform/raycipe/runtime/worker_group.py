@@ -52,8 +52,8 @@ def take_device(gpus: float) -> "torch.device":
         return torch.device("cpu")
     from ray.train.torch import get_device
 
-    torch.cuda.set_device(device := get_device())
-    require_cuda()
+    device = get_device()
+    require_cuda(device.index)
     return device
 
 

@@ -99,7 +99,8 @@ class TrialRunner:
         setting, placement = self.setting, self.setting.placement
         if self.job is None:
             on_device = {"cluster.threads": placement.threads, "cluster.gpus_per_worker": placement.gpus}
-            config = run_config(setting.config, self.trial).override(on_device)
+            # A trial may wait for the room of another, however long that trains. The sweep's driver has the limit.
+            config = run_config(setting.config, self.trial).override(on_device | {"cluster.wait_minutes": None})
             self.job = open_job(config, setting.dataset, setting.store, sweep=setting.folder.name, trial=self.trial.id)
         ahead = {rung: step for rung, step in stops(setting.config, self.job).items() if rung > self.progress}
         self.progress = FULL if self.trial.repeat else min(ahead)

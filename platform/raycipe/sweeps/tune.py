@@ -4,6 +4,7 @@ import logging
 import math
 import pickle
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
@@ -21,6 +22,7 @@ from raycipe.runtime.cluster import environment
 from raycipe.runtime.patience import impatient
 from raycipe.runtime.ray_internals import user_error_in
 from raycipe.runtime.reservation import Room
+from raycipe.runtime.resources import Capacity
 from raycipe.runtime.stopping import StopFlag, flag_when, stop_on_flag, stop_on_sigterm
 from raycipe.runtime.store import Store
 from raycipe.runtime.threads import repeatedly
@@ -33,7 +35,7 @@ from raycipe.training.run import Run
 
 log = logging.getLogger(__name__)
 
-_FENCE_SECONDS = 2
+_WATCH_SECONDS = 2
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -101,6 +103,8 @@ class _Searcher(Searcher):
                 self.ledger.record(trial, lost, is_last=True)
         elif result["report"]:
             self.ledger.record(trial, pickle.loads(result["report"]), is_last=True)
+        else:  # it has saved on request
+            self.ledger.unfinished.append(trial)
 
     def save(self, checkpoint_path: str) -> None:
         """The ledger is in the store already."""
@@ -134,39 +138,62 @@ def scheduler_for(ledger: Ledger) -> ASHAScheduler | None:
     return scheduler
 
 
+class _StopAll(tune.Stopper):
+    def __init__(self, when: Callable[[], bool]) -> None:
+        self.when = when
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.when()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _StopAll, (bool,)  # Tune pickles its own state, which is never read
+
+
 def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
     """SIGTERM has every running trial save a checkpoint, and then raises `Terminated`."""
-    placement, base, stop = setting.placement, setting.config.base, Event()
+    placement, base, stop, is_starved = setting.placement, setting.config.base, Event(), Event()
+    room, least = Room(placement.cpus, placement.gpus), placement.min_workers or placement.workers
 
-    def make_way() -> None:
-        """A newer job may be waiting for the room that these trials hold."""
+    def watch() -> None:
+        # Tune would wait for ever if the nodes went for good, so the loop below waits in its place.
+        if Capacity.of_live_nodes().workers_that_fit(room.cpus, room.gpus) < least:
+            is_starved.set()
+        # A newer job may be waiting for the room that these trials hold.
         with suppress(UserError), impatient():
             if setting.folder.is_superseded():
                 stop.set()
 
-    with stop_on_sigterm(stop), flag_when(stop.is_set) as flag, repeatedly(make_way, _FENCE_SECONDS):
+    with stop_on_sigterm(stop), repeatedly(watch, _WATCH_SECONDS):
         while ledger.has_work() and not stop.is_set():
-            least = placement.min_workers or placement.workers
-            if Room(placement.cpus, placement.gpus).wait_for(least, least, base.cluster.wait_minutes, stop.is_set):
+            if room.wait_for(least, least, base.cluster.wait_minutes, stop.is_set):
                 check_needs(base, setting.store.root, setting.dataset, placement)
-                _tune(setting, ledger, concurrency, flag)
+                is_starved.clear()
+                with flag_when(lambda: stop.is_set() or is_starved.is_set()) as flag:
+                    _tune(setting, ledger, concurrency, flag, is_starved)
     if stop.is_set():
         setting.folder.check_fence()
         log.warning("Stopped on request, with the running trials saved. The same command resumes the sweep")
         raise Terminated
 
 
-def _tune(setting: TrialSetting, ledger: Ledger, concurrency: int, flag: StopFlag) -> None:
+def _tune(setting: TrialSetting, ledger: Ledger, concurrency: int, flag: StopFlag, is_starved: Event) -> None:
     placement, shared = setting.placement, (setting, AwsSettings.of_this_process(), flag)
     # A trial of several workers only waits for them. Beside the driver, it takes no worker's room and no node.
     beside_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
     needs = Room(placement.cpus, placement.gpus).resources if placement.workers == 1 else beside_driver
     resources = tune.PlacementGroupFactory([needs])
-    with environment(_TUNE_SETTINGS), tempfile.TemporaryDirectory(prefix="raycipe-") as scratch:
+    searcher = _Searcher(ledger, setting.store, flag)
+    # A trial of several workers sees the flag while it waits. One that has no actor yet must be ended by Tune.
+    stopper = _StopAll(is_starved.is_set) if placement.workers == 1 else None
+    settings = _TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(concurrency)}  # so that nodes start side by side
+    with environment(settings), tempfile.TemporaryDirectory(prefix="raycipe-") as scratch:
         tuner = tune.Tuner(
             tune.with_resources(tune.with_parameters(_Trainable, shared=shared), resources),
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(ledger, setting.store, flag),
+                search_alg=searcher,
                 scheduler=scheduler_for(ledger),
                 num_samples=-1,
                 max_concurrent_trials=concurrency,
@@ -177,6 +204,7 @@ def _tune(setting: TrialSetting, ledger: Ledger, concurrency: int, flag: StopFla
                 name=f"attempt-{ledger.folder.attempt}",
                 storage_path=scratch,
                 verbose=0,
+                stop=stopper,
                 failure_config=tune.FailureConfig(max_failures=setting.config.base.cluster.max_failures),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
@@ -185,3 +213,4 @@ def _tune(setting: TrialSetting, ledger: Ledger, concurrency: int, flag: StopFla
             tuner.fit()
         except tune.TuneError as error:
             raise user_error_in(error) or error from None
+    ledger.unfinished += searcher.live.values()

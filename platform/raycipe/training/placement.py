@@ -41,10 +41,7 @@ def trials_that_fit(config: RunConfig) -> int:
     """At least 1, so that `place` is the one to refuse."""
     capacity, cluster = Capacity.of_cluster(), config.cluster
     gpus = capacity.gpus_per_worker(cluster.gpus_per_worker)
-    if cluster.workers <= 1:
-        return max(1, capacity.default_workers(cluster.cpus_per_worker, gpus))
-    # Such a trial fails if it waits too long for its workers, so none is started on the chance that nodes may come.
-    return max(1, capacity.default_workers(cluster.cpus_per_worker, gpus, without_a_limit=0) // cluster.workers)
+    return max(1, capacity.default_workers(cluster.cpus_per_worker, gpus) // max(1, cluster.workers))
 
 
 def check_needs(config: RunConfig, store: Location, data: Dataset | Preparation, placement: Placement | None) -> None:

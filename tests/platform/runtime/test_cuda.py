@@ -26,6 +26,7 @@ def test_a_newer_gpu_or_an_older_minor_driver_is_no_mismatch(capability):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_the_product_fails_here_with_its_cause():
+@pytest.mark.parametrize("index", [None, 0])
+def test_the_product_fails_here_with_its_cause(index):
     with pytest.raises(UserError, match=r"cannot use the GPU: .*(built without CUDA|libcuda).*--gpus-per-worker 0"):
-        require_cuda()
+        require_cuda(index)

@@ -3,7 +3,6 @@ import pickle
 import random
 from threading import Timer
 from types import SimpleNamespace
-from urllib.parse import parse_qs
 
 import pytest
 from botocore.exceptions import EndpointConnectionError
@@ -141,10 +140,6 @@ def keys_file(s3_server, tmp_path, monkeypatch):
     return tmp_path / "credentials"
 
 
-def signer():
-    return parse_qs(s3_client.client().generate_presigned_url("list_buckets").partition("?")[2])["AWSAccessKeyId"]
-
-
 def test_credentials_that_come_late_are_found(file, keys_file, monkeypatch):
     with monkeypatch.context() as briefly, pytest.raises(UserError, match="no AWS credentials"):
         briefly.setattr(patience, "ERROR_SECONDS", 0.1)
@@ -154,14 +149,25 @@ def test_credentials_that_come_late_are_found(file, keys_file, monkeypatch):
     assert file.read_bytes() == b"late"
 
 
-def test_temporary_keys_serve_a_worker_only_until_it_has_its_own(keys_file, monkeypatch):
-    temporary = {"AWS_ACCESS_KEY_ID": "lent", "AWS_SECRET_ACCESS_KEY": "secret", "AWS_SESSION_TOKEN": "expiring"}
+@pytest.mark.parametrize("request_", ["read_bytes", "is_file"])
+@pytest.mark.parametrize("in_worker", [True, False])
+def test_temporary_keys_serve_until_they_expire_and_then_the_machines_own(in_worker, request_, proxy, file, keys_file):
+    temporary = {"AWS_ACCESS_KEY_ID": "brief", "AWS_SECRET_ACCESS_KEY": "secret", "AWS_SESSION_TOKEN": "expiring"}
+    keys_file.write_text(OWN_KEYS)
     with environment(temporary):
         settings = AwsSettings.of_this_process()
-    monkeypatch.setattr(s3_client, "_NEW_KEYS_SECONDS", 0)
-    settings.apply()
-    assert not set(temporary) & set(os.environ)
-    assert AwsSettings.of_this_process() == settings, "a worker hands them on to its reader"
-    assert signer() == ["lent"]
-    keys_file.write_text(OWN_KEYS)
-    assert signer() == ["own"]
+    if in_worker:
+        settings.apply()
+        assert not set(temporary) & set(os.environ)
+        assert AwsSettings.of_this_process() == settings, "a worker hands them on to its reader"
+    signers = []
+
+    def expiring(request):
+        signers.append(request.headers["Authorization"].partition("Credential=")[2].partition("/")[0])
+        return (400, "ExpiredToken") if signers[1:] and signers[-1] == "brief" else None
+
+    proxy.fault = expiring
+    with environment({} if in_worker else temporary):
+        file.write_bytes(b"kept")
+        assert getattr(file, request_)()
+    assert (signers[:2], signers[-1]) == (["brief", "brief"], "own")

@@ -2,6 +2,13 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+# Far above real use, so that a slip of the finger is refused before it fills the memory.
+MAX_LAYERS = 128
+MAX_WIDTH = 32_768
+MAX_LENGTH = 10_000
+MAX_SAMPLES = 1000
+MAX_BEAM = 256
+
 
 class Settings(BaseModel):
     """Base of every config section: immutable, finite, and an unknown key is an error."""

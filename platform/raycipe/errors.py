@@ -2,7 +2,11 @@ import signal
 
 from raycipe_models.errors import UserError
 
-__all__ = ["Diverged", "Superseded", "Terminated", "UserError", "WorkersDied", "WorkersLost"]
+__all__ = ["Damaged", "Diverged", "Superseded", "Terminated", "UserError", "WorkersDied", "WorkersLost"]
+
+
+class Damaged(UserError):
+    """A stored file is not as it was written."""
 
 
 class Diverged(UserError):

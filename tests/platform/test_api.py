@@ -44,7 +44,10 @@ def test_from_preparation_to_a_videos_material_states():
 
 
 def test_clean_spares_caches_and_unfinished_work_that_is_recent(tmp_path):
-    unfinished = ["datasets/half/shards-0123/staging/a.parquet", f"banks/{'a' * 24}/vectors.safetensors"]
+    unfinished = [
+        "datasets/half/shards-0123456789ab/staging/train-000000.parquet",
+        f"banks/{'a' * 24}/0123abcd-vectors.safetensors",
+    ]
     needed = [f"banks/{'b' * 24}/bank.json", "features/encoder/video/00000.npz", "banks/mine/a", "benchmarks/mine/a"]
     with scratch_store(tmp_path) as scratch:
         unfinished.append((scratch.root / "datasets/a").relative_to(open_store(tmp_path).root))

@@ -1,6 +1,7 @@
 """What an earlier release stored still opens. The release itself, taken from git, writes it."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 from raycipe.errors import UserError
 from raycipe.training.config import RunConfig
 from tests.support.commands import run, run_json
+from tests.support.footage import scenes, write_video
 from tests.support.real_data import ROOT
 from tests.support.stills import write_stills
 
@@ -21,21 +23,12 @@ NAMED_VAL = ["prepare", "--source", "steps_val.csv", "--encoder", "hashing", "--
 EVALUATE = ["evaluate", "--data", "old", "--split", "train", "--workers", "0", "--no-meteor", "--resamples", "0"]
 
 
-@pytest.fixture(scope="module", params=RELEASES.values(), ids=RELEASES)
-def released(request, tmp_path_factory):
-    """The store, and what each command answered."""
-    folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.run(["git", "-C", ROOT, "archive", request.param, "platform", "models"], capture_output=True)
+def run_release(commit, folder, commands):
+    """In that folder and its `store`. Returns what each command answered."""
+    archive = subprocess.run(["git", "-C", ROOT, "archive", commit, "platform", "models"], capture_output=True)
     if archive.returncode:
-        pytest.skip(f"this checkout lacks the commit {request.param}")
+        pytest.skip(f"this checkout lacks the commit {commit}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    write_stills(folder / "stills")
-    (folder / "steps_val.csv").write_text("video,start,end,sentence\na,0,1,Stir\n")
-    commands = {"prepare": PREPARE, "beside stills": BESIDE_STILLS, "named val": NAMED_VAL}
-    for task, command in TRAIN.items():
-        commands[task] = [*command, "--name", task, "--register", task, "--max-steps", "1"]
-        commands[f"evaluate {task}"] = [*EVALUATE, "--model", f"{task}:1", "--name", task]
-    commands["export"] = ["models", "export", "gepsan:1", str(folder / "exported")]
     program = f"""
 import sys
 sys.path[:0] = ["platform", "models"]
@@ -44,7 +37,21 @@ assert "{folder.name}" in main.__file__ or main.__file__.startswith("platform")
 sys.exit(any(main.main([*command, "--store", "store", "--json"]) for command in {list(commands.values())}))
 """
     printed = subprocess.run([sys.executable, "-c", program], cwd=folder, capture_output=True, text=True, check=True)
-    return folder, dict(zip(commands, map(json.loads, printed.stdout.splitlines()), strict=True))
+    return dict(zip(commands, map(json.loads, printed.stdout.splitlines()), strict=True))
+
+
+@pytest.fixture(scope="module", params=RELEASES.values(), ids=RELEASES)
+def released(request, tmp_path_factory):
+    """The store, and what each command answered."""
+    folder = tmp_path_factory.mktemp("released")
+    write_stills(folder / "stills")
+    (folder / "steps_val.csv").write_text("video,start,end,sentence\na,0,1,Stir\n")
+    commands = {"prepare": PREPARE, "beside stills": BESIDE_STILLS, "named val": NAMED_VAL}
+    for task, command in TRAIN.items():
+        commands[task] = [*command, "--name", task, "--register", task, "--max-steps", "1"]
+        commands[f"evaluate {task}"] = [*EVALUATE, "--model", f"{task}:1", "--name", task]
+    commands["export"] = ["models", "export", "gepsan:1", str(folder / "exported")]
+    return folder, run_release(request.param, folder, commands)
 
 
 def test_its_dataset_is_recognised_and_its_export_loads(released, capsys):
@@ -101,3 +108,30 @@ def test_an_mlflow_password_is_refused_but_in_a_stored_run(released):
         RunConfig.load(overrides=secret, task="gepsan")
     stored = json.loads((released[0] / "store/runs/gepsan/run.json").read_text())["config"]
     assert RunConfig.stored(stored | secret) == RunConfig.stored(stored)
+
+
+def test_what_the_second_release_made_of_links_tables_exports_and_videos_is_recognised(
+    released, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(released[0] / "store", "store")
+    shutil.copytree(released[0] / "exported", "exported")
+    write_video(tmp_path / "videos/a.mp4", scenes(1))
+    (tmp_path / "tables").mkdir()
+    for name in ("a.csv", "b.txt"):
+        (tmp_path / "tables" / name).write_text(f"video,start,end,sentence\n{name[0]},0,1,Stir\n")
+    (tmp_path / "link_val.csv").symlink_to("tables/a.csv")
+    here = ["--encoder", "hashing", "--workers", "0"]
+    commands = {source: ["prepare", "--source", source, *here] for source in ("tables", "link_val.csv")}
+    infer = ["infer", "--model", "gepsan:1", *here, "--videos"]
+    commands |= {"infer": [*infer, "videos", "--out", "out"], "evaluate": [*EVALUATE, "--model", "./exported"]}
+    answers = run_release("b7f821d", tmp_path, commands)
+
+    monkeypatch.setenv("RAYCIPE_STORE", "store")
+    for source in ("tables", "link_val.csv"):
+        assert run_json(capsys, *commands[source])["uri"] == answers[source]["uri"]
+    assert run_json(capsys, *commands["infer"])["skipped"] == 1
+    assert run_json(capsys, *infer, "videos", "--out", "other")["frames"] == 0
+    shutil.move("videos", "moved")
+    assert run_json(capsys, *infer, "moved", "--out", "out")["skipped"] == 1
+    assert "taken by its path and time" in run(capsys, "report", "./exported", "--out", "table.md").err

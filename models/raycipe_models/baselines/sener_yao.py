@@ -18,12 +18,13 @@ from raycipe_models.gepsan.next_step import GepsanAssets, NextStepTask
 from raycipe_models.records import stream_rows
 from raycipe_models.schedules import Clock, Unit
 from raycipe_models.seeds import derive_seed
+from raycipe_models.settings import MAX_LAYERS, MAX_WIDTH
 from raycipe_models.task import Batch, Decoding, Generated, Summary
 
 
 class SenerYaoConfig(NextStepConfig):
-    width: int = Field(default=1024, ge=2)
-    decoder_layers: int = Field(default=1, ge=1)
+    width: int = Field(default=1024, ge=2, le=MAX_WIDTH)
+    decoder_layers: int = Field(default=1, ge=1, le=MAX_LAYERS)
     dropout: float = Field(default=0.0, ge=0, lt=1)
     top_p: float = Field(default=0.9, gt=0, le=1)
     mixing_start: float = Field(default=5, ge=0)

@@ -12,6 +12,11 @@ class SentenceEncoder(ABC):
     info: EncoderInfo
     width: int
 
+    @property
+    def precision(self) -> str | None:
+        """`float32` or `bfloat16`, if features that are cached depend on it."""
+        return None
+
     def encode(self, sentences: Sequence[str]) -> np.ndarray:
         """`[sentences, width]` float32. A repeated sentence is encoded once."""
         distinct = {sentence: index for index, sentence in enumerate(dict.fromkeys(sentences))}

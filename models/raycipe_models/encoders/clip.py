@@ -46,6 +46,15 @@ class ClipEncoder(FrameEncoder):
             },
         )
 
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+    def use_float32(self) -> None:
+        if self.dtype != torch.float32:
+            self.dtype = torch.float32
+            vars(self).pop("model", None)  # its weights were rounded, so they are loaded again
+
     def _unusable(self, cause: object) -> UserError:
         return UserError(
             f"{self.snapshot.name!r} is not a CLIP-like encoder of text and square pictures, "

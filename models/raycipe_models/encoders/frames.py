@@ -19,6 +19,9 @@ class FrameEncoder(SentenceEncoder):
     decoder can size frames without the model.
     """
 
+    def use_float32(self) -> None:
+        """From now on, whatever the hardware. Only an encoder with a `precision` is asked."""
+
     def encode_frames(self, frames: np.ndarray) -> np.ndarray:
         """`[frames, width]` float32, from RGB uint8 `[frames, size, size, 3]`."""
         if not len(frames):

@@ -3,6 +3,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from raycipe_models.schedules import Schedule
+from raycipe_models.settings import MAX_LAYERS, MAX_LENGTH, MAX_WIDTH
 from raycipe_models.task import ModelConfig
 
 
@@ -11,10 +12,10 @@ class NextStepConfig(ModelConfig):
 
     streams: tuple[str, ...] = Field(default=("text",), min_length=1, max_length=1)
 
-    width: int = Field(default=512, ge=1)
-    word_width: int = Field(default=256, ge=1)
-    decoder_width: int = Field(default=512, ge=1)
-    decoder_layers: int = Field(default=3, ge=1)
+    width: int = Field(default=512, ge=1, le=MAX_WIDTH)
+    word_width: int = Field(default=256, ge=1, le=MAX_WIDTH)
+    decoder_width: int = Field(default=512, ge=1, le=MAX_WIDTH)
+    decoder_layers: int = Field(default=3, ge=1, le=MAX_LAYERS)
     dropout: float = Field(default=0.1, ge=0, lt=1)
     norm_momentum: float = Field(default=0.01, gt=0, le=1)
     condition_every_word: bool = False
@@ -24,17 +25,17 @@ class NextStepConfig(ModelConfig):
     min_ingredient_count: int = Field(default=10, ge=1)
     max_ingredients: int = Field(default=3_769, ge=1)
     max_target_tokens: int = Field(default=100, ge=2)
-    max_generated_words: int = Field(default=34, ge=1)
+    max_generated_words: int = Field(default=34, ge=1, le=MAX_LENGTH)
 
 
 class GepsanConfig(NextStepConfig):
     """The defaults are the paper's pretraining settings."""
 
     heads: int = Field(default=8, ge=1)
-    layers: int = Field(default=6, ge=1)
-    feedforward: int = Field(default=1024, ge=1)
-    latent: int = Field(default=1024, ge=1)
-    mlp_layers: int = Field(default=5, ge=2)
+    layers: int = Field(default=6, ge=1, le=MAX_LAYERS)
+    feedforward: int = Field(default=1024, ge=1, le=MAX_WIDTH)
+    latent: int = Field(default=1024, ge=1, le=MAX_WIDTH)
+    mlp_layers: int = Field(default=5, ge=2, le=MAX_LAYERS)
     projection_lr_scale: float = Field(default=1.0, ge=0)
 
     alpha: float = Field(default=3.0, ge=0)

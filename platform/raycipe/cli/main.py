@@ -16,6 +16,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from raycipe.errors import UserError
+from raycipe.runtime.shortages import shortages_explained
 
 COMMANDS = {
     "prepare": "turn recipes or annotated videos into a dataset",
@@ -102,7 +103,7 @@ def main(argv: Sequence[str]) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # as Python's stderr does with what a terminal cannot show
     try:
         args = _parse(argv)
-        with _logs_on_stderr():
+        with _logs_on_stderr(), shortages_explained():
             output = args.run(args)
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -1,7 +1,8 @@
 """Reading a prepared dataset."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,10 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from raycipe.data.manifest import MANIFEST, CountsDocument, Manifest, Shard, id_hash
+from raycipe.data.layout import is_work_folder
+from raycipe.data.manifest import MANIFEST, REPAIR, CountsDocument, Manifest, Shard, id_hash
 from raycipe.data.other_references import OtherReferences
-from raycipe.errors import UserError
-from raycipe.runtime.location import Location, locate
+from raycipe.errors import Damaged, UserError
+from raycipe.runtime.checksums import is_sound
+from raycipe.runtime.documents import passing_over_damage
+from raycipe.runtime.location import Location, NotFound, locate
 from raycipe.runtime.store import Store, StoreLike, is_name, open_store
 from raycipe_models.corpus import Counts
 from raycipe_models.records import columns_with, to_table
@@ -31,11 +35,17 @@ class Piece:
     def __len__(self) -> int:
         return self.shard.procedures if self.rows is None else len(self.rows)
 
-    def read(self, streams: Sequence[str] = ()) -> pa.Table:
-        data = self.file.read_bytes()
+    def verified_bytes(self) -> bytes:
+        try:
+            data = self.file.read_bytes()
+        except NotFound as error:
+            raise NotFound(f"{error}. {REPAIR}") from None
         if hashlib.sha256(data).hexdigest() != self.shard.sha256:
-            raise UserError(f"{self.file} is damaged (wrong checksum): prepare the dataset again")
-        table = pq.ParquetFile(pa.BufferReader(data)).read(columns_with(streams), use_threads=False)
+            raise Damaged(f"{self.file} is damaged (wrong checksum). {REPAIR}")
+        return data
+
+    def read(self, streams: Sequence[str] = ()) -> pa.Table:
+        table = pq.ParquetFile(pa.BufferReader(self.verified_bytes())).read(columns_with(streams), use_threads=False)
         return table if self.rows is None else table.take(list(self.rows))
 
 
@@ -52,8 +62,10 @@ class Dataset:
     def find(cls, name_or_uri: str, store: Store) -> Self | None:
         """The prepared dataset of that name or at that place, if there is one."""
         roots = [store.folder("dataset", name_or_uri)] if is_name(name_or_uri) else []
-        for root in [*roots, locate(name_or_uri)]:
-            if (root / MANIFEST).is_file() and b'"format_version"' in (root / MANIFEST).read_bytes()[:64]:
+        for root in [*roots, locate(name_or_uri).target()]:
+            if (root / MANIFEST).is_file() and (
+                b'"format_version"' in (root / MANIFEST).read_bytes()[:64] or any(map(is_work_folder, root.children()))
+            ):
                 return cls.open(root)
         return None
 
@@ -67,6 +79,17 @@ class Dataset:
     def other_references(self) -> OtherReferences:
         path = self.manifest.references_path
         return OtherReferences.read(self.root / path) if path else OtherReferences()
+
+    def damaged_files(self) -> list[str]:
+        """The paths of those that are changed or missing. It reads them all."""
+        manifest = self.manifest
+        readers: dict[str | None, Callable[[], object]] = {
+            manifest.counts_path: self.counts,
+            manifest.references_path: self.other_references,
+            manifest.ids_path: self._id_hashes,
+            **{shard.path: Piece(self.root / shard.path, shard).verified_bytes for shard in manifest.shards},
+        }
+        return [path for path, read in readers.items() if path and not is_sound(read)]
 
     def size(self, split: str) -> int:
         return sum(shard.procedures for shard in self.manifest.shards if shard.split == split)
@@ -103,11 +126,22 @@ class Dataset:
             raise UserError(f"the dataset {self.name} has no record {', '.join(missing)}")
         return records.take(rows)
 
+    def _id_hashes(self) -> np.ndarray | None:
+        if self.manifest.ids_path is None:
+            return None
+        data = (file := self.root / self.manifest.ids_path).read_bytes()
+        is_whole = len(data) == 4 * sum(shard.procedures for shard in self.manifest.shards)
+        if not is_whole or self.manifest.ids_sha256 not in (None, hashlib.sha256(data).hexdigest()):
+            raise Damaged(f"{file} is damaged. {REPAIR}")
+        return np.frombuffer(data, "<u4")
+
     def _shards_that_may_hold(self, ids: Sequence[str]) -> list[Shard]:
         shards = self.manifest.shards
-        if self.manifest.ids_path is None:
+        hashes = None
+        with suppress(NotFound), passing_over_damage():  # it only saves time
+            hashes = self._id_hashes()
+        if hashes is None:
             return shards
-        hashes = np.frombuffer((self.root / self.manifest.ids_path).read_bytes(), "<u4")
         positions = np.flatnonzero(np.isin(hashes, list(map(id_hash, ids))))
         ends = np.cumsum([shard.procedures for shard in shards])
         return [shards[index] for index in np.unique(np.searchsorted(ends, positions, "right"))]

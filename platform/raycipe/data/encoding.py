@@ -47,7 +47,7 @@ class ShardEncoder:
 
     def __call__(self, staged: StagedShard) -> int:
         staging = self.root / self.work / "staging"
-        table = read_staged(staging / f"{staged.name}.parquet")
+        table = read_staged(staging, staged)
         dropped, adjusted = Tally(), Tally()
         if self.footage:
             kept = self.footage.encode(from_table(table), staged_media(table), dropped, adjusted)
@@ -55,7 +55,7 @@ class ShardEncoder:
         if self.shuffle_features:
             table = to_table(_with_shuffled_features(from_table(table), derive_seed(staged.name)), self.widths)
         encoded = write_shard(self._with_text(table), self.root, f"{self.work}/{staged.name}", staged.split)
-        encoded.dropped, encoded.adjusted = dropped, adjusted
+        encoded.dropped, encoded.adjusted, encoded.staged_sha256 = dropped, adjusted, staged.sha256
         encoded.write(staging / f"{staged.name}.json")
         return staged.procedures
 

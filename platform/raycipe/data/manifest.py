@@ -9,6 +9,7 @@ from raycipe.runtime.documents import Document
 from raycipe_models.corpus import Counts, StreamInfo
 
 MANIFEST = "manifest.json"
+REPAIR = "Repeat the command that prepared the dataset, which repairs it"
 EXAMPLES_KEPT = 5
 _MORE_EXAMPLES = {"bad_video": 1000}
 """Each of these has a cause of its own, which only decoding shows."""
@@ -52,8 +53,14 @@ class Tally(BaseModel):
 class CountsDocument(Counts, Document):
     """Apart from the manifest because it is large."""
 
+    IF_CHANGED = "refuse"
+    REMEDY = REPAIR
+
 
 class Manifest(Document):
+    IF_CHANGED = "warn"
+    REMEDY = "Restore it from a copy, or repeat the command that prepared the dataset"
+
     name: str
     created: str
     fingerprint: str
@@ -68,6 +75,8 @@ class Manifest(Document):
     counts_path: str
     ids_path: str | None = None
     """Each record's `id_hash` as a little-endian uint32, in stored order. Early datasets have none."""
+    ids_sha256: str | None = None
+    """None in the datasets of earlier releases."""
     references_path: str | None = None
     """Of `OtherReferences`, where some videos were annotated more than once."""
     verbs: list[str]

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from raycipe.data.manifest import REPAIR
 from raycipe.runtime.documents import Document
 
 
@@ -13,4 +14,7 @@ class StepSet(BaseModel):
 
 
 class OtherReferences(Document):
+    IF_CHANGED = "refuse"
+    REMEDY = REPAIR
+
     videos: dict[str, list[StepSet]] = {}

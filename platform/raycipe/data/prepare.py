@@ -2,21 +2,26 @@
 
 import logging
 import re
+from contextlib import suppress
 from math import inf
 from pathlib import Path
 
-from raycipe.data.dataset import Dataset
+from raycipe.data.dataset import Dataset, Piece
 from raycipe.data.encoding import ShardEncoder
+from raycipe.data.layout import SHARD_FILES, STAGED_FILES, is_work_folder, work_folder
 from raycipe.data.manifest import MANIFEST, Manifest
 from raycipe.data.options import DEFAULT_ENCODER, PrepareConfig
 from raycipe.data.origins import check_streams, choose_encoders, described_streams, gpus_per_worker
+from raycipe.data.other_references import OtherReferences
 from raycipe.data.shards import EncodedShard
-from raycipe.data.sources import Sources
-from raycipe.data.staging import SHARD_FRAMES, Staged, nothing_usable, stage
+from raycipe.data.sources import PLACES, Sources
+from raycipe.data.staging import SHARD_FRAMES, Staged, StagedShard, nothing_usable, read_staged, stage
 from raycipe.data.totals import Totals
-from raycipe.errors import UserError
+from raycipe.errors import Damaged, UserError
+from raycipe.runtime.checksums import is_sound
 from raycipe.runtime.documents import digest, now
-from raycipe.runtime.location import NotFound, locate
+from raycipe.runtime.location import Location, NotFound, locate
+from raycipe.runtime.ownership import OwnFiles
 from raycipe.runtime.pool import map_on_actors
 from raycipe.runtime.progress import Progress
 from raycipe.runtime.store import Store, StoreLike, is_name, open_store
@@ -24,7 +29,7 @@ from raycipe.runtime.store import Store, StoreLike, is_name, open_store
 log = logging.getLogger(__name__)
 
 _NOT_IN_THE_DATA = ("name", "workers", "gpus_per_worker", "wait_minutes")
-_PLACES = {"sources", "videos", "features", "text_features", "speech", "durations"}
+_PLACES = {"sources", *PLACES}
 
 
 class Preparation:
@@ -42,39 +47,41 @@ class Preparation:
         encoder_files = locate(self.encoder).files() if Path(self.encoder).is_dir() else ()
         encoder_identity = [[info.location.name, info.size, info.modified] for info in encoder_files]
         sources, settings = self.sources.identity(), [chosen | {"encoder": self.encoder}, encoder_identity]
-        self.request = digest([sources, *settings])
-        for option, identity in self.sources.earlier_identities(sources):
-            if self._predates(option, earlier := digest([identity, *settings]), store):
-                self.request = earlier
+        weights = [stamp for stamp in encoder_identity if not stamp[0].startswith(".")]  # such as `.DS_Store`
+        self.request = digest([sources, settings[0], weights])
+        self.name, self.is_earlier = self._name(self.request, self.sources), False
+        for option, seen, identity in self.sources.earlier_identities(sources, store.root):
+            request = digest([identity, *settings])
+            name = self._name(request, seen)
+            if (request, name) != (self.request, self.name) and _predates(
+                option, request, store.folder("dataset", name)
+            ):
+                self.request, self.name, self.is_earlier = request, name, True
                 log.warning("An earlier release prepared this dataset. To read the files anew, give a new --name")
                 break
-        self.name = self._name(self.request)
         self.root = store.folder("dataset", self.name)
-        self.work = f"shards-{self.request[:12]}"
+        self.work = work_folder(self.request)
         self.staging = self.root / self.work / "staging"
         self.references_path = f"{self.work}/references.json"
 
-    def _predates(self, option: str, request: str, store: Store) -> bool:
-        """Whether a release without this option has prepared this. Runs on that dataset must still resume."""
-        root = store.folder("dataset", self._name(request))
-        if not (root / MANIFEST).is_file():
-            return False
-        manifest = Dataset.open(root).manifest
-        return manifest.request == request and option not in manifest.options
-
-    def _name(self, request: str) -> str:
-        return self.config.name or f"{self._stem()}-{request[:8]}"
-
-    def _stem(self) -> str:
-        if self.synthetic:
-            return "synthetic-sample"
-        stem = locate(self.config.sources[0]).name.partition(".")[0]
-        return re.sub(r"[^A-Za-z0-9_]+", "-", stem).strip("-_")[:60] or "data"
+    def _name(self, request: str, sources: Sources) -> str:
+        stem = "synthetic-sample" if self.synthetic else locate(sources.config.sources[0]).name.partition(".")[0]
+        stem = re.sub(r"[^A-Za-z0-9_]+", "-", stem).strip("-_")[:60] or "data"
+        return self.config.name or f"{stem}-{request[:8]}"
 
     def finished(self) -> Dataset | None:
         if not (self.root / MANIFEST).is_file():
             return None
-        dataset = Dataset.open(self.root)
+        try:
+            dataset = Dataset.open(self.root)
+        except Damaged as error:
+            if list(filter(is_work_folder, self.root.children())) != [self.work]:
+                raise UserError(
+                    f"{error}. If this is that command, its files have changed: choose another --name"
+                ) from None
+            log.warning("warning: %s is damaged, so the dataset is prepared again", self.root / MANIFEST)
+            (self.root / MANIFEST).delete()
+            return None
         if dataset.manifest.request != self.request:
             before = dataset.manifest.options
             changed = [key for key, value in self.options.items() if value is not None and before.get(key) != value]
@@ -87,29 +94,90 @@ class Preparation:
 
     def run(self, warn: bool = True) -> Dataset:
         """`warn` logs what was dropped and adjusted, for a caller that will not show it."""
-        if dataset := self.finished():
+        dataset = self.finished()
+        damaged = dataset.damaged_files() if dataset else []
+        if dataset and not damaged:
             log.info("Using the prepared dataset %s", self.name)
             return dataset
-        log.info("Preparing the %sdataset %s", "synthetic " * self.synthetic, self.name)
+        if dataset and self.is_earlier:
+            raise self._beyond_repair(damaged, "an earlier release read the source otherwise")
+        if dataset:
+            log.warning("warning: repairing %d damaged file(s) of %s, such as %s", len(damaged), self.name, damaged[0])
+        else:
+            log.info("Preparing the %sdataset %s", "synthetic " * self.synthetic, self.name)
         try:
-            staged = self._stage()
-            self._encode(staged)
-            self._write_manifest(staged)
+            self._work(dataset, damaged)
         except NotFound:
             if not self.finished():  # else another job finished first and cleared the staging folder
                 raise
-        self.staging.delete()
         dataset = self.finished()
         assert dataset is not None
+        self._clear_up(dataset)
+        if damaged and (damaged := dataset.damaged_files()):
+            raise self._beyond_repair(damaged, "encoding it again gave other numbers, as other hardware may")
         for label, tally in ("Dropped", dataset.manifest.dropped), ("Adjusted", dataset.manifest.adjusted):
             if warn and tally.counts:
                 log.warning("%s: %s", label, tally.describe())
         return dataset
 
+    def _work(self, before: Dataset | None, damaged: list[str]) -> None:
+        """A repair puts the very same files back, so the manifest stays."""
+        staged = self._resumed() or self._stage()
+        shards = staged.shards
+        # Counts and ids come from all the shards.
+        if only_shards := before and set(damaged) <= {shard.path for shard in before.manifest.shards}:
+            names = {path.partition("/")[2].rpartition("-")[0] for path in damaged}
+            shards = [shard for shard in shards if shard.name in names]
+        self._encode(staged, shards)
+        if not only_shards:
+            self._write_manifest(staged, before)
+
+    def _beyond_repair(self, damaged: list[str], cause: str) -> UserError:
+        return Damaged(
+            f"{self.root / damaged[0]} is damaged and cannot be made again: {cause}. "
+            "Restore it from a copy, or prepare the files under another --name"
+        )
+
+    def _clear_up(self, dataset: Dataset) -> None:
+        """Also the shards that a rival job, or a repair, encoded to other numbers."""
+        self._clear_staging()
+        work, needed = self.root / self.work, {self.root / shard.path for shard in dataset.manifest.shards}
+        shards = (info for info in work.contents() if re.fullmatch(SHARD_FILES, info.location.name))
+        spare = [info for info in shards if info.location not in needed]
+        if spare and all(file.is_file() for file in needed):  # else the manifest may name one wrongly
+            work.delete_contents(spare)
+
+    def _clear_staging(self) -> None:
+        (self.staging / "staged.json").delete()
+        # An unfinished write may be a rival's, who then finds the dataset finished.
+        OwnFiles(self.staging, STAGED_FILES).delete()
+
+    def _resumed(self) -> Staged | None:
+        """The first pass of an earlier job, if it is whole and sound."""
+        if not (marker := self.staging / "staged.json").is_file():
+            return None
+        try:
+            staged = Staged.read(marker)
+            for shard in staged.shards:
+                read_staged(self.staging, shard)
+            if staged.references_digest:
+                OtherReferences.read(self.root / self.references_path)
+        except (Damaged, NotFound):
+            log.warning("warning: files in %s are damaged or gone, so the source is read again", self.staging)
+            return None
+        return staged
+
+    def _is_encoded(self, shard: StagedShard) -> bool:
+        def read() -> None:
+            encoded = EncodedShard.read(self.staging / f"{shard.name}.json")
+            if encoded.staged_sha256 != shard.sha256:
+                raise Damaged("it was made from other records")
+            if encoded.shard.procedures:
+                Piece(self.root / encoded.shard.path, encoded.shard).verified_bytes()
+
+        return is_sound(read)
+
     def _stage(self) -> Staged:
-        marker = self.staging / "staged.json"
-        if marker.is_file():
-            return Staged.read(marker)
         source = self.sources.open()
         if self.config.join_names is not None:
             source.joins_names = self.config.join_names
@@ -121,19 +189,19 @@ class Preparation:
             staged = stage(source, encoder, self.staging, config.shard_size, footage, shard_frames)
             check_streams(staged, config.feature_space)
         except UserError:
-            self.staging.delete()
+            self._clear_staging()
             raise
         if source.other_references.videos:
             source.other_references.write(self.root / self.references_path)
             staged.references_digest = digest(source.other_references.model_dump())
-        staged.write(marker)
+        staged.write(self.staging / "staged.json")
         return staged
 
-    def _encode(self, staged: Staged) -> None:
+    def _encode(self, staged: Staged, shards: list[StagedShard]) -> None:
         present = set(self.staging.children())
-        left = [shard for shard in staged.shards if f"{shard.name}.json" not in present]
-        if len(left) < len(staged.shards):
-            log.info("%d of %d shards are already encoded", len(staged.shards) - len(left), len(staged.shards))
+        left = [shard for shard in shards if not (f"{shard.name}.json" in present and self._is_encoded(shard))]
+        if len(left) < len(shards):
+            log.info("%d of %d shards are already encoded", len(shards) - len(left), len(shards))
         arguments = (self.root, self.work, staged, self.config.shuffle_features)
         gpus = gpus_per_worker(staged, self.config)
         with Progress("Encoding", sum(shard.procedures for shard in left), "record") as progress:
@@ -148,15 +216,19 @@ class Preparation:
             ):
                 progress.advance(done)
 
-    def _write_manifest(self, staged: Staged) -> None:
+    def _write_manifest(self, staged: Staged, before: Dataset | None) -> None:
         totals = Totals()
         totals.dropped.merge(staged.dropped)
         totals.adjusted.merge(staged.adjusted)
         for shard in staged.shards:
             totals.add(EncodedShard.read(self.staging / f"{shard.name}.json"))
         if not totals.shards:
-            self.staging.delete()
+            self._clear_staging()
             raise nothing_usable(totals.dropped)
+        if before and [(s.procedures, s.steps) for s in before.manifest.shards] != [
+            (s.procedures, s.steps) for s in totals.shards
+        ]:
+            return  # these counts are of other records
         counts_path = f"{self.work}/counts.json"
         totals.counts().write(self.root / counts_path)
         Manifest(
@@ -171,6 +243,7 @@ class Preparation:
             streams=described_streams(staged, totals, self.config.feature_space),
             counts_path=counts_path,
             ids_path=totals.write_ids(self.root, self.work),
+            ids_sha256=totals.ids_sha256,
             references_path=self.references_path if staged.references_digest else None,
             verbs=staged.verbs,
             dropped=totals.dropped,
@@ -179,8 +252,17 @@ class Preparation:
         ).create(self.root / MANIFEST)
 
 
+def _predates(option: str | None, request: str, root: Location) -> bool:
+    """Whether an earlier release, without this option, has prepared this. Runs on that dataset must still resume."""
+    with suppress(Damaged):
+        if (root / MANIFEST).is_file():
+            manifest = Dataset.open(root).manifest
+            return manifest.request == request and manifest.ids_sha256 is None and option not in manifest.options
+    return False
+
+
 def prepare(config: PrepareConfig, store: StoreLike = None) -> Dataset:
-    """Prepare a dataset. Running it again continues an interrupted preparation, or returns the finished one."""
+    """Prepare a dataset. Running it again continues an interrupted preparation, and repairs a damaged one."""
     return Preparation(config, open_store(store)).run()
 
 

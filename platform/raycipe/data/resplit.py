@@ -6,12 +6,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raycipe.data.dataset import Dataset, Piece
+from raycipe.data.layout import WORK_FILES, work_folder
 from raycipe.data.manifest import MANIFEST, Tally
 from raycipe.data.shards import write_shard
 from raycipe.data.staging import SHARD_FEATURE_BYTES, SHARD_PROCEDURES
 from raycipe.data.totals import Totals
 from raycipe.errors import UserError
 from raycipe.runtime.documents import digest, now
+from raycipe.runtime.ownership import OwnFiles
 from raycipe.runtime.store import StoreLike, open_store
 from raycipe_models.records import SPLITS
 
@@ -22,12 +24,13 @@ def resplit(dataset: Dataset, name: str, splits: Mapping[str, str], store: Store
         raise UserError(f"a dataset needs at least one record, and each in one of the splits {', '.join(SPLITS)}")
     parent, root = dataset.manifest, open_store(store).folder("dataset", name)
     request = digest([parent.request, parent.fingerprint, dict(splits)])
-    if not (root / MANIFEST).is_file():
-        work, totals = f"shards-{request[:12]}", Totals()
+    before = Dataset.open(root) if (root / MANIFEST).is_file() else None
+    if before is None or (before.manifest.request == request and before.damaged_files()):
+        work, totals = work_folder(request), Totals()
         for number, (split, table) in enumerate(_shards(dataset, splits)):
             totals.add(write_shard(table, root, f"{work}/{split}-{number:06}", split))
         if lacking := len(splits) - sum(shard.procedures for shard in totals.shards):
-            (root / work).delete()
+            OwnFiles(root / work, WORK_FILES).delete()
             raise UserError(f"the dataset {dataset.name} lacks {lacking} of the {len(splits)} records to be split")
         counts_path = f"{work}/counts.json"
         totals.counts().write(root / counts_path)
@@ -45,6 +48,7 @@ def resplit(dataset: Dataset, name: str, splits: Mapping[str, str], store: Store
         contents = {"fingerprint": fingerprint, "shards": totals.shards, "streams": streams}
         changes["named_splits"] = Tally()
         changes["ids_path"] = totals.write_ids(root, work)
+        changes["ids_sha256"] = totals.ids_sha256
         parent.model_copy(update=changes | contents).create(root / MANIFEST)
     made = Dataset.open(root)
     if made.manifest.request != request:

@@ -24,9 +24,13 @@ class Moments(BaseModel):
 class EncodedShard(Document):
     """Marks a shard as finished, and holds its part of the dataset's statistics."""
 
+    IF_CHANGED = "refuse"
+    REMEDY = "Run the command again"
+
     shard: Shard
     counts: Counts
     moments: dict[str, Moments]
+    staged_sha256: str | None = None
     id_hashes: list[int] = []
     dropped: Tally = Tally()
     adjusted: Tally = Tally()

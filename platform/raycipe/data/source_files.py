@@ -11,16 +11,14 @@ from raycipe.data.readers.recipes import USE_A_TABLE
 from raycipe.data.readers.step_table import is_step_header
 from raycipe.data.readers.yt_dlp import METADATA_ENDINGS
 from raycipe.errors import UserError
-from raycipe.runtime.location import FileInfo, Location
+from raycipe.runtime.location import FileInfo, Location, warn_of_link
 
 log = logging.getLogger(__name__)
 
 
 def source_files(place: Location, store_root: Location, renamed: Mapping[str, str]) -> list[FileInfo]:
     """Those that may be annotations, recipes or their companions."""
-    found = visible_files(place)
-    if store_root.uri.startswith(f"{place}/"):  # as with `--source .` and the default store
-        found = [info for info in found if not info.location.uri.startswith(f"{store_root}/")]
+    found = visible_files(place, skip=[store_root], on_broken_link=_report_link)
     kept = [info for info in found if not _is_download_metadata(info.location, renamed)]
     if len(kept) < len(found):
         log.info("Passing over %d file(s) of yt-dlp's metadata in %s", len(found) - len(kept), place)
@@ -31,6 +29,13 @@ def source_files(place: Location, store_root: Location, renamed: Mapping[str, st
             f"{', '.join(RECIPE_SUFFIXES)}, gzipped or not{remedy}"
         )
     return _without_spare_parquet(kept, renamed)
+
+
+def _report_link(link: Location) -> None:
+    """A dataset never changes, so it must not be made without some of its records."""
+    if suffix(link) in RECIPE_SUFFIXES and not link.name.lower().endswith(METADATA_ENDINGS):
+        link.check_link()
+    warn_of_link(link)
 
 
 def _is_download_metadata(file: Location, renamed: Mapping[str, str]) -> bool:

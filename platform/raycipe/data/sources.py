@@ -13,6 +13,7 @@ from raycipe.data.footage_search import FoundFootage, find_footage
 from raycipe.data.limits import check_limits
 from raycipe.data.options import PrepareConfig
 from raycipe.data.readers.base import Adjusted, Reading, Source
+from raycipe.data.readers.durations import is_duration_file
 from raycipe.data.readers.features import attach_features
 from raycipe.data.readers.files import suffix, visible_files
 from raycipe.data.readers.parquet import PARQUET_SUFFIX
@@ -23,14 +24,18 @@ from raycipe.data.readers.split_names import SplitNames
 from raycipe.data.readers.stills import keep_existing_pictures
 from raycipe.data.readers.text_features import attach_text_features
 from raycipe.data.readers.video_files import attach_videos
-from raycipe.data.readers.videos import open_videos
+from raycipe.data.readers.videos import open_videos, step_tables
+from raycipe.data.readers.youcook2_official import is_dish_table
 from raycipe.data.sample.generator import DEFAULT_SAMPLE_SIZE, SAMPLE_VERSION, sample_procedures
 from raycipe.data.source_files import source_files
+from raycipe.errors import UserError
 from raycipe.media.video import TRANSPORT_SUFFIXES, is_video
 from raycipe.runtime.location import FileInfo, Location, locate
 from raycipe_models.records import Procedure
 
-_SAMPLE = re.compile(r"sample(?::([1-9]\d*))?")
+PLACES = ("videos", "features", "text_features", "speech", "durations")
+"""The options that name files, besides `sources`."""
+_SAMPLE = re.compile(r"sample(?::([1-9]\d{0,9}))?")
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,7 @@ class Sources:
         splits = [[names.of(info.location, anywhere) for anywhere in (False, True)] for info in texts + parquet]
         later = {
             "parquet": _digests(parquet),
+            "tables": [[*_digests([info]), names.of(info.location)] for info in self._text_tables()],
             "splits": splits if any(map(any, splits)) else [],
             "footage": _stamps(self.footage.files),
             "text_features": _stamps(visible_files(locate(config.text_features)) if config.text_features else []),
@@ -78,16 +84,33 @@ class Sources:
             "features": _stamps(features),
         }
 
-    def earlier_identities(self, identity: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-        """`identity` as each earlier release saw these files, after an option that the release did not have."""
+    def _text_tables(self) -> list[FileInfo]:
+        """The `.txt` files that are read. Others may be large, or be this job's own log."""
+        texts = [info for info in self.files if suffix(info.location) == ".txt"]
+        steps = set(step_tables(texts, self.config))
+        return [i for i in texts if i.location in steps or is_dish_table(i.location) or is_duration_file(i.location)]
+
+    def earlier_identities(
+        self, identity: dict[str, Any], store_root: Location
+    ) -> Iterator[tuple[str | None, Self, dict[str, Any]]]:
+        """These sources and their `identity` as each earlier release saw them, after any option that it lacked."""
         if self.sample_size:
             return
+        seen = self
+        if (config := _behind_links(self.config)) != self.config:
+            try:
+                seen = self.find(config, store_root)
+                identity = seen.identity()
+            except UserError:
+                return
+        identity = {kind: value for kind, value in identity.items() if kind != "tables"}
+        yield None, seen, identity
         bare = {kind: value for kind, value in identity.items() if kind not in ("splits", "parquet", "footage")}
-        footage = [info for info in self.footage.files if suffix(info.location) not in TRANSPORT_SUFFIXES]
-        has_footage = self.footage.pictures or any(is_video(info.location.name) for info in footage)
-        yield "split_by_name", (bare | {"footage": _stamps(footage)}) if has_footage else bare
+        footage = [info for info in seen.footage.files if suffix(info.location) not in TRANSPORT_SUFFIXES]
+        has_footage = seen.footage.pictures or any(is_video(info.location.name) for info in footage)
+        yield "split_by_name", seen, (bare | {"footage": _stamps(footage)}) if has_footage else bare
         if not self.config.videos:
-            yield "skip_footage", bare
+            yield "skip_footage", seen, bare
 
     def _split_names(self) -> SplitNames:
         files = [info.location for info in self.files if suffix(info.location) in (*RECIPE_SUFFIXES, ".txt")]
@@ -125,6 +148,17 @@ class Sources:
         recipes = open_recipes(recipe_files, options, names)
         records = (record for source in (videos, recipes) for record in source.records)
         return replace(videos, records=records, joins_names=recipes.joins_names)
+
+
+def _behind_links(config: PrepareConfig) -> PrepareConfig:
+    """Earlier releases took a link for its target."""
+
+    def followed(uri: str) -> str:
+        place = locate(uri)
+        return uri if place.target() == place else str(place.target())
+
+    places = {key: followed(uri) for key in PLACES if (uri := getattr(config, key))}
+    return config.model_copy(update={"sources": tuple(map(followed, config.sources)), **places})
 
 
 def _stamps(files: Iterable[FileInfo]) -> list[Any]:

@@ -1,5 +1,7 @@
 """The first pass of preparation: records into unencoded shards, so that workers need only the store."""
 
+import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -9,7 +11,7 @@ from pydantic import BaseModel
 from raycipe.data.manifest import Tally
 from raycipe.data.readers.base import Adjusted, Filmed, Media, Source, Unusable
 from raycipe.data.readers.segments import span
-from raycipe.errors import UserError
+from raycipe.errors import Damaged, UserError
 from raycipe.media.video import Limits
 from raycipe.runtime.documents import Document
 from raycipe.runtime.location import Location
@@ -28,6 +30,8 @@ class StagedShard(BaseModel):
     name: str
     split: str
     procedures: int
+    sha256: str | None = None
+    """None if an earlier release staged it."""
 
 
 class FootagePlan(BaseModel):
@@ -41,6 +45,8 @@ class FootagePlan(BaseModel):
 
 
 class Staged(Document):
+    IF_CHANGED = "refuse"
+
     encoder: EncoderInfo | None
     """None if no text is to be encoded."""
     footage: FootagePlan | None = None
@@ -62,8 +68,13 @@ def parquet_bytes(table: pa.Table) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def read_staged(file: Location) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(use_threads=False)
+def read_staged(folder: Location, shard: StagedShard) -> pa.Table:
+    file = folder / f"{shard.name}.parquet"
+    data = file.read_bytes()
+    with suppress(pa.ArrowException, OSError):
+        if shard.sha256 in (None, hashlib.sha256(data).hexdigest()):
+            return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+    raise Damaged(f"{file} is damaged. Run the command again, which writes it anew")
 
 
 def staged_media(table: pa.Table) -> list[Media]:
@@ -95,7 +106,9 @@ def stage(
         table = to_table(procedures, staged.stream_widths)
         if footage:
             table = table.append_column(_MEDIA_COLUMN, [[_media(each).model_dump_json() for each in procedures]])
-        (folder / f"{shard.name}.parquet").write_bytes(parquet_bytes(table))
+        data = parquet_bytes(table)
+        shard.sha256 = hashlib.sha256(data).hexdigest()
+        (folder / f"{shard.name}.parquet").write_bytes(data)
         staged.shards.append(shard)
 
     with Progress("Reading", None, " records") as progress:

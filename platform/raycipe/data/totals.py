@@ -1,5 +1,6 @@
 """A dataset's counts and stream statistics, added up one shard at a time."""
 
+import hashlib
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -49,6 +50,10 @@ class Totals:
             return None
         (root / (path := f"{work}/ids.bin")).write_bytes(bytes(self._id_hashes))
         return path
+
+    @property
+    def ids_sha256(self) -> str:
+        return hashlib.sha256(self._id_hashes).hexdigest()
 
     def counts(self) -> CountsDocument:
         return CountsDocument.model_validate(self._counts)

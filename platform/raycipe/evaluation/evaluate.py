@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from raycipe.data.dataset import Dataset, Piece
@@ -13,8 +13,8 @@ from raycipe.evaluation.assessment import Assessment
 from raycipe.evaluation.examples import Prediction
 from raycipe.evaluation.matching import match
 from raycipe.evaluation.names import protocol_of
-from raycipe.evaluation.options import Scoring, at_least
-from raycipe.evaluation.prediction_files import Header, write_predictions
+from raycipe.evaluation.options import Scoring, at_least, at_most
+from raycipe.evaluation.prediction_files import PART_FILES, Header, prediction_parts
 from raycipe.evaluation.references import dataset_references
 from raycipe.evaluation.result import Evaluation
 from raycipe.evaluation.spool import Spool
@@ -22,12 +22,15 @@ from raycipe.evaluation.worker import Generator, Job, cut
 from raycipe.registry.model import Model, load
 from raycipe.runtime.cluster import connect
 from raycipe.runtime.documents import now
-from raycipe.runtime.location import locate
+from raycipe.runtime.fence import Fenced
+from raycipe.runtime.location import Location, NotFound, locate
+from raycipe.runtime.ownership import OwnFiles
 from raycipe.runtime.pool import map_on_actors
 from raycipe.runtime.progress import Progress
 from raycipe.runtime.store import Store, StoreLike, fresh_name, open_store
 from raycipe.transfer.bridging import bridge_for, reads_sentences
 from raycipe_models.records import SPLITS
+from raycipe_models.settings import MAX_BEAM, MAX_SAMPLES
 from raycipe_models.task import Decoding
 
 RESULT = "result.json"
@@ -58,6 +61,8 @@ class Generation:
 
     def __post_init__(self) -> None:
         at_least("--samples", self.samples, 0)
+        at_most("--samples", self.samples, MAX_SAMPLES)
+        at_most("--beam", self.beam, MAX_BEAM)
         at_least("--beam", self.beam, 1)
         at_least("--batch-size", self.batch_size, 1)
         at_least("--workers", self.workers, 0)
@@ -83,8 +88,7 @@ def evaluate(
     store, generation, scoring = open_store(store), generation or Generation(), scoring or Scoring()
     name = name or fresh_name("evaluation")
     folder = store.folder("evaluation", name)
-    if (folder / RESULT).is_file():
-        raise UserError(f"the evaluation {name} exists already, in {folder}: choose another --name")
+    _check_free(folder)
     models = [load(ref, store) for ref in filter(None, (model, against))]
     task, protocol = models[0].task, protocol_of(type(models[0].task))
     _check_comparable(models, known_references)
@@ -102,13 +106,20 @@ def evaluate(
     )
     assessment = Assessment(references, protocol, scoring)
 
-    matched = []
+    if generation.other_video:
+        jobs = [dataclasses.replace(job, donors=tuple(dataset.pieces(split))) for job in jobs]
+    fence = Fenced(folder).claim({"models": [job.ref for job in jobs], "dataset": dataset.name, "split": split})
+    places, matched = ("predictions", "against"), []
+    for place in places:
+        interrupted = list(OwnFiles(folder / place, PART_FILES))
+        _check_turn(fence)
+        (folder / place).delete_contents(interrupted)
     with nullcontext() if generation.workers == 0 else connect():
-        for job, place in zip(jobs, ("predictions", "against"), strict=False):
+        for job, place in zip(jobs, places, strict=False):
             predictions = _generate(job, pieces, generation)
             header = Header(protocol=protocol, model=job.ref, dataset=dataset.name, split=split)
-            (folder / place).delete()  # what an interrupted attempt left
-            write_predictions(folder / place, header, predictions)
+            for part, content in prediction_parts(header, predictions):
+                _write_in_turn(fence, folder / place / part, content)
             matched.append(match(job.ref, predictions, references))
 
     settings = {
@@ -124,6 +135,7 @@ def evaluate(
         **dict(assessment.of(matched[0], matched[1] if against else None, settings)),
         name=name,
         model=models[0].ref,
+        model_sha256=models[0].version.checksum,
         dataset=dataset.name,
         predictions=str(folder / "predictions"),
         synthetic=dataset.manifest.synthetic or any(each.synthetic for each in models),
@@ -133,8 +145,30 @@ def evaluate(
         evaluation.notes.append("Rare words of the references are unknown tokens, which a model can match.")
     if evaluation.synthetic:
         evaluation.notes.append("The data or the model is synthetic: these scores say nothing about real cooking.")
-    evaluation.write(folder / RESULT)
+    fence.check_fence()
+    if not evaluation.create(folder / RESULT):
+        _check_free(folder)
     return evaluation
+
+
+def _write_in_turn(fence: Fenced, file: Location, content: bytes) -> None:
+    """Conditionally at first, so that a job that was held up just here replaces nothing of a newer one."""
+    _check_turn(fence)
+    with suppress(NotFound):  # a newer job has cleared the folder
+        if file.create(content):
+            return
+    _check_turn(fence)
+    file.write_bytes(content)
+
+
+def _check_turn(fence: Fenced) -> None:
+    fence.check_fence()
+    _check_free(fence.root)
+
+
+def _check_free(folder: Location) -> None:
+    if (folder / RESULT).is_file():
+        raise UserError(f"the evaluation {folder.name} exists already, in {folder}: choose another --name")
 
 
 def _check_comparable(models: Sequence[Model], known_references: bool) -> None:
@@ -161,13 +195,13 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Job:
     samples = DEFAULT_SAMPLES * draws if generation.samples is None else generation.samples
     return Job(
         ref=model.ref,
+        checksum=model.version.checksum,
         store=store,
         streams=dict(zip(generation.streams or own, own, strict=True)),
         decoding=Decoding(samples, beam, seed, observed=generation.observed, bfloat16=generation.bfloat16),
         batch_size=generation.batch_size,
         shuffle_ingredients=generation.shuffle_ingredients,
         ranked=generation.ranked,
-        other_video=generation.other_video,
     )
 
 

@@ -7,6 +7,7 @@ from raycipe.errors import UserError
 from raycipe.runtime.location import Location
 
 Place = str | PathLike[str] | Location
+MAX_RESAMPLES = 100_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Scoring:
 
     def __post_init__(self) -> None:
         at_least("--resamples", self.resamples, 0)
+        at_most("--resamples", self.resamples, MAX_RESAMPLES)
         at_least("--only-step", self.step, 1)
         at_least("--limit", self.limit, 1)
 
@@ -35,3 +37,8 @@ class Scoring:
 def at_least(flag: str, value: float | None, least: int) -> None:
     if value is not None and value < least:
         raise UserError(f"{flag} must be at least {least}, not {value}")
+
+
+def at_most(flag: str, value: float | None, most: int) -> None:
+    if value is not None and value > most:
+        raise UserError(f"{flag} must be at most {most:,}, not {value}")

@@ -32,9 +32,11 @@ def pair_steps(predicted: Sequence[Span], true: Sequence[Span]) -> dict[int, int
     """For each true step that has one, its predicted step. The largest overlaps go first, and no step is used twice."""
     overlaps = ((overlap(p, t), i, j) for j, t in enumerate(true) for i, p in enumerate(predicted))
     pairs: dict[int, int] = {}
+    used = set()
     for _, mine, theirs in sorted((-size, i, j) for size, i, j in overlaps if size):
-        if theirs not in pairs and mine not in pairs.values():
+        if theirs not in pairs and mine not in used:
             pairs[theirs] = mine
+            used.add(mine)
     return pairs
 
 
@@ -51,7 +53,8 @@ def are_same(predicted: Sequence[Span], true: Sequence[Span]) -> bool:
 def in_true_order(sentences: Sequence[str], pairs: dict[int, int], true_steps: int) -> list[str]:
     """A true step without a partner gets no words. Sentences without one follow, and so still count against."""
     paired = [sentences[pairs[step]] if step in pairs else "" for step in range(true_steps)]
-    return paired + [sentence for index, sentence in enumerate(sentences) if index not in pairs.values()]
+    used = set(pairs.values())
+    return paired + [sentence for index, sentence in enumerate(sentences) if index not in used]
 
 
 @dataclass

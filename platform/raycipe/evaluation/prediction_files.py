@@ -3,24 +3,28 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from types import SimpleNamespace
 from typing import Any
 
 import ijson
 
+from raycipe.data.limits import MAX_PREDICTED_STEPS
 from raycipe.data.readers.annotations import segment
 from raycipe.data.readers.files import json_lines, match_keys, open_text, suffix, visible_files
+from raycipe.data.readers.json_stream import Feed
 from raycipe.data.readers.peek import JSON_LINES_SUFFIXES
 from raycipe.errors import UserError
 from raycipe.evaluation.examples import Prediction
 from raycipe.evaluation.names import ProtocolName
 from raycipe.evaluation.pairing import Span, Times
 from raycipe.evaluation.spool import Spool
-from raycipe.runtime.documents import Document
+from raycipe.inference.results import VideoResult
+from raycipe.runtime.documents import Document, check_format
 from raycipe.runtime.location import Location
 
+PART_FILES = r"part-\d{5}\.jsonl"
 _PART_BYTES = 32 * 2**20
 _HEAD_CHARACTERS = 1 << 16
 _RESULTS = re.compile(r'"(results)"\s*:\s*\{', re.IGNORECASE)
@@ -53,16 +57,16 @@ class PredictionFile:
     """Of the videos whose every step has a start and an end."""
 
 
-def write_predictions(folder: Location, header: Header, predictions: Iterable[Prediction]) -> None:
-    """In parts, as a file is written whole."""
+def prediction_parts(header: Header, predictions: Iterable[Prediction]) -> Iterator[tuple[str, bytes]]:
+    """The name and bytes of each file. There are several, as a file is written whole."""
     first_line = json.dumps(json.loads(header.to_bytes())).encode() + b"\n"
     part, parts = bytearray(first_line), 0
     for prediction in predictions:
         if len(part) > _PART_BYTES:
-            (folder / f"part-{parts:05}.jsonl").write_bytes(bytes(part))
+            yield f"part-{parts:05}.jsonl", bytes(part)
             part, parts = bytearray(first_line), parts + 1
         part += json.dumps(vars(prediction)).encode() + b"\n"
-    (folder / f"part-{parts:05}.jsonl").write_bytes(bytes(part))
+    yield f"part-{parts:05}.jsonl", bytes(part)
 
 
 def read_predictions(source: Location) -> PredictionFile:
@@ -95,6 +99,8 @@ def _from_lines(file: Location) -> Iterator[Header | _Timed]:
         where = f"{file} line {number}"
         fields = match_keys(value, _LINE) if isinstance(value, dict) else {}
         if isinstance(value, dict) and {"name", "steps"} <= value.keys() and not fields:  # a result of `infer`
+            if isinstance(version := value.get("format_version"), int):
+                check_format(version, VideoResult.FORMAT, where)
             yield _prediction(PurePosixPath(str(value["name"])).stem, value["steps"], where)
             continue
         if isinstance(value, dict) and "format_version" in value and not fields:
@@ -114,14 +120,32 @@ def _from_json(file: Location) -> Iterator[Header | _Timed]:
     with open_text(file) as text:
         results = _RESULTS.search(text.read(_HEAD_CHARACTERS))
     with open_text(file) as text:
-        data = SimpleNamespace(read=lambda size: text.read(size).encode())
         try:
-            # The C parser fails on half a surrogate pair, which a caption cut short may end with.
-            for id, steps in ijson.get_backend("python").kvitems(data, results[1] if results else ""):
+            for id, steps in _members(Feed(text, file), results[1] if results else ""):
                 yield _prediction(id.strip(), steps, f"{file}, video {id}")
-        except ijson.JSONError as error:
+        except (ijson.JSONError, ValueError, ArithmeticError) as error:
+            if isinstance(error, UnicodeDecodeError):
+                raise  # `open_text` explains it
             cause = str(error).strip().partition("\n")[0]
             raise UserError(f"{file} is empty, truncated or not valid JSON ({cause}). {_LAYOUTS}") from None
+
+
+def _members(feed: Feed, prefix: str) -> Iterator[tuple[str, Any]]:
+    found = ijson.sendable_list()
+    # The C parser fails on half a surrogate pair, which a caption cut short may end with.
+    parser = ijson.get_backend("python").kvitems_coro(found, prefix)
+    try:
+        while data := feed.read(_HEAD_CHARACTERS):
+            parser.send(data)
+            for member in found:
+                feed.finish_record()
+                yield member
+            found.clear()
+        parser.close()
+        yield from found
+    finally:
+        with suppress(ijson.JSONError):  # left open, it would print a traceback when it is collected
+            parser.close()
 
 
 def _prediction(id: str, steps: Any, where: str) -> _Timed:
@@ -147,6 +171,8 @@ def _sentences(steps: Any, where: str) -> list[str]:
         return [steps]
     if not isinstance(steps, list):
         raise UserError(f"{where}: expected a list of sentences, not {str(steps)[:60]}. {_LAYOUTS}")
+    if len(steps) > MAX_PREDICTED_STEPS:
+        raise UserError(f"{where} has {len(steps):,} sentences, and the limit is {MAX_PREDICTED_STEPS:,}")
     sentences = []
     for number, step in enumerate(steps, 1):
         sentence = match_keys(step, _STEP).get("sentence", step) if isinstance(step, dict) else step

@@ -71,8 +71,13 @@ class Result(Document):
 
 
 class Evaluation(Result):
+    IF_CHANGED = "warn"
+    REMEDY = "Delete that file and evaluate again"
+
     name: str
     model: str
+    model_sha256: str | None = None
+    """Of its files together. Early evaluations have none."""
     dataset: str
     predictions: str
     """Where they are kept, for `score`."""

@@ -1,26 +1,27 @@
 """The actor that generates for `evaluate`."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 
 from raycipe.data.dataset import Piece
 from raycipe.evaluation.generation import Prediction, predict_records
+from raycipe.evaluation.other_video import donors_for, with_others_features
 from raycipe.evaluation.references import ingredient_order
-from raycipe.registry.model import load
+from raycipe.registry.model import load_again
 from raycipe.runtime.store import Store
 from raycipe.transfer.bridge import Bridge
 from raycipe_models.proposals import propose
-from raycipe_models.records import STREAM_PREFIX, stream_rows, unnest, with_stream
+from raycipe_models.records import STREAM_PREFIX
 from raycipe_models.task import Decoding
 
 
 @dataclass(frozen=True)
 class Job:
     ref: str
+    checksum: str
     store: Store
     streams: Mapping[str, str]
     """The dataset's name for a stream -> the model's."""
@@ -29,18 +30,21 @@ class Job:
     shuffle_ingredients: bool
     bridge: Bridge | None = None
     ranked: bool = False
-    other_video: bool = False
+    donors: tuple[Piece, ...] = ()
+    """For the control that shows each step another video: the split's shards."""
 
 
 class Generator:
     def __init__(self, job: Job, device: str) -> None:
         self._job = job
-        self._task = load(job.ref, job.store, device=device).task
+        self._task = load_again(job.ref, job.checksum, job.store, device).task
 
     def __call__(self, piece: Piece) -> list[Prediction]:
         job = self._job
         names = {STREAM_PREFIX + theirs: STREAM_PREFIX + own for theirs, own in job.streams.items()}
-        records = _with_others_features(piece, job.streams) if job.other_video else piece.read(list(job.streams))
+        records = piece.read(list(job.streams))
+        if job.donors:
+            records = with_others_features(records, donors_for(piece, job.donors, list(job.streams)), job.decoding.seed)
         records = records.rename_columns([names.get(column, column) for column in records.column_names])
         if job.bridge:
             records = job.bridge.carry(records, "text", "text")
@@ -61,21 +65,6 @@ class Generator:
             Prediction(id_, [chosen[0] if chosen else "" for chosen in steps], steps if decoding.samples else [])
             for id_, steps in zip(records["id"].to_pylist(), proposals, strict=True)
         ]
-
-
-def _with_others_features(piece: Piece, streams: Iterable[str]) -> pa.Table:
-    """A control: each step gets the features of the same step of the shard's next record that has them."""
-    records = dataclasses.replace(piece, rows=None).read(list(streams))
-    position = np.concatenate([np.arange(count) for count in unnest(records["sentence"])[1]])
-    for stream in streams:
-        rows, counts = stream_rows(records, stream)
-        source = np.arange(len(counts))
-        for number in range(position.max() + 1):
-            alike = np.flatnonzero((position == number) & (counts > 0))
-            source[alike] = np.roll(alike, -1)
-        parts = np.split(rows, counts.cumsum()[:-1])
-        records = with_stream(records, stream, np.concatenate([parts[step] for step in source]), counts[source])
-    return records if piece.rows is None else records.take(list(piece.rows))
 
 
 def with_shuffled_ingredients(records: pa.Table, seed: int) -> pa.Table:

@@ -14,7 +14,7 @@ from raycipe.inference.chapters import info_name
 from raycipe.inference.given import GIVEN_COLUMNS, SIDECAR_SUFFIXES, Given, given_in, sidecar_names
 from raycipe.media.subtitles import SUBTITLE_SUFFIXES, subtitle_name
 from raycipe.media.video import VIDEO_SUFFIXES
-from raycipe.runtime.location import FileInfo, Location, locate
+from raycipe.runtime.location import FileInfo, Location, locate, warn_of_link
 from raycipe.runtime.scratch_table import ScratchTable
 
 log = logging.getLogger(__name__)
@@ -60,9 +60,10 @@ class Archive:
         self.videos: ScratchTable[Video] = ScratchTable()
         self._companions: ScratchTable[str] = ScratchTable()
         self._folders: ScratchTable[bool] = ScratchTable()
+        source.check_link()
         self._is_walked = not source.is_file()
         if self._is_walked:
-            self._walk(tuple(f"{place}/" for place in skip if place != source))
+            self._walk(skip)
         elif suffix(source) in ROW_SUFFIXES:
             self._read_manifest()
         elif source.name.lower().endswith(self.suffixes):
@@ -86,33 +87,46 @@ class Archive:
                 info=folder / info if info else None,
             )
 
-    def _walk(self, skip: tuple[str, ...]) -> None:
+    def _walk(self, skip: Sequence[Location]) -> None:
+        def take_link(link: Location) -> None:
+            """A video whose own link is broken, or that of a file beside it, is to fail with that reason."""
+            if not self._take(link, None):
+                warn_of_link(link)
+
         others, example = 0, ""
-        for info in self.source.files():
-            file, name = info.location, info.location.relative_to(self.source)
-            if _HIDDEN.search(name) or any(file.uri.startswith(place) for place in skip if self._holds(place)):
-                continue
-            if name.lower().endswith(_COMPANIONS):
-                self._companions[file.uri] = file.name
-            elif name.lower().endswith(self.suffixes):
-                self.videos[file.uri] = Video(file, re.sub(f"{re.escape(_APPEARANCE)}$", ".npy", name), info)
-            else:
-                others, example = others + 1, example or name
+        for info in self.source.files(skip, take_link):
+            if not self._take(info.location, info):
+                others, example = others + 1, example or info.location.relative_to(self.source)
         if others:
             log.info("Passing over %d file(s) of other kinds, such as %a", others, example)
 
-    def _holds(self, place: str) -> bool:
-        return place.startswith(f"{self.source}/")
+    def _take(self, file: Location, info: FileInfo | None) -> bool:
+        """False for a visible file that is of no use."""
+        name = file.relative_to(self.source)
+        if _HIDDEN.search(name):
+            return True
+        if name.lower().endswith(_COMPANIONS):
+            self._companions[file.uri] = file.name
+        elif name.lower().endswith(self.suffixes):
+            self.videos[file.uri] = Video(file, re.sub(f"{re.escape(_APPEARANCE)}$", ".npy", name), info)
+        else:
+            return False
+        return True
 
     def _read_manifest(self) -> None:
-        for where, cells in self._manifest_rows():
+        rows: ScratchTable[Given] = ScratchTable()
+        listed: ScratchTable[Video] = ScratchTable()
+        for number, (where, cells) in enumerate(self._manifest_rows()):
             if not isinstance(path := cells["path"], str) or not path:
                 raise UserError(f"{where} names no video. Give every row its path")
             file = self._resolve(path, where)
             subtitles = self._resolve(str(cells["subtitles"]), where) if cells.get("subtitles") else None
-            video = self.videos.get(file.uri) or Video(file, str(cells.get("id") or path))
-            given = video.given + given_in(cells, where)
-            self.videos[file.uri] = replace(video, given=given, subtitles=video.subtitles or subtitles)
+            video = listed.get(file.uri) or Video(file, str(cells.get("id") or path))
+            listed[file.uri] = replace(video, subtitles=video.subtitles or subtitles)
+            rows[f"{file}\0{number:012}"] = given_in(cells, where)
+        for video in listed:
+            own = (given for _, given in rows.starting_with(f"{video.file}\0"))
+            self.videos[video.file.uri] = replace(video, given=Given.of_rows(own, f"{self.source}, for {video.name},"))
 
     def _manifest_rows(self) -> Iterator[tuple[str, dict[str, object]]]:
         if suffix(self.source) != ".txt":
@@ -125,6 +139,8 @@ class Archive:
 
     def _resolve(self, path: str, where: str) -> Location:
         """A relative path starts at the manifest's folder."""
+        if "\0" in path:
+            raise UserError(f"{where} has a null character in a path. Save the file as UTF-8")
         if "://" in path or path.startswith(("/", "~/")):
             try:
                 return locate(path)

@@ -8,11 +8,10 @@ import io
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from raycipe.errors import UserError
 from raycipe.media.subtitles import Cue
 from raycipe.media.video import Ending
 from raycipe.runtime.documents import Document, digest
@@ -40,9 +39,13 @@ def pack(about: Document, arrays: Mapping[str, np.ndarray]) -> bytes:
 def unpack(file: Location) -> tuple[About, dict[str, np.ndarray]]:
     data = file.read_bytes()
     try:
+        with ZipFile(io.BytesIO(data)) as parts:
+            # The zip's last bytes count its members, and no checksum covers its own list of them.
+            if parts.testzip() or len(parts.namelist()) != int.from_bytes(data[-12:-10], "little"):
+                raise BadZipFile
         arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
         return About.from_bytes(arrays.pop("about").tobytes(), file), arrays
-    except (BadZipFile, ValueError, EOFError, KeyError, OSError, UserError):
+    except Exception:  # a damaged zip can raise anything
         file.delete()
         raise DamagedCache from None
 
@@ -52,10 +55,13 @@ class Track:
     """What one encoder made of one video, as numbered parts."""
 
     folder: Location
+    precision: str | None = None
+    """Of an encoder that has a choice."""
 
     @classmethod
-    def of(cls, cache: Location, maker: Mapping[str, Any], video_stamp: str) -> "Track":
-        return cls(cache / digest({"format": About.FORMAT, **maker})[:16] / video_stamp[:32])
+    def of(cls, cache: Location, maker: Mapping[str, Any], video_stamp: str, precision: str | None = None) -> "Track":
+        key = {"format": About.FORMAT, **maker} | ({"precision": precision} if precision else {})
+        return cls(cache / digest(key)[:16] / video_stamp[:32], precision)
 
     def part(self, number: int, *, last: bool) -> Location:
         return self.folder / f"{number:05}{_LAST if last else '.npz'}"

@@ -25,4 +25,4 @@ def read_chapters(file: Location, duration: float) -> Given:
     stated = video_duration(info.get("duration"), str(file))
     if stated and abs(stated - duration) > _SAME_SECONDS:
         raise UserError(f"{file} describes {stated:g} seconds, and this file has {duration:g}, as after a cut")
-    return Given() + given_in({"steps": info["chapters"]}, str(file))
+    return Given.of_rows([given_in({"steps": info["chapters"]}, str(file))], str(file))

@@ -47,6 +47,8 @@ class InferConfig(Settings):
     """How many videos get them."""
     cache: str | None = None
     """Default: `features/` in the store."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of a built-in frame encoder. Default: bfloat16 with GPUs, else the faster one on this machine."""
     workers: int | None = Field(default=None, ge=0)
     gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
 

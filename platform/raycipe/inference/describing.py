@@ -21,7 +21,7 @@ from raycipe.media.features import TimedFeatures
 from raycipe.media.steps import Span, find_steps
 from raycipe.media.subtitles import Cue, read_subtitles, step_transcripts
 from raycipe.media.video import BadVideo
-from raycipe.registry.model import load
+from raycipe.registry.model import load_again
 from raycipe.runtime.location import Location
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,8 @@ class Describe:
         import ruptures  # noqa: F401 (slow to import, and better done before the first video waits for it)
 
         self.plan, self.config = plan, plan.config
-        models = {model.task.predicts: model for model in (load(m.ref, plan.store, device) for m in plan.job.models)}
+        loaded = (load_again(used.ref, used.sha256, plan.store, device) for used in plan.job.models)
+        models = {model.task.predicts: model for model in loaded}
         captioner, proposer, seed = models.get("caption"), models.get("next_step"), plan.config.seed
         self.captioner = CaptionWriter(captioner, seed, device) if captioner else None
         self.proposer = NextStepWriter(proposer, plan.bridge, plan.config.k, seed, device) if proposer else None
@@ -61,7 +62,7 @@ class Describe:
         footage = (
             cached_footage(order.frames, plan.fps)
             if order.frames
-            else footage_from_file(order.video, plan.fps, plan.width)
+            else footage_from_file(order.video, plan.fps, plan.width, plan.config.limits)
         )
         features = footage.features
         if order.video.info and not given.steps:
@@ -100,6 +101,7 @@ class Describe:
             notes=notes,
             models=plan.job.models,
             fingerprint=order.fingerprint,
+            identity=order.identity,
         )
         pictured = [features.span(*each) for each in times[: _STEPS_PICTURED * order.wants_thumbnails]]
         return Described(

@@ -38,6 +38,8 @@ class Encode:
         part, frames = track.part(chunk.number, last=chunk.ending is not None), 0
         if not part.is_file():  # else a job that was stopped got this far
             try:
+                if track.precision == "float32":
+                    self.encoder.use_float32()
                 packed = self._encode(chunk)
             except Exception as error:
                 log.exception("Encoding %s failed", order.path)

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from raycipe.inference.cache import Track
 from raycipe.inference.parcels import Described, Order
 from raycipe.inference.pipeline import Pipeline, Workload
 from raycipe.inference.results import Failure
@@ -71,6 +70,7 @@ def _redirected(order: Order, trial: Location) -> Order:
     if not order.missing:
         return order
     frames, sound = (
-        track and Track(trial / track.folder.parent.name / track.folder.name) for track in (order.frames, order.sound)
+        track and replace(track, folder=trial / track.folder.parent.name / track.folder.name)
+        for track in (order.frames, order.sound)
     )
     return replace(order, frames=frames, sound=sound, missing=tuple(filter(None, (frames, sound))))

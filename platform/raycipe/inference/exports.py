@@ -80,7 +80,7 @@ def _one_line(text: str) -> str:
 
 def _literal(text: str) -> str:
     """Nothing in it is taken for Markdown or HTML."""
-    return re.sub(r"([\\`*_\[\]<>&#|~!]|^[-+]|(?<=\d)[.)](?= ))", r"\\\1", _one_line(text))
+    return re.sub(r"([\\`*_\[\]<>&#|~!]|^[-+]|(?<=\d)[.)](?= |$))", r"\\\1", _one_line(text))
 
 
 def _encodable(value: Any) -> Any:

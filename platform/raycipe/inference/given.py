@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from raycipe.data.limits import MAX_INGREDIENTS
+from raycipe.data.limits import MAX_INGREDIENTS, MAX_STEPS
 from raycipe.data.readers.annotations import seconds, segment
-from raycipe.data.readers.files import match_keys, open_text, read_json, suffix
+from raycipe.data.readers.files import match_keys, read_json, read_text, suffix
+from raycipe.data.readers.nesting import check_nesting
 from raycipe.data.readers.row_files import records
 from raycipe.data.readers.step_table import STEP_COLUMNS, ingredient_cell
 from raycipe.errors import UserError
@@ -29,11 +30,17 @@ class Given:
     steps: tuple[tuple[float, float], ...] = ()
     ingredients: tuple[str, ...] = ()
 
-    def __add__(self, other: "Given") -> "Given":
-        """Two rows of one table."""
-        return Given(
-            tuple(sorted({*self.steps, *other.steps})), tuple(dict.fromkeys(self.ingredients + other.ingredients))
-        )
+    @classmethod
+    def of_rows(cls, rows: Iterable["Given"], where: str) -> "Given":
+        """The rows of one table together."""
+        steps: set[tuple[float, float]] = set()
+        ingredients: dict[str, None] = {}
+        for row in rows:
+            steps.update(row.steps)
+            ingredients |= dict.fromkeys(row.ingredients)
+            _check_count(len(steps), "steps", MAX_STEPS, where)
+            _check_count(len(ingredients), "ingredients", MAX_INGREDIENTS, where)
+        return cls(tuple(sorted(steps)), tuple(ingredients))
 
     def __or__(self, other: "Given") -> "Given":
         """Two sources, of which the first wins."""
@@ -51,25 +58,26 @@ def sidecar_names(video: str, neighbours: Iterable[str]) -> list[str]:
 def read_sidecar(file: Location) -> Given:
     where, lists_ingredients = str(file), ".ingredients." in file.name.lower()[-17:]
     if suffix(file) == ".txt":
-        with open_text(file) as text:
-            return Given(ingredients=_ingredients(text.read().replace("\r", "\n"), where))
+        return Given(ingredients=_ingredients(read_text(file).replace("\r", "\n"), where))
     if suffix(file) != ".json":
         rows = records(file, GIVEN_COLUMNS, ("start", "end"), {})
-        return sum((given_in(cells, place) for place, cells in rows), Given())
+        return Given.of_rows((given_in(cells, place) for place, cells in rows), where)
     content = read_json(file)
     if not isinstance(content, dict):
         content = {"ingredients" if lists_ingredients else "steps": content}
-    return Given() + given_in(match_keys(content, GIVEN_COLUMNS), where)
+    return Given.of_rows([given_in(match_keys(content, GIVEN_COLUMNS), where)], where)
 
 
 def given_in(cells: Mapping[str, Any], where: str) -> Given:
     """From the cells of `GIVEN_COLUMNS`, any of which may be absent or blank."""
     steps = cells.get("steps") or []
     if isinstance(steps, str) and steps.startswith("["):
+        check_nesting(steps, where)
         with suppress(ValueError):
             steps = json.loads(steps)
     if not isinstance(steps, list):
         raise UserError(f'{where}: write the steps as [[0, 12.5], ...] or [{{"start": 0, "end": 12.5}}, ...]')
+    _check_count(len(steps), "steps", MAX_STEPS, where)
     if any(cells.get(name) not in (None, "") for name in ("start", "end")):
         steps = [*steps, [cells.get("start"), cells.get("end")]]
     return Given(tuple(_span(step, where) for step in steps), _ingredients(cells.get("ingredients"), where))
@@ -92,3 +100,8 @@ def _ingredients(value: Any, where: str) -> tuple[str, ...]:
     if len(names) > MAX_INGREDIENTS:
         raise UserError(f"{where} lists {len(names)} ingredients, and the limit is {MAX_INGREDIENTS}")
     return names
+
+
+def _check_count(count: int, unit: str, limit: int, where: str) -> None:
+    if count > limit:
+        raise UserError(f"{where} lists more than the limit of {limit:,} {unit} for one video")

@@ -32,7 +32,7 @@ class Lens:
     @classmethod
     def of(cls, encoder: "SentenceEncoder", names: Sequence[str], cache: Location) -> Self:
         sentences = [*COOKING, *NOT_COOKING, *map(ingredient_prompt, names)]
-        file = cache / f"prompts/{digest([encoder.info.model_dump(), sentences])[:32]}.npz"
+        file = cache / f"prompts/{digest([encoder.info.model_dump(), encoder.precision, sentences])[:32]}.npz"
         vectors = None
         with suppress(NotFound, DamagedCache):
             vectors = unpack(file)[1]["rows"]

@@ -12,7 +12,6 @@ from raycipe.inference.results import ModelUsed
 from raycipe.inference.writers import reads_speech
 from raycipe.media.video import DEFAULT_FPS
 from raycipe.registry.model import Model, load
-from raycipe.runtime.documents import digest
 from raycipe.runtime.store import Store
 from raycipe.transfer.bridging import Bridge, bridge_for, frame_encoder_of
 from raycipe_models.corpus import EncoderInfo, StreamInfo
@@ -83,7 +82,7 @@ class Lineup:
         return [
             ModelUsed.model_validate(
                 {"ref": model.ref, "task": model.version.task, "writes": writes}
-                | {"sha256": digest(model.version.files), "synthetic": model.synthetic}
+                | {"sha256": model.version.checksum, "synthetic": model.synthetic}
             )
             for model, writes in roles
             if model

@@ -12,7 +12,7 @@ from raycipe.errors import UserError
 from raycipe.inference.archive import Video
 from raycipe.inference.cache import THUMBNAIL, Track
 from raycipe.media.features import TimedFeatures
-from raycipe.media.video import BadVideo, Ending
+from raycipe.media.video import BadVideo, Ending, Limits, check_length
 
 
 @dataclass
@@ -45,7 +45,7 @@ def cached_footage(track: Track, fps: float) -> Footage:
     return Footage(TimedFeatures(np.concatenate(rows), fps, ending.duration), ending, track, pictured)
 
 
-def footage_from_file(video: Video, fps: float, width: int) -> Footage:
+def footage_from_file(video: Video, fps: float, width: int, limits: Limits) -> Footage:
     files = [video.file, *filter(None, [video.flow])]
     try:
         with ExitStack() as stack:
@@ -56,4 +56,5 @@ def footage_from_file(video: Video, fps: float, width: int) -> Footage:
         has = f"rows {found.rows.shape[1]} wide" if found else "no features"
         raise BadVideo(f"it has {has}, and the model needs rows {width} wide. Use the encoder that it was trained with")
     duration = len(found.rows) / fps
+    check_length(duration, limits)
     return Footage(TimedFeatures(found.rows, fps, duration), Ending(duration))

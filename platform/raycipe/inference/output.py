@@ -3,19 +3,31 @@
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
-from typing import Self
+from typing import Self, TypeVar
 from unicodedata import normalize
 
 from raycipe.errors import UserError
 from raycipe.inference.results import Failure, Job, VideoResult
 from raycipe.inference.threads import map_in_threads
 from raycipe.runtime.configs import differences
+from raycipe.runtime.documents import passing_over_damage
 from raycipe.runtime.location import Location, NotFound, locate
+from raycipe.runtime.ownership import OwnFiles
 
 JOB = "infer.json"
-_FOLDERS = ("results", "failures", "thumbnails", "exports")
+_KEY = r"[\w-]+-[0-9a-f]{16}"
+_FOLDERS = {
+    "results": rf"{_KEY}\.jsonl",
+    "failures": rf"{_KEY}\.json",
+    "thumbnails": rf"{_KEY}/\d+\.jpg",
+    "exports": rf"results\.parquet|youcook2\.json|vtt/{_KEY}\.vtt|md/{_KEY}\.md",
+}
+"""With the paths of the files that `infer` writes in each."""
+
+LineT = TypeVar("LineT", VideoResult, Failure)
 
 
 def file_key(path: str) -> str:
@@ -40,19 +52,37 @@ class OutputFolder:
 
     def results(self) -> Iterator[VideoResult]:
         """In order of file name, a few in memory at a time."""
-        return map_in_threads(VideoResult.read, self._files("results", ".jsonl"))
+        return self._read_all(VideoResult, "results")
 
     def failures(self) -> Iterator[Failure]:
         """Those of the latest job, which tried every earlier one again."""
-        return map_in_threads(Failure.read, self._files("failures", ".json"))
+        return self._read_all(Failure, "failures")
 
     def thumbnails(self, result: VideoResult) -> dict[int, Location]:
         """JPEGs by step index. Only the first videos have any, and only for their first steps."""
-        folder = self.root / "thumbnails" / file_key(result.path)
+        return self._thumbnails(result.path)
+
+    def _thumbnails(self, path: str) -> dict[int, Location]:
+        folder = self.root / "thumbnails" / file_key(path)
         return {int(name[:-4]): folder / name for name in folder.children() if re.fullmatch(r"\d+\.jpg", name)}
 
-    def _files(self, folder: str, suffix: str) -> Iterator[Location]:
-        return (info.location for info in (self.root / folder).files() if info.location.name.endswith(suffix))
+    def _read_all(self, kind: type[LineT], folder: str) -> Iterator[LineT]:
+        def read(file: Location) -> LineT | None:
+            with suppress(NotFound), passing_over_damage():
+                return kind.read(file)
+            return None
+
+        return (each for each in map_in_threads(read, self._files(folder)) if each)
+
+    def _files(self, folder: str) -> Iterator[Location]:
+        files = (info.location for info in (self.root / folder).files())
+        return (file for file in files if re.fullmatch(_FOLDERS[folder], file.relative_to(self.root / folder)))
+
+    def as_recorded(self, job: Job) -> Job:
+        """With its models under the names that they have here, if they are the same ones by checksum."""
+        models = self.job().models if (self.root / JOB).is_file() else []
+        are_same = [model.sha256 for model in models] == [model.sha256 for model in job.models]
+        return job.model_copy(update={"models": models} if are_same else {})
 
     def conflicts(self, job: Job) -> list[str]:
         """How `job` differs from what made the results here."""
@@ -66,12 +96,15 @@ class OutputFolder:
         return differences(_comparable(self.job()), _comparable(job))
 
     def has_results(self) -> bool:
-        return next(self._files("results", ".jsonl"), None) is not None
+        return next(self._files("results"), None) is not None
 
     def begin(self, job: Job, *, afresh: bool) -> None:
         for folder in _FOLDERS if afresh else ["failures"]:
-            (self.root / folder).delete()
+            OwnFiles(self.root / folder, _FOLDERS[folder]).delete()
         job.write(self.root / JOB)
+
+    def result(self, path: str) -> VideoResult:
+        return VideoResult.read(self._result_file(path))
 
     def fingerprint(self, path: str) -> str | None:
         """That of the video's result, if it has one that is whole."""
@@ -97,9 +130,16 @@ class OutputFolder:
 
     def forget(self, path: str) -> None:
         """Remove all that describes an earlier state of this video, its result last."""
-        for stale in (self.root / "thumbnails" / file_key(path), *(self.export_file(path, s) for s in ("vtt", "md"))):
-            stale.delete()
+        OwnFiles(self.root / "thumbnails" / file_key(path), r"\d+\.jpg").delete()
+        for suffix in ("vtt", "md"):
+            self.export_file(path, suffix).delete()
         self._result_file(path).delete()
+
+    def move(self, path: str, result: VideoResult) -> None:
+        """Put `result` in place of the one at `path`. An interruption leaves one of them or neither, never both."""
+        thumbnails = {index: file.read_bytes() for index, file in self._thumbnails(path).items()}
+        self.forget(path)
+        self.save(result, thumbnails)
 
     def _result_file(self, path: str) -> Location:
         return self.root / f"results/{file_key(path)}.jsonl"

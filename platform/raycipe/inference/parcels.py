@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from raycipe.inference.archive import Video
 from raycipe.inference.cache import Track
-from raycipe.inference.results import Failure, VideoResult
+from raycipe.inference.results import Failure, Identity, VideoResult
 from raycipe.media.video import FrameChunk, SoundChunk
 
 
@@ -22,6 +22,9 @@ class Order:
     """None unless Whisper is to listen."""
     missing: tuple[Track, ...] = ()
     wants_thumbnails: bool = False
+    identity: Identity | None = None
+    stamps: tuple[str, ...] = ()
+    """The cache's name for the video, and then that of earlier releases."""
 
     @property
     def path(self) -> str:

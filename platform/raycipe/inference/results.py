@@ -33,7 +33,18 @@ class _Line(Document):
         return json.dumps({"format_version": self.FORMAT, **self.model_dump()}, allow_nan=False).encode() + b"\n"
 
 
+class Identity(BaseModel):
+    """What stays the same wherever a video is moved or copied."""
+
+    video: str
+    """Of its size and its first bytes."""
+    inputs: str
+    """Of the files beside it and its manifest rows."""
+
+
 class VideoResult(_Line):
+    REMEDY = "It is made again when `raycipe infer` next meets its video"
+
     path: str
     name: str
     """Its path within the archive, or the manifest's id for it."""
@@ -49,6 +60,8 @@ class VideoResult(_Line):
     models: list[ModelUsed]
     fingerprint: str
     """Of the video's files and the job's settings: a video is done while it stays the same."""
+    identity: Identity | None = None
+    """Early results have none."""
 
 
 class Failure(_Line):
@@ -58,6 +71,8 @@ class Failure(_Line):
 
 class Job(Document):
     """What every result in one output folder was made with."""
+
+    REMEDY = "Restore it from a copy, or give another --out; cached features are used again"
 
     models: list[ModelUsed]
     settings: dict[str, Any]

@@ -10,7 +10,7 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition
 
-from raycipe.media.video import BadVideo, Limits
+from raycipe.media.video import BadVideo, Limits, check_length
 
 # FFmpeg goes by content, not by name, and some of its formats are playlists that name other files and URLs.
 _CONFINED = {"format_whitelist": "mov,matroska,avi,mpegts,flv", "protocol_whitelist": "none", "enable_drefs": "0"}
@@ -96,14 +96,6 @@ def stated_seconds(container: InputContainer) -> float | None:
         return None
     seconds = container.duration / av.time_base
     return seconds - max(origin(container), 0) if name.startswith(("matroska", "flv")) else seconds
-
-
-def check_length(seconds: float, limits: Limits) -> None:
-    if seconds > limits.max_seconds:
-        raise BadVideo(
-            f"it lasts {seconds:,.0f} seconds or more, and the limit is {limits.max_seconds:,.0f}. "
-            "Split it, or raise the limit (--max-seconds)"
-        )
 
 
 def check_size(width: int, height: int, limits: Limits) -> None:

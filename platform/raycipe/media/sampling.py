@@ -13,7 +13,6 @@ from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from PIL import Image
 
 from raycipe.media.container import (
-    check_length,
     check_size,
     is_transport_stream,
     open_container,
@@ -22,7 +21,7 @@ from raycipe.media.container import (
     picture_stream,
     stated_seconds,
 )
-from raycipe.media.video import CHUNK_FRAMES, MOST_DAMAGED, BadVideo, Ending, FrameChunk, Limits, Sampling
+from raycipe.media.video import CHUNK_FRAMES, MOST_DAMAGED, BadVideo, Ending, FrameChunk, Limits, Sampling, check_length
 
 _THUMBNAIL_SIDE = 192
 _THUMBNAIL_SECONDS = 2

@@ -8,8 +8,17 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from raycipe.media.container import check_length, open_container, origin, packets
-from raycipe.media.video import CHUNK_SECONDS, MOST_DAMAGED, SAMPLE_RATE, BadVideo, Ending, Limits, SoundChunk
+from raycipe.media.container import open_container, origin, packets
+from raycipe.media.video import (
+    CHUNK_SECONDS,
+    MOST_DAMAGED,
+    SAMPLE_RATE,
+    BadVideo,
+    Ending,
+    Limits,
+    SoundChunk,
+    check_length,
+)
 
 _CHUNK_SAMPLES = CHUNK_SECONDS * SAMPLE_RATE
 _GAP_SECONDS = 0.5

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pysubs2
 
-from raycipe.data.readers.files import open_text
+from raycipe.data.readers.files import read_text
 from raycipe.errors import UserError
 from raycipe.media.video import VIDEO_SUFFIXES
 from raycipe.runtime.location import Location
@@ -47,8 +47,7 @@ def subtitle_name(video: str, neighbours: Iterable[str]) -> str | None:
 
 def read_subtitles(file: Location) -> list[Cue]:
     """A cue with times inside it comes as several."""
-    with open_text(file) as text:
-        content = re.sub(r"\r\n?", "\n", text.read())
+    content = re.sub(r"\r\n?", "\n", read_text(file))
     if not content.strip():
         return []
     try:

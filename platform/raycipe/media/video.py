@@ -75,3 +75,11 @@ class SoundChunk:
     samples: np.ndarray
     """Mono float32 at `SAMPLE_RATE`. A video without sound has one chunk, which is empty."""
     ending: Ending | None = None
+
+
+def check_length(seconds: float, limits: Limits) -> None:
+    if seconds > limits.max_seconds:
+        raise BadVideo(
+            f"it lasts {seconds:,.0f} seconds or more, and the limit is {limits.max_seconds:,.0f}. "
+            "Split it, or raise the limit (--max-seconds)"
+        )

@@ -11,15 +11,14 @@ from raycipe.prediction.inputs import Inputs, Observation
 from raycipe.prediction.outlook import MAX_CANDIDATES, Outlook, Watched, look_ahead, watch
 from raycipe.registry.model_files import task_from_files
 from raycipe.registry.registry import Registry
-from raycipe.registry.transfer import RECORD, read_exported
+from raycipe.registry.transfer import exported_folder, read_exported
 from raycipe.registry.version import Version
-from raycipe.runtime.location import locate
 from raycipe.runtime.store import StoreLike
 from raycipe.transfer.bridge import Bridge
 from raycipe.transfer.spaces import describe, interchangeable
 from raycipe_models.task import AnyTask
 
-__all__ = ["MAX_CANDIDATES", "Model", "load"]
+__all__ = ["MAX_CANDIDATES", "Model", "load", "load_again"]
 
 
 class Model:
@@ -90,11 +89,19 @@ class Model:
 
 def load(ref: str, store: StoreLike = None, device: str = "cpu") -> Model:
     """`gepsan:3`, `gepsan@best`, or an exported folder. Every file is checked against its checksum."""
-    if "/" in ref or (locate(ref) / RECORD).is_file():
-        version, files = read_exported(locate(ref))
-        ref = str(locate(ref))
+    if folder := exported_folder(ref, store):
+        version, files = read_exported(folder)
+        ref = str(folder)
     else:
         registry = Registry(store)
         version = registry.resolve(ref)
         ref, files = version.ref, registry.files(version)
     return Model(task_from_files(files, ref).to(device), version, ref, Bridge.from_files(files, ref), store)
+
+
+def load_again(ref: str, checksum: str, store: StoreLike, device: str) -> Model:
+    """In a worker, the very model that its job began with."""
+    model = load(ref, store, device)
+    if model.version.checksum != checksum:
+        raise UserError(f"{ref} was replaced while this job ran: run the job again")
+    return model

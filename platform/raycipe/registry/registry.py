@@ -1,23 +1,29 @@
 """Numbered, immutable model versions in the store. A version exists once its record does, which is written last."""
 
+import hashlib
 import logging
 import re
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from raycipe.errors import UserError
+from raycipe.errors import Damaged, UserError
 from raycipe.registry.aliases import Alias
-from raycipe.registry.version import AliasMove, Deletion, Score, Version
+from raycipe.registry.version import Deletion, Version
 from raycipe.runtime.checksums import read_verified, write_files
-from raycipe.runtime.documents import now
-from raycipe.runtime.location import Location
+from raycipe.runtime.documents import now, passing_over_damage
+from raycipe.runtime.location import Location, NotFound
+from raycipe.runtime.ownership import OwnFiles
 from raycipe.runtime.store import StoreLike, checked_name, is_name, open_store
 
 log = logging.getLogger(__name__)
 
-_REF = re.compile(r"(?P<name>[^:@/]+)(?::(?P<number>\d+)|@(?P<alias>[^/]+))?")
-_RECORD = re.compile(r"(\d+)\.(json|deleted)")
+_REF = re.compile(r"(?P<name>[^:@/]+)(?::(?P<number>[0-9]{1,18})|@(?P<alias>[^/]+))?")
+_RECORD = re.compile(r"([0-9]{6})\.(json|deleted)")
+_PAYLOAD = re.compile(r"[0-9a-f]{32}")
+MODEL_FILES = r"(weights|bridge)\.safetensors|(model|bridge)\.json"
 
 
 class Registry:
@@ -32,13 +38,22 @@ class Registry:
         return sorted(claimed - deleted)
 
     def versions(self, name: str) -> list[Version]:
-        return [self._read(name, number) for number in self.numbers(name)]
+        """A damaged one is left out, with a warning."""
+        return self._readable(name, self.numbers(name))
+
+    def has(self, ref: str) -> bool:
+        """Whether the reference is to a name that has versions."""
+        parts = _REF.fullmatch(ref)
+        return bool(parts and is_name(parts["name"]) and self.numbers(parts["name"]))
 
     def resolve(self, ref: str) -> Version:
         """`gepsan:3`, `gepsan@latest`, `gepsan@best` or another alias. A bare name means the latest."""
+        return self._read(*self._find(ref))
+
+    def _find(self, ref: str) -> tuple[str, int]:
         parts = _REF.fullmatch(ref)
         if parts is None:
-            raise UserError(f"{ref!r} is not a model in the registry: write NAME:NUMBER or NAME@ALIAS")
+            raise UserError(f"{ref[:200]!r} is not a model in the registry: write NAME:NUMBER or NAME@ALIAS")
         name, alias = parts["name"], parts["alias"] or "latest"
         numbers = self.numbers(name)
         if not numbers:
@@ -51,7 +66,7 @@ class Registry:
             raise UserError(f"{name} has no alias {alias!r}; it has: {', '.join(['latest', *self.aliases(name)])}")
         if number not in numbers:
             raise UserError(f"{name} has no version {number}; it has: {', '.join(map(str, numbers))}")
-        return self._read(name, number)
+        return name, number
 
     def files(self, version: Version) -> dict[str, bytes]:
         return read_verified(self.payload(version), version.files)
@@ -59,19 +74,34 @@ class Registry:
     def payload(self, version: Version) -> Location:
         return self.store.folder("model", version.name) / "files" / checked_name(version.payload, "payload")
 
+    def unclaimed_payloads(self, name: str) -> list[OwnFiles]:
+        """Raises if a record is damaged, since any of them may be its own."""
+        folder = self.store.folder("model", name) / "files"
+        payloads = folder.children()  # first, so that a version that is added meanwhile keeps its files
+        needed = {self._read(name, number).payload for number in self.numbers(name)}
+        if lost := needed - set(folder.children()):
+            raise Damaged(f"a version of {name} has lost its files, {folder / min(lost)}. {Version.REMEDY}")
+        spare = (payload for payload in payloads if _PAYLOAD.fullmatch(payload) and payload not in needed)
+        return [OwnFiles(folder / payload, MODEL_FILES) for payload in spare]
+
     def register(self, name: str, files: Mapping[str, bytes], *, origin: str, **fields: Any) -> Version:
-        """Add a version, or return the one that already has this origin."""
+        """Add a version, or return the one that already has this origin and these files."""
         payload = uuid.uuid4().hex
-        folder, digests = self.store.folder("model", name) / "files" / payload, None
+        folder, is_written = self.store.folder("model", name) / "files" / payload, False
+        digests = {path: hashlib.sha256(data).hexdigest() for path, data in files.items()}
         checked: set[int] = set()
         while True:
             claimed, deleted = self._claimed(name)
-            unchecked = (self._read(name, number) for number in sorted(claimed - deleted - checked, reverse=True))
-            if version := next((earlier for earlier in unchecked if earlier.origin == origin), None):
+            unchecked = self._readable(name, sorted(claimed - deleted - checked, reverse=True))
+            # The copy of a run has the same origins, and other weights once it is trained further.
+            if version := next((v for v in unchecked if (v.origin, v.files) == (origin, digests)), None):
                 folder.delete()
+                self._restore(version, files)
                 break
             checked |= claimed
-            digests = digests or write_files(folder, files)
+            if not is_written:
+                write_files(folder, files)
+                is_written = True
             number = max(claimed, default=0) + 1
             version = Version(
                 name=name,
@@ -87,6 +117,13 @@ class Registry:
         self._offer_as_best(version)
         return version
 
+    def _restore(self, version: Version, files: Mapping[str, bytes]) -> None:
+        try:
+            self.files(version)
+        except (Damaged, NotFound):
+            log.warning("warning: the files of %s were damaged, and are written again", version.ref)
+            write_files(self.payload(version), files)
+
     def alias(self, name: str, alias: str) -> Alias:
         return Alias(self.store.folder("model", name) / "aliases" / checked_name(alias, "alias"))
 
@@ -95,63 +132,125 @@ class Registry:
         return [alias for alias in (self.store.folder("model", name) / "aliases").children() if is_name(alias)]
 
     def aliases(self, name: str) -> dict[str, int]:
-        targets = {alias: self.alias(name, alias).target() for alias in self.alias_names(name)}
+        targets = {}
+        for alias in self.alias_names(name):
+            with passing_over_damage():
+                targets[alias] = self.alias(name, alias).target()
         return {alias: number for alias, number in targets.items() if number is not None}
 
     def set_alias(self, ref: str, alias: str) -> Version:
         if alias == "latest":
             raise UserError("@latest is always the newest version and cannot be set: choose another alias")
         version = self.resolve(ref)
-        self.alias(version.name, alias).move(lambda _: (version.number, "set by hand"))
+        self.alias(version.name, alias).move(lambda: (version.number, "set by hand"))
+        if version.number not in self.numbers(version.name):
+            self._release_aliases(version.name)
+            raise UserError(f"{version.ref} was deleted meanwhile: point @{alias} at another version")
         return version
 
     def remove_alias(self, name: str, alias: str) -> None:
-        if alias not in self.aliases(name):
-            raise UserError(f"{name} has no alias {alias!r} to remove")
-        self.alias(name, alias).move(lambda _: (None, "removed"))
+        with suppress(Damaged):
+            if self.alias(name, alias).target() is None:
+                raise UserError(f"{name} has no alias {alias!r} to remove")
+        self.alias(name, alias).move(lambda: (None, "removed"))
 
-    def delete(self, ref: str, force: bool = False) -> Version:
-        """The files go. The record stays, so that the number is never used again."""
-        if ":" not in ref:
+    def delete(self, ref: str, force: bool = False) -> Version | None:
+        """The files go. The record stays, so that the number is never used again.
+
+        Returns None for a version whose record is damaged, which takes `force` and leaves its files to `clean`.
+        """
+        parts = _REF.fullmatch(ref)
+        if not (parts and parts["number"]):
             raise UserError(f"to delete, name one version by its number, such as {self.resolve(ref).ref}")
-        version = self.resolve(ref)
-        pointing = [alias for alias, number in self.aliases(version.name).items() if number == version.number]
+        name, number, version = parts["name"], int(parts["number"]), None
+        self._check_own_folder(name)
+        if not self._is_half_deleted(name, number):
+            self._find(ref)
+        try:
+            version = self._read(name, number)
+        except Damaged:
+            if not force:
+                raise
+        pointing = [alias for alias, target in self.aliases(name).items() if target == number]
         if pointing and not force:
-            raise UserError(f"{version.ref} is @{', @'.join(pointing)}: move the alias first, or use --force")
-        for alias in pointing:
-            self.remove_alias(version.name, alias)
-        Deletion(deleted=now()).write(self._record(version.name, version.number, "deleted"))
-        self.payload(version).delete()
-        if "best" in pointing and version.score:
-            self._pass_on_best(version, version.score)
+            raise UserError(f"{name}:{number} is @{', @'.join(pointing)}: move the alias first, or use --force")
+        # Aliases move first, so that each resolves at every moment, and again for one that was set meanwhile.
+        self._release_aliases(name, leaving=number)
+        Deletion(deleted=now()).write(self._record(name, number, "deleted"))
+        self._release_aliases(name)
+        if version and all(other.payload != version.payload for other in self.versions(name)):
+            OwnFiles(self.payload(version), MODEL_FILES).delete()
         return version
 
-    def _pass_on_best(self, deleted: Version, score: Score) -> None:
-        rivals = {v.number: v.score for v in self.versions(deleted.name) if v.score and v.score.is_comparable(score)}
-        if rivals:
-            heir = max(rivals, key=lambda number: rivals[number].merit)
-            self.alias(deleted.name, "best").move(lambda _: (heir, f"next best when {deleted.ref} was deleted"))
+    def _check_own_folder(self, name: str) -> None:
+        models = (self.store.root / "models").target()
+        for part in ("versions", "files"):
+            real = (self.store.folder("model", name) / part).target()
+            if real.parent.parent == models and real.parent.name != name:
+                raise UserError(f"{name} is a link to the model {real.parent.name}: remove the link, or use that name")
+
+    def _is_half_deleted(self, name: str, number: int) -> bool:
+        with suppress(Damaged, NotFound):
+            if number in self._claimed(name)[1]:
+                return any(OwnFiles(self.payload(self._read(name, number)), MODEL_FILES))
+        return False
+
+    def _release_aliases(self, name: str, leaving: int | None = None) -> None:
+        """Until none points at a version that is deleted, or about to be."""
+
+        def decide(alias: str) -> tuple[int | None, str] | None:
+            target, gone = self.alias(name, alias).target(), {*self._claimed(name)[1], leaving}
+            if target is None or target not in gone:
+                return None
+            heir = self._heir(name, target, gone) if alias == "best" else None
+            return (heir, f"next best when {name}:{target} was deleted") if heir else (None, "removed")
+
+        for alias in self.aliases(name):
+            while self.alias(name, alias).move(partial(decide, alias)):
+                pass
+
+    def _heir(self, name: str, best: int, gone: set[int | None]) -> int | None:
+        scores = {v.number: v.score for v in self.versions(name) if v.score and v.number not in gone}
+        try:
+            basis = self._read(name, best).score
+        except Damaged:
+            basis = scores[max(scores)] if scores else None
+        rivals = [number for number, score in scores.items() if basis and score.is_comparable(basis)]
+        return max(rivals, key=lambda number: scores[number].merit, default=None)
 
     def _offer_as_best(self, version: Version) -> None:
-        def decide(history: list[AliasMove]) -> tuple[int, str] | None:
-            if any(move.number == version.number for move in history):
+        best = self.alias(version.name, "best")
+
+        def decide() -> tuple[int, str] | None:
+            if any(move.number == version.number for move in best.history()):
                 return None
-            if not history or history[-1].number is None:
+            if (number := best.target()) is None:
                 return version.number, "no other version was best"
-            holder = self._read(version.name, history[-1].number)
+            holder = self._read(version.name, number)
             wins, reason = _challenge(version, holder)
             if not wins:
                 log.info("%s@best stays at %s: %s", version.name, holder.ref, reason)
             return (version.number, reason) if wins else None
 
-        if self.alias(version.name, "best").move(decide):
-            log.info("%s@best is now %s", version.name, version.ref)
+        with passing_over_damage():
+            if best.move(decide):
+                log.info("%s@best is now %s", version.name, version.ref)
+                if version.number not in self.numbers(version.name):
+                    self._release_aliases(version.name)
 
     def _record(self, name: str, number: int, kind: str = "json") -> Location:
         return self.store.folder("model", name) / f"versions/{number:06}.{kind}"
 
     def _read(self, name: str, number: int) -> Version:
-        return Version.read(self._record(name, number))
+        """Its place says which version it is: a folder may be a copy of another."""
+        return Version.read(self._record(name, number)).model_copy(update={"name": name, "number": number})
+
+    def _readable(self, name: str, numbers: list[int]) -> list[Version]:
+        versions = []
+        for number in numbers:
+            with passing_over_damage():
+                versions.append(self._read(name, number))
+        return versions
 
     def _claimed(self, name: str) -> tuple[set[int], set[int]]:
         """Every number ever given out, and those since deleted."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from raycipe.runtime.documents import Document
+from raycipe.runtime.documents import Document, digest
 from raycipe_models.corpus import EncoderInfo
 
 
@@ -37,6 +37,9 @@ class Lineage(BaseModel):
 
 
 class Version(Document):
+    IF_CHANGED = "warn"
+    REMEDY = "Restore it from a copy, or remove that version with `raycipe models delete NAME:NUMBER --force`"
+
     name: str
     number: int
     created: str
@@ -56,8 +59,16 @@ class Version(Document):
     def ref(self) -> str:
         return f"{self.name}:{self.number}"
 
+    @property
+    def checksum(self) -> str:
+        """Of its files together. Results belong to this, as a name or a folder may come to hold another model."""
+        return digest(self.files)
+
 
 class AliasMove(Document):
+    IF_CHANGED = "warn"
+    REMEDY = "If that is the alias's last move, set it again with `raycipe models alias`"
+
     number: int | None
     """None where the alias was removed."""
     moved: str

@@ -3,13 +3,16 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 
 from raycipe.data.dataset import Dataset
 from raycipe.evaluation.evaluate import RESULT, Generation, evaluate
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.result import Evaluation
+from raycipe.registry.transfer import RECORD
 from raycipe.reports.trained import Trained
-from raycipe.runtime.documents import digest
+from raycipe.runtime.documents import digest, passing_over_damage
+from raycipe.runtime.location import locate
 from raycipe.runtime.store import Store
 
 log = logging.getLogger(__name__)
@@ -24,10 +27,30 @@ _UNDERSTOOD = {
 
 def stored_evaluations(models: Sequence[Trained], store: Store) -> list[Evaluation]:
     """Oldest first."""
-    files = (store.folder("evaluation", name) / RESULT for name in store.names("evaluation"))
-    evaluations = (Evaluation.read(file) for file in files if file.is_file())
-    refs = {model.ref for model in models}
-    return sorted((each for each in evaluations if each.model in refs), key=lambda each: each.created)
+    found = []
+    for name in store.names("evaluation"):
+        if (file := store.folder("evaluation", name) / RESULT).is_file():
+            with passing_over_damage():
+                evaluation = Evaluation.read(file)
+                refs = dict.fromkeys(model.ref for model in models if _is_of(evaluation, model))
+                found += [evaluation.model_copy(update={"model": ref}) for ref in refs]
+    return sorted(found, key=lambda each: each.created)
+
+
+def _is_of(evaluation: Evaluation, model: Trained) -> bool:
+    """An export keeps its scores wherever it is moved, and leaves none to another that takes its place."""
+    if not (model.ref and model.version):
+        return False
+    is_exported, same_place = "/" in model.ref, evaluation.model == model.ref
+    if evaluation.model_sha256:
+        return evaluation.model_sha256 == model.version.checksum and (same_place or is_exported)
+    if not (same_place and is_exported):
+        return same_place
+    exported = next((locate(model.ref) / RECORD).files()).modified
+    is_later = datetime.fromisoformat(evaluation.created).timestamp() >= int(exported)
+    if is_later:
+        log.warning("warning: the evaluation %s has no checksum, and is taken by its path and time", evaluation.name)
+    return is_later
 
 
 def evaluations_on(

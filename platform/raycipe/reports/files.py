@@ -21,4 +21,4 @@ def write_page(page: Page, file: Location) -> None:
     form = format_of(file)
     tables = [table for section in page.exported for table in section.tables if table.rows]
     text = as_html(page) if form in HTML else EXPORTS[form](tables)
-    file.write_bytes(text.encode(errors="replace"))  # a video's file name need not be valid Unicode
+    file.target().write_bytes(text.encode(errors="replace"))  # a video's file name need not be valid Unicode

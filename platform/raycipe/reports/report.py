@@ -11,7 +11,7 @@ from raycipe.evaluation.options import Place, at_least
 from raycipe.inference.output import OutputFolder
 from raycipe.registry.registry import Registry
 from raycipe.registry.transfer import RECORD as EXPORT_RECORD
-from raycipe.registry.transfer import read_exported
+from raycipe.registry.transfer import exported_folder, read_exported
 from raycipe.reports import archive, sweep
 from raycipe.reports.comparison import comparison_page
 from raycipe.reports.evaluations import evaluations_on, stored_evaluations
@@ -90,9 +90,11 @@ def _find(names: Sequence[Place], store: Store) -> list[Subject]:
                 return Trained.of_run(run, store, versions()) if is_run else folder
         place = locate(name)
         if output := OutputFolder.find(place):
+            if registry.has(name):
+                log.warning("warning: taking %s for the folder. For the model, write %s@latest", name, name)
             return output
-        if (place / EXPORT_RECORD).is_file():
-            return Trained.of_version(read_exported(place)[0], str(place), store)
+        if (place / EXPORT_RECORD).is_file() and (exported := exported_folder(name, store)):
+            return Trained.of_version(read_exported(exported)[0], str(exported), store)
         if "/" not in name and ({":", "@"} & set(name) or name in registry.names()):
             version = registry.resolve(name)
             return Trained.of_version(version, version.ref, store)

@@ -1,6 +1,7 @@
 """A run or a registered model, as one thing to report on."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,10 +9,12 @@ from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.evaluation.names import MENTIONS, ProtocolName, protocol_of
 from raycipe.registry.model import load
-from raycipe.registry.model_files import task_from_files
+from raycipe.registry.model_files import WEIGHTS, task_from_files
 from raycipe.registry.registry import Registry
 from raycipe.registry.version import Version
 from raycipe.reports.tables import Floors, fair_floors
+from raycipe.runtime.documents import passing_over_damage
+from raycipe.runtime.location import NotFound
 from raycipe.runtime.store import Store
 from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.run import Run
@@ -41,11 +44,15 @@ class Trained:
         record = run.record()
         best = _best_checkpoint(run)
         step = best.step if best else 0
-        version = next((each for each in versions if each.origin == f"{record.uid}/{step}"), None)
+        own = (f"{record.uid}/{step}", best.files.get(f"model/{WEIGHTS}") if best else None)
+        version = next((each for each in versions if (each.origin, each.files.get(WEIGHTS)) == own), None)
+        config = record.config
+        with suppress(NotFound), passing_over_damage():
+            config = run.attempt_record(best.attempt).config if best else config
         return cls(
             name=run.name,
             store=store,
-            config=run.attempt_record(best.attempt).config if best else record.config,
+            config=config,
             dataset=record.data.name,
             fingerprint=record.data.fingerprint,
             synthetic=record.data.synthetic,
@@ -60,7 +67,9 @@ class Trained:
     def of_version(cls, version: Version, ref: str, store: Store) -> Self:
         lineage = version.lineage
         run = Run.named(lineage.run, store)
-        is_own = run.exists() and version.origin == f"{run.record().uid}/{lineage.step}"
+        is_own = False
+        with passing_over_damage():
+            is_own = run.exists() and version.origin == f"{run.record().uid}/{lineage.step}"
         return cls(
             name=ref if ref == version.ref else f"{version.ref} (exported)",
             store=store,

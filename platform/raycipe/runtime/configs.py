@@ -13,12 +13,22 @@ from raycipe.runtime.location import locate
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
+_MAX_BYTES = 2**20
+_MAX_DEPTH = 30
+_MAX_KEY_DOTS = 10
+_MAX_VALUES = 100_000
+
 
 def read_yaml(uri: str) -> dict[str, Any]:
     file = locate(uri)
     try:
-        values = yaml.safe_load(file.read_bytes())
-    except yaml.YAMLError as error:
+        with file.open() as stream:
+            data = stream.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise UserError(f"{file} is longer than the limit of {_MAX_BYTES:,} bytes for a config")
+        _check_extent(data, file)
+        values = yaml.safe_load(data)
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError) as error:  # also from a bad scalar
         raise UserError(f"{file} is not valid YAML: {error}") from None
     if not isinstance(values, dict):
         raise UserError(
@@ -27,11 +37,35 @@ def read_yaml(uri: str) -> dict[str, Any]:
     return values
 
 
+def _check_extent(data: bytes, file: object) -> None:
+    """With every alias written out, since a few can stand for billions of values, or for themselves."""
+    too_deep = UserError(f"{file} contains itself, or nests deeper than the limit of {_MAX_DEPTH} levels")
+    depth = 0
+    for event in yaml.parse(data, yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MAX_DEPTH:
+            raise too_deep
+    waiting, count = [(yaml.compose(data, yaml.SafeLoader), 1)], 0
+    while waiting:
+        node, depth = waiting.pop()
+        if isinstance(node, yaml.CollectionNode):
+            inside = (
+                [part for pair in node.value for part in pair] if isinstance(node, yaml.MappingNode) else node.value
+            )
+            waiting += [(part, depth + 1) for part in inside]
+            if depth > _MAX_DEPTH:
+                raise too_deep
+            if (count := count + len(inside)) > _MAX_VALUES:
+                raise UserError(f"{file} holds more than the limit of {_MAX_VALUES:,} values")
+
+
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Nested values, later layers winning. A dotted key stands for a nested one."""
     merged: dict[str, Any] = {}
     for layer in layers:
         for dotted, value in layer.items():
+            if str(dotted).count(".") > _MAX_KEY_DOTS:
+                raise UserError(f"{str(dotted)[:60]}... is no setting: a key has at most {_MAX_KEY_DOTS} dots")
             key, _, rest = str(dotted).partition(".")
             value = {rest: value} if rest else value
             if isinstance(value, Mapping):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from raycipe.errors import Superseded
-from raycipe.runtime.documents import Document, now
+from raycipe.runtime.documents import Document, now, numbered
 from raycipe.runtime.location import Location
 from raycipe.runtime.versions import code_versions
 
@@ -30,7 +30,7 @@ class Fenced:
     def claim(self, config: dict[str, Any]) -> Self:
         """Become the newest attempt. An older job that still lives stops at its next write."""
         attempt = Attempt(started=now(), token=uuid.uuid4().hex, config=config, versions=code_versions())
-        number = len((self.root / "attempts").children()) + 1
+        number = max(numbered(self.root / "attempts", 4), default=0) + 1
         while not attempt.create(self._attempt_file(number)):
             number += 1
         return type(self)(self.root, number)

@@ -1,9 +1,10 @@
 """A file or folder, on disk or in S3. Nothing else in the project branches on the scheme."""
 
+import logging
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from os import PathLike
@@ -12,9 +13,18 @@ from typing import IO
 
 from raycipe.errors import UserError
 
+log = logging.getLogger(__name__)
+
 
 class NotFound(UserError):
     """No file is there."""
+
+
+class NoConditionalWrites(UserError):
+    """The file system cannot let just one of several writers win."""
+
+
+OnBrokenLink = Callable[["Location"], None]
 
 
 @dataclass(frozen=True)
@@ -52,9 +62,26 @@ class Location(ABC):
     @abstractmethod
     def is_file(self) -> bool: ...
 
+    def target(self) -> "Location":
+        """Where this leads once every link is followed."""
+        return self
+
+    def check_link(self) -> None:  # noqa: B027 (only a disk has links)
+        """Raise if this is a link that leads nowhere."""
+
     @abstractmethod
-    def files(self) -> Iterator[FileInfo]:
-        """This file, or every file below this folder, sorted by path. Nothing if there is neither."""
+    def files(self, skip: Sequence["Location"] = (), on_broken_link: OnBrokenLink | None = None) -> Iterator[FileInfo]:
+        """This file, or every file below this folder but outside `skip`, sorted by path. Nothing if there is neither.
+
+        Links are followed, and no folder is read twice. A broken link draws a warning, unless it is handled.
+        """
+
+    @abstractmethod
+    def contents(self) -> Iterator[FileInfo]:
+        """What takes up room below this folder: also unfinished writes, and empty folders, which end in `/`.
+
+        Links, and what lies behind them, are left out.
+        """
 
     @abstractmethod
     def children(self) -> list[str]:
@@ -80,6 +107,10 @@ class Location(ABC):
     def delete(self) -> None:
         """Remove this file or folder, if it is there."""
 
+    @abstractmethod
+    def delete_contents(self, chosen: Iterable[FileInfo]) -> None:
+        """Remove these of its `contents`, and the folders that are then empty."""
+
     def write_from(self, file: IO[bytes]) -> None:
         """`write_bytes` for what is too big to hold in memory. It may close `file`."""
         self.write_bytes(file.read())
@@ -90,6 +121,14 @@ class Location(ABC):
     def read_bytes(self) -> bytes:
         with self.open() as file:
             return file.read()
+
+
+def warn_of_link(link: Location) -> None:
+    try:
+        link.check_link()
+    except NotFound as error:
+        if not link.name.startswith("."):  # such as an editor's lock
+            log.warning("warning: %s", error)
 
 
 def locate(uri: "str | PathLike[str] | Location") -> Location:
@@ -106,4 +145,8 @@ def locate(uri: "str | PathLike[str] | Location") -> Location:
         raise UserError(f"cannot open {text}: use a local path or s3://bucket/prefix")
     from raycipe.runtime.disk import DiskLocation
 
-    return DiskLocation(str(Path(os.path.expanduser(text)).resolve()))  # noqa: PTH111 (Path's would raise on `~name`)
+    if "\0" in text:
+        raise UserError(f"{text!r} cannot be a path: it holds a null character")
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's would raise on `~name`)
+    # A link keeps its own name and neighbours. Unlike `Path.resolve`, `realpath` bears loops.
+    return DiskLocation(os.path.normpath(Path(os.path.realpath(path.parent), path.name)))

@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -13,7 +13,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from raycipe.errors import UserError
 from raycipe.runtime.aws import aws_environment
-from raycipe.runtime.location import FileInfo, Location, NotFound
+from raycipe.runtime.location import FileInfo, Location, NotFound, OnBrokenLink
 from raycipe.runtime.s3_client import Download, client, error_code, explain
 
 __all__ = ["S3Location", "aws_environment"]
@@ -67,15 +67,20 @@ class S3Location(Location):
             names |= {entry["Key"].rpartition("/")[2] for entry in page.get("Contents", ())}
         return sorted(names - {""})
 
-    def files(self) -> Iterator[FileInfo]:
+    def files(self, skip: Sequence[Location] = (), on_broken_link: OnBrokenLink | None = None) -> Iterator[FileInfo]:
         if info := self._head():
             yield info
             return
+        skipped = tuple(f"{place}/" for place in skip if place.uri.startswith(f"{self}/"))
+        yield from (
+            each for each in self.contents() if each.location.name and not each.location.uri.startswith(skipped)
+        )
+
+    def contents(self) -> Iterator[FileInfo]:
         for page in self._pages():
             for entry in page.get("Contents", ()):
-                if not entry["Key"].endswith("/"):
-                    location = S3Location(f"s3://{self._bucket}/{entry['Key']}")
-                    yield FileInfo(location, entry["Size"], entry["LastModified"].timestamp())
+                location = S3Location(f"s3://{self._bucket}/{entry['Key']}")
+                yield FileInfo(location, entry["Size"], entry["LastModified"].timestamp())
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -123,7 +128,10 @@ class S3Location(Location):
         raise UserError(f"cannot write {self}: other writers keep conflicting; try again")
 
     def delete(self) -> None:
-        keys = ({"Key": S3Location(info.location.uri)._key} for info in self.files())
+        self.delete_contents(self.files())
+
+    def delete_contents(self, chosen: Iterable[FileInfo]) -> None:
+        keys = ({"Key": S3Location(info.location.uri)._key} for info in chosen)
         with self._s3("delete") as s3:
             while page := list(islice(keys, 1000)):
                 answer = s3.delete_objects(Bucket=self._bucket, Delete={"Objects": page, "Quiet": True})

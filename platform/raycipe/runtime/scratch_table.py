@@ -27,7 +27,7 @@ class ScratchTable(Generic[ValueT]):
         return pickle.loads(row[0]) if row else None
 
     def starting_with(self, prefix: str) -> list[tuple[str, ValueT]]:
-        query = "SELECT key, value FROM items WHERE key >= ? AND key < ?"
+        query = "SELECT key, value FROM items WHERE key >= ? AND key < ? ORDER BY key"
         rows = self._database.execute(query, (_blob(prefix), _blob(prefix) + b"\xff"))
         return [(key.decode(errors="surrogatepass"), pickle.loads(value)) for key, value in rows]
 

@@ -53,6 +53,8 @@ def open_store(store: StoreLike = None) -> Store:
     if isinstance(store, Store):
         return store
     root = locate(store or os.environ.get("RAYCIPE_STORE") or DEFAULT_STORE)
+    root.check_link()
+    root = root.target()
     if is_in_working_dir(root):
         raise UserError(
             f"the store {root} lies in Ray's temporary copy of --working-dir, which is deleted after the job. "

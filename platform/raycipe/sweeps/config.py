@@ -42,7 +42,7 @@ class AshaConfig(Settings):
 
 class FinalistsConfig(Settings):
     top: int = Field(default=0, ge=0)
-    seeds: int = Field(default=3, ge=2)
+    seeds: int = Field(default=3, ge=2, le=999)
     """In all, counting the trial's own."""
 
 

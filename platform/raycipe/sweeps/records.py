@@ -1,5 +1,6 @@
 """A sweep's folder in the store. The trial records are its whole state: the study is rebuilt from them."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -21,6 +22,8 @@ class SweepRecord(Document):
 
 
 class Trial(Document):
+    REMEDY = "Restore it from a copy, or give the sweep another --name"
+
     id: int
     params: Params
     run: str
@@ -52,7 +55,7 @@ def best_first(trials: Sequence[Trial], maximizes: bool) -> list[Trial]:
 class SweepFolder(Fenced):
     def trials(self, *, repeats: bool = False) -> list[Trial]:
         folder = self.root / ("repeats" if repeats else "trials")
-        return [Trial.read(folder / name) for name in folder.children() if name.endswith(".json")]
+        return [Trial.read(folder / name) for name in folder.children() if re.fullmatch(r"\d+(-\d+)?\.json", name)]
 
     def trial(self, id_: int, repeat: int) -> Trial:
         return Trial.read(self._file(id_, repeat))

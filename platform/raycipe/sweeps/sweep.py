@@ -23,6 +23,7 @@ from raycipe.training.job import job_for
 from raycipe.training.outcome import register_best
 from raycipe.training.placement import check_needs, place, trials_that_fit
 from raycipe.training.run import Run
+from raycipe.training.start import behind_links
 from raycipe.training.train import find_training_data
 
 log = logging.getLogger(__name__)
@@ -100,6 +101,7 @@ def _open(config: SweepConfig, dataset: Dataset, store: Store) -> SweepFolder:
         raise UserError(f"the dataset {dataset.name} has no validation records, so trials cannot be compared")
     settings, fingerprint = config.fixed_settings(), dataset.manifest.fingerprint
     # Without a name, the same command finds the same sweep.
+    settings["base"] = behind_links(settings["base"])
     name = config.name or f"{config.base.task}-sweep-{digest([settings, fingerprint])[:8]}"
     checked_name(run_name(name, 999_999, 999), "sweep's runs")
     folder = SweepFolder(store.folder("sweep", name))

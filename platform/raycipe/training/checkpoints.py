@@ -8,18 +8,24 @@ from dataclasses import dataclass
 from raycipe.data.plan import Position
 from raycipe.errors import UserError
 from raycipe.evaluation.names import higher_is_better
+from raycipe.registry.registry import MODEL_FILES
 from raycipe.runtime.checksums import read_verified, write_files
 from raycipe.runtime.documents import Document
 from raycipe.runtime.location import NotFound
+from raycipe.runtime.ownership import OwnFiles
 from raycipe.runtime.patience import impatient
 from raycipe.training.run import Run, Validation
 
 MARKER = "checkpoint.json"
 RESUME_FILE = "resume/state.pt"
 _FOLDER = re.compile(r"attempt-(\d+)-step-(\d+)")
+_FILES = rf"{MARKER}|{RESUME_FILE}|model/({MODEL_FILES})"
 
 
 class Checkpoint(Document):
+    IF_CHANGED = "warn"
+    REMEDY = "Restore it from a copy, or train under another --name"
+
     name: str = ""
     attempt: int = 0
     step: int = 0
@@ -53,6 +59,9 @@ class Checkpoints:
     def names(self) -> list[str]:
         """Oldest first, finished or not."""
         return [name for name in (self.run.root / "checkpoints").children() if _FOLDER.fullmatch(name)]
+
+    def own_files(self, name: str) -> OwnFiles:
+        return OwnFiles(self.run.root / "checkpoints" / name, _FILES)
 
     def get(self, name: str) -> Checkpoint:
         return Checkpoint.read(self.run.root / "checkpoints" / name / MARKER)
@@ -94,7 +103,13 @@ class Checkpoints:
         for name in self.names():
             folder = self.run.root / "checkpoints" / name
             if name < latest.name and name in best:
-                (folder / "resume").delete()
+                OwnFiles(folder, RESUME_FILE).delete()
             elif name < latest.name:
-                (folder / MARKER).delete()
-                folder.delete()
+                self.delete(name)
+
+    def delete(self, name: str) -> None:
+        """The marker goes first, so that no half of a checkpoint is taken for a whole."""
+        own = self.own_files(name)
+        if own.folder.target() == own.folder.parent.target() / name:  # else it is a link, which is the user's
+            (own.folder / MARKER).delete()
+            own.delete()

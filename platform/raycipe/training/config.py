@@ -13,7 +13,7 @@ from raycipe.runtime.store import checked_name
 from raycipe.training.cluster_config import CheckpointConfig, ClusterConfig
 from raycipe_models.catalog import task_type
 from raycipe_models.schedules import OptimConfig
-from raycipe_models.settings import Settings
+from raycipe_models.settings import MAX_BEAM, MAX_SAMPLES, Settings
 from raycipe_models.task import AnyTask, Decoding, ModelConfig
 
 ORACLE_SAMPLES = 5
@@ -32,7 +32,7 @@ class TrainConfig(Settings):
     batch_size: int = Field(ge=1)
     epochs: int = Field(ge=1)
     max_steps: int | None = Field(default=None, ge=1)
-    accumulate: int = Field(default=1, ge=1)
+    accumulate: int = Field(default=1, ge=1, le=4096)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     feature_noise: float = Field(default=0.0, ge=0)
     even_batches: bool = True
@@ -46,8 +46,8 @@ class ValidationConfig(Settings):
     seed: int = 0
     patience: int | None = Field(default=None, ge=1)
     generate: bool = True
-    samples: int | None = Field(default=None, ge=1)
-    beam: int = Field(default=1, ge=1)
+    samples: int | None = Field(default=None, ge=1, le=MAX_SAMPLES)
+    beam: int = Field(default=1, ge=1, le=MAX_BEAM)
     batch_size: int = Field(default=64, ge=1)
 
     @property

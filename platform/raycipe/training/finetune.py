@@ -16,6 +16,7 @@ from raycipe.training.coverage import Covered, coverage
 from raycipe.training.outcome import RunResult
 from raycipe.training.run import Run
 from raycipe.training.train import train
+from raycipe_models.catalog import task_type
 
 _VOCABULARY_KEYS = ("min_word_count", "max_words", "min_ingredient_count", "max_ingredients")
 
@@ -33,19 +34,27 @@ def finetuning_config(
     store = open_store(store)
     layers = [read_yaml(file) if file else {}, overrides or {}]
     given = flatten(merge(*layers))
-    if given.get("name") and ":" not in model and (run := Run.named(str(given["name"]), store)).exists():
-        # An alias may have moved since the run began, perhaps to the run's own result.
-        first = run.record().parent or ""
-        model = first if first.partition(":")[0] == model.partition("@")[0] else model
-    parent = load(model, store)
-    task, preset = parent.task, given.get("preset") or parent.version.lineage.config["preset"]
-    if given.get("task", task.name) != task.name:
-        raise UserError(f"{parent.ref} is a {task.name} model, and fine-tuning cannot make it {given['task']}")
-    inherited = {"task": task.name, "preset": preset, "model": task.config.model_dump(mode="json"), "data.limit": None}
-    config = RunConfig.from_layers(inherited, task.finetuning.get(preset, {}), *layers, {"parent": parent.ref})
+    run = Run.named(str(given["name"]), store) if given.get("name") else None
+    begun = run.record() if run and run.exists() else None
+    # An alias may have moved since the run began, perhaps to the run's own result.
+    if begun and begun.parent and ":" not in model and begun.parent.partition(":")[0] == model.partition("@")[0]:
+        model = begun.parent
+    try:
+        parent = load(model, store)
+        ref, name, settings = parent.ref, parent.task.name, parent.task.config
+        preset = given.get("preset") or parent.version.lineage.config["preset"]
+    except UserError:
+        if not (begun and begun.parent and begun.parent in (model, str(locate(model).target()))):
+            raise
+        own = RunConfig.stored(begun.config)  # the parent is gone, and the run's checkpoint stands without it
+        ref, name, settings, preset = begun.parent, own.task, own.model, given.get("preset") or own.preset
+    if given.get("task", name) != name:
+        raise UserError(f"{ref} is a {name} model, and fine-tuning cannot make it {given['task']}")
+    inherited = {"task": name, "preset": preset, "model": settings.model_dump(mode="json"), "data.limit": None}
+    config = RunConfig.from_layers(inherited, task_type(name).finetuning.get(preset, {}), *layers, {"parent": ref})
     for key in _VOCABULARY_KEYS:
-        if getattr(config.model, key, None) != getattr(task.config, key, None):
-            raise UserError(f"model.{key} cannot change: fine-tuning keeps the vocabulary of {parent.ref}")
+        if getattr(config.model, key, None) != getattr(settings, key, None):
+            raise UserError(f"model.{key} cannot change: fine-tuning keeps the vocabulary of {ref}")
     return config
 
 
@@ -56,5 +65,5 @@ def finetune(config: RunConfig, store: StoreLike = None) -> FinetuneResult:
     store = open_store(store)
     result = train(config, store)
     dataset = Dataset.open(locate(Run.named(result.run, store).record().data.uri))
-    covered = coverage(load(config.parent, store).task, dataset.counts())
+    covered = coverage(load(result.model, store).task, dataset.counts())  # it has its parent's vocabulary
     return FinetuneResult(**dataclasses.asdict(result), parent=config.parent, coverage=covered)

@@ -1,14 +1,12 @@
 """All that the leading worker writes as it goes: status, metrics and checkpoints. Training does not wait for it."""
 
-import json
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from raycipe.runtime.documents import check_format
 from raycipe.runtime.location import NotFound
-from raycipe.training.metric_logs import METRICS_FILE, METRICS_FORMAT, Entry, MetricLogs
+from raycipe.training.metric_logs import METRICS_FILE, METRICS_FORMAT, Entry, MetricLogs, sound_lines
 from raycipe.training.run import Run, Status
 
 __all__ = ["METRICS_FILE", "METRICS_FORMAT", "Journal", "read_metrics"]
@@ -20,11 +18,9 @@ _METRICS_SECONDS = 60
 def read_metrics(run: Run) -> list[dict[str, Any]]:
     file = run.root / METRICS_FILE
     try:
-        lines = [json.loads(line) for line in file.read_bytes().splitlines()]
+        return list(sound_lines(file.read_bytes().splitlines(), file))
     except NotFound:
         return []
-    check_format(max((line["format_version"] for line in lines), default=0), METRICS_FORMAT, file)
-    return lines
 
 
 class Journal:

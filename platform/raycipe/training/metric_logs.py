@@ -4,6 +4,7 @@ S3 cannot append, so both grow in temporary files and are uploaded whole.
 """
 
 import json
+import logging
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -17,8 +18,11 @@ from tensorboardX.record_writer import RecordWriter
 from tensorboardX.summary import scalar
 
 from raycipe.errors import UserError
+from raycipe.runtime.documents import check_format
 from raycipe.runtime.location import NotFound
 from raycipe.training.run import Run
+
+log = logging.getLogger(__name__)
 
 METRICS_FILE = "metrics.jsonl"
 METRICS_FORMAT = 1
@@ -30,6 +34,23 @@ class Entry:
     step: int
     time: float
     values: dict[str, float]
+
+
+def sound_lines(lines: Iterable[bytes], source: object) -> Iterator[dict[str, Any]]:
+    """The log only feeds charts, so a damaged line is left out with a warning."""
+    damaged = 0
+    for text in lines:
+        try:
+            line = json.loads(text)
+            check_format(line["format_version"], METRICS_FORMAT, source)
+            is_sound = isinstance(line["kind"], str) and isinstance(line["step"], int)
+        except (ValueError, KeyError, TypeError):
+            is_sound = False
+        if is_sound:
+            yield line
+        damaged += not is_sound
+    if damaged:
+        log.warning("warning: %d damaged line(s) of %s are left out", damaged, source)
 
 
 @contextmanager
@@ -53,7 +74,8 @@ class MetricLogs:
         self._event(time.time(), file_version="brain.Event:2")
         self._event(time.time(), step=step + 1, session_log=SessionLog(status=SessionLog.START))
         with self._lines_file.open("wb") as kept, suppress(NotFound), (run.root / METRICS_FILE).open() as before:
-            kept.writelines(line for line in before if json.loads(line)["step"] <= step)
+            lines = sound_lines(before, run.root / METRICS_FILE)
+            kept.writelines(json.dumps(line).encode() + b"\n" for line in lines if line["step"] <= step)
 
     def _event(self, wall_time: float, **fields: Any) -> None:
         self._events.write(Event(wall_time=wall_time, **fields).SerializeToString())

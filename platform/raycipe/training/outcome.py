@@ -1,12 +1,14 @@
 """From a run that has stopped to a registered model."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from raycipe.evaluation.names import higher_is_better
 from raycipe.registry.model_files import CARD, WEIGHTS, ModelCard
 from raycipe.registry.registry import Registry
 from raycipe.registry.version import Lineage, Score
-from raycipe.runtime.documents import digest
+from raycipe.runtime.documents import digest, passing_over_damage
+from raycipe.runtime.location import NotFound
 from raycipe.runtime.store import Store
 from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.config import RunConfig
@@ -39,7 +41,9 @@ def register_best(job: Job, store: Store) -> RunResult:
     best = checkpoints.get(ranked[0].checkpoint) if ranked else latest
     metrics = ranked[0].metrics if ranked else {}
     files = checkpoints.read(best, "model")
-    attempt = run.attempt_record(best.attempt)
+    attempt = run.attempt_record(run.attempt)
+    with suppress(NotFound), passing_over_damage():
+        attempt = run.attempt_record(best.attempt)
     version = Registry(store).register(
         config.register_as or _default_name(config, record.data),
         files,

@@ -1,13 +1,14 @@
 """A run's folder in the store: its record, its live status, and who may write to it."""
 
 import uuid
+from contextlib import suppress
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
 from raycipe.data.orders import EvenOrder
 from raycipe.errors import UserError
-from raycipe.runtime.documents import Document, now
+from raycipe.runtime.documents import Document, now, passing_over_damage
 from raycipe.runtime.fence import Fenced
 from raycipe.runtime.location import NotFound
 from raycipe.runtime.store import Store
@@ -24,6 +25,8 @@ class DataRecord(BaseModel):
 
 class RunRecord(Document):
     FORMAT = 2
+    IF_CHANGED = "warn"
+    REMEDY = "Restore it from a copy, or train under another --name. The run's registered models do not need it"
 
     name: str
     uid: str
@@ -38,6 +41,8 @@ class RunRecord(Document):
     """Fixed at the start, since a checkpoint's position holds for one order of the data only."""
     even_order: EvenOrder = "stratified"
     """Format 1 has no such key, and knew no other order."""
+    verbs_sha256: str | None = None
+    """Of the words in `data.verbs`. Early runs have none."""
 
 
 class Validation(BaseModel):
@@ -52,6 +57,8 @@ State = Literal["running", "finished", "stopped_early", "paused", "diverged", "f
 
 
 class Status(Document):
+    REMEDY = "It is written again when the run's command is repeated"
+
     attempt: int
     state: State = "running"
     updated: str = ""
@@ -85,10 +92,9 @@ class Run(Fenced):
         return RunRecord(name=self.name, uid=uuid.uuid4().hex, created=now(), **fields).create(self.root / "run.json")
 
     def status(self) -> Status | None:
-        try:
+        with suppress(NotFound), passing_over_damage():
             return Status.read(self.root / "status.json")
-        except NotFound:
-            return None
+        return None
 
     def set_status(self, status: Status) -> None:
         self.check_fence()

@@ -12,6 +12,8 @@ from raycipe.errors import UserError
 from raycipe.registry.model import Model, load
 from raycipe.registry.model_files import task_to_files
 from raycipe.runtime.configs import differences
+from raycipe.runtime.documents import digest
+from raycipe.runtime.location import locate
 from raycipe.runtime.store import Store, fresh_name
 from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.config import RunConfig
@@ -28,8 +30,14 @@ log = logging.getLogger(__name__)
 
 def check_same_settings(config: RunConfig, run: Run) -> None:
     before = RunConfig.stored(run.record().config)
-    if changed := differences(before.fixed_settings(), config.fixed_settings()):
+    if changed := differences(*(behind_links(each.fixed_settings()) for each in (before, config))):
         _refuse(run, changed[:1] if before.task != config.task else changed)
+
+
+def behind_links(settings: dict[str, Any]) -> dict[str, Any]:
+    """With each word file named by where its links lead, so that two paths to one file count as the same."""
+    files = {key: settings["data"].get(key) for key in ("verbs", "word_vectors")}
+    return settings | {"data": settings["data"] | {key: str(locate(uri).target()) for key, uri in files.items() if uri}}
 
 
 def _refuse(run: Run, changed: list[str]) -> None:
@@ -65,12 +73,17 @@ def open_job(config: RunConfig, dataset: Dataset, store: Store, **lineage: Any) 
     )
     even = config.train.even_batches and config.cluster.workers > 1
     order = {"even_batches": even, "even_order": "balanced"}
-    if task is None or not run.create(config=settings, data=data, parent=config.parent, **order, **lineage):
+    verbs = digest(job.verbs) if job.verbs else None
+    if task is None or not run.create(
+        config=settings, data=data, parent=config.parent, verbs_sha256=verbs, **order, **lineage
+    ):
         check_same_settings(config, run)
         before = run.record().data
         if before.fingerprint != data.fingerprint:
             old, new = (f"{record.name} (fingerprint {record.fingerprint[:12]})" for record in (before, data))
             _refuse(run, [f"the data was {old}, now {new}"])
+        if run.record().verbs_sha256 not in (None, verbs):
+            _refuse(run, [f"{config.data.verbs} listed other verbs then: restore it"])
 
     run = run.claim(settings)
     checkpoints = Checkpoints(run)

@@ -8,9 +8,10 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from raycipe.data.dataset import Dataset
-from raycipe.errors import UserError
+from raycipe.errors import Damaged, UserError
 from raycipe.runtime.checksums import read_verified, write_files
 from raycipe.runtime.documents import Document, digest
+from raycipe.runtime.location import Location, NotFound
 from raycipe.runtime.progress import Progress
 from raycipe.runtime.store import Store
 from raycipe.transfer.spaces import describe, same_space
@@ -22,11 +23,14 @@ log = logging.getLogger(__name__)
 
 MARKER = "bank.json"
 _VECTORS = "vectors.safetensors"
+VECTOR_FILES = rf"[0-9a-f]{{8}}-{_VECTORS}"
 _MOST_SHARDS = 16
 _SENTENCES_AT_ONCE = 100
 
 
 class BankRecord(Document):
+    IF_CHANGED = "refuse"
+
     dataset: str
     sentences: list[str]
     files: dict[str, str]
@@ -43,14 +47,23 @@ def bank_vectors(
     """The same sentences in the video's space and in the model's."""
     spaces = [stream.model_dump(mode="json", include={"width", "encoder", "space"}) for stream in (video, text)]
     folder = store.folder("bank", digest([dataset.manifest.fingerprint, spaces, size])[:24])
-    if not (folder / MARKER).is_file():
-        sentences, own = _sample(dataset, size)
-        log.info("Building a bank of %d sentences of %s, once", len(sentences), dataset.name)
-        arrays = {"keys": _in_space(video, dataset, sentences, own), "values": _in_space(text, dataset, sentences, own)}
-        data = save(arrays)
-        # Named by content, so that two jobs building the same bank cannot mix their files.
-        files = write_files(folder, {f"{hashlib.sha256(data).hexdigest()[:8]}-{_VECTORS}": data})
-        BankRecord(dataset=dataset.name, sentences=sentences, files=files).create(folder / MARKER)
+    if was_built := (folder / MARKER).is_file():
+        try:
+            return _read(folder)
+        except (Damaged, NotFound):
+            log.warning("warning: the bank in %s is damaged, and is built again", folder)
+    sentences, own = _sample(dataset, size)
+    log.info("Building a bank of %d sentences of %s, once", len(sentences), dataset.name)
+    arrays = {"keys": _in_space(video, dataset, sentences, own), "values": _in_space(text, dataset, sentences, own)}
+    data = save(arrays)
+    # Named by content, so that two jobs building the same bank cannot mix their files.
+    files = write_files(folder, {f"{hashlib.sha256(data).hexdigest()[:8]}-{_VECTORS}": data})
+    record = BankRecord(dataset=dataset.name, sentences=sentences, files=files)
+    (record.write if was_built else record.create)(folder / MARKER)
+    return _read(folder)
+
+
+def _read(folder: Location) -> tuple[np.ndarray, np.ndarray]:
     (data,) = read_verified(folder, BankRecord.read(folder / MARKER).files).values()
     arrays = load(data)
     return arrays["keys"], arrays["values"]

@@ -6,7 +6,7 @@ import pytest
 from raycipe.errors import UserError
 from raycipe.evaluation import prediction_files
 from raycipe.evaluation.examples import Prediction
-from raycipe.evaluation.prediction_files import Header, read_predictions, write_predictions
+from raycipe.evaluation.prediction_files import Header, prediction_parts, read_predictions
 from raycipe.runtime.location import locate
 
 STEPS = [{"sentence": "sauté it", "timestamp": [0, 1.5], "gt_sentence": "x"}, {"sentence": None}]
@@ -60,7 +60,8 @@ def test_half_a_surrogate_pair_is_read(tmp_path):
 def test_written_parts_read_back(tmp_path, monkeypatch):
     monkeypatch.setattr(prediction_files, "_PART_BYTES", 200)
     predictions = [Prediction(str(index), ["a\nb \u2028", ""], [["c"], ["d"]]) for index in range(6)]
-    write_predictions(locate(tmp_path), Header(protocol="step"), predictions)
+    for name, content in prediction_parts(Header(protocol="step"), predictions):
+        (tmp_path / name).write_bytes(content)
     found = read_predictions(locate(tmp_path))
     assert len(list(tmp_path.iterdir())) > 1
     assert (found.header.protocol, list(found.predictions)) == ("step", predictions)

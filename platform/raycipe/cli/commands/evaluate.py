@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--shuffle-ingredients", action="store_true", help="so that their order does not give the steps away")
     add("--ranked", action="store_true", help="score the candidates of `predict`, and its first as the single one")
     add("--observed", action="store_true", help="score GEPSAN's captions of the steps that it is shown")
-    add("--other-video", action="store_true", help="a control: give each step another record's features")
+    add("--other-video", action="store_true", help="a control: give each step the features of a record of another dish")
     add("--bfloat16", action="store_true", help="generate faster where the hardware has it; near ties may flip")
     add("--batch-size", type=int, default=16, metavar="N", help="records at a time (default: 16)")
     add("--workers", type=int, metavar="N", help="default: one a GPU, else one a core; 0 runs without Ray")

@@ -67,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--stall-seconds", type=float, metavar="N", help="give up on a file that hangs the decoder (default: 60)")
     add("--thumbnails", type=int, metavar="N", help="videos that get thumbnails for the report (default: 200)")
     add("--cache", metavar="URI", help="where features are kept (default: features/ in the store)")
+    add("--precision", choices=["auto", "float32", "bfloat16"], help="of the frame encoder (default: the faster)")
     add("--workers", type=int, metavar="N", help="default: one a GPU, else one a core; 0 runs without Ray")
     add("--gpus-per-worker", type=float, metavar="F", help="default: 1 if there are GPUs")
 

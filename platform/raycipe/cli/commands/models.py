@@ -41,7 +41,10 @@ def _registry(args: argparse.Namespace) -> "Registry":
 def _list(args: argparse.Namespace) -> Output:
     registry = _registry(args)
     models: list[dict[str, Any]] = []
-    for name in [registry.resolve(args.name).name] if args.name else registry.names():
+    names = registry.names()
+    if args.name:
+        names = [args.name if args.name in names else registry.resolve(args.name).name]
+    for name in names:
         aliases = registry.aliases(name)
         models += [
             {
@@ -103,4 +106,5 @@ def _import(args: argparse.Namespace) -> Output:
 
 def _delete(args: argparse.Namespace) -> Output:
     version = _registry(args).delete(args.ref, args.force)
-    return Output({"deleted": version.ref}, f"Deleted {version.ref}")
+    ref = version.ref if version else args.ref
+    return Output({"deleted": ref}, f"Deleted {ref}")

@@ -39,11 +39,16 @@ def _summary(run: "Run") -> dict[str, Any]:
 
 
 def _list(args: argparse.Namespace) -> Output:
+    from raycipe.runtime.documents import passing_over_damage
     from raycipe.runtime.store import open_store
     from raycipe.training.run import Run
 
     store = open_store(args.store)
-    runs = sorted(map(_summary, Run.all(store)), key=lambda summary: summary["updated"])
+    runs = []
+    for each in Run.all(store):
+        with passing_over_damage():
+            runs.append(_summary(each))
+    runs.sort(key=lambda summary: summary["updated"])
     return Output({"runs": runs}, as_table(runs) or f"No runs in {store}")
 
 

@@ -71,7 +71,8 @@ def seconds(value: Any, where: str) -> float:
     text = str(value).strip()
     if clock := _CLOCK.fullmatch(text):
         hours, minutes, rest = clock.groups("0")
-        return int(hours) * 3600 + int(minutes) * 60 + float(rest.replace(",", "."))
+        if isfinite(number := float(hours) * 3600 + float(minutes) * 60 + float(rest.replace(",", "."))):
+            return number
     if _THOUSANDS_OR_DECIMALS.fullmatch(text):
         raise UserError(
             f"{where}: {text!r} could mean {text.replace(',', '')} or {text.replace(',', '.')} seconds. "
@@ -82,7 +83,7 @@ def seconds(value: Any, where: str) -> float:
             return number
     except ValueError:
         pass
-    raise UserError(f"{where}: {value!r} is not a time. Write seconds (83.5) or [h:]mm:ss (1:23.5)")
+    raise UserError(f"{where}: {repr(value)[:80]} is not a time. Write seconds (83.5) or [h:]mm:ss (1:23.5)")
 
 
 def segment(value: Any, where: str) -> tuple[float, float]:

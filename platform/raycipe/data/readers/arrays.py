@@ -1,17 +1,19 @@
 """Arrays from NumPy, HDF5, safetensors and PyTorch files and from pickles. No file can run code."""
 
-import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
+from typing import IO, Any
+from zipfile import ZipFile
 
 import h5py
 import numpy as np
 
+from raycipe.data.limits import MAX_ARRAY_BYTES
 from raycipe.data.readers.pickles import load_arrays
+from raycipe.errors import UserError
 from raycipe.runtime.location import Location
 
 ARCHIVE_SUFFIXES = (".npz", ".h5", ".hdf5")
@@ -45,7 +47,35 @@ def array_files(files: Iterable[Location]) -> list[Location]:
 
 def read_npy(location: Location) -> np.ndarray:
     with _local(location) as path, path.open("rb") as file, _explained():
-        return np.lib.format.read_array(file, allow_pickle=False)
+        return _read_array(file)
+
+
+def _read_array(file: IO[bytes]) -> np.ndarray:
+    """NumPy sets memory aside for whatever shape the header states."""
+    is_first_format = np.lib.format.read_magic(file) == (1, 0)
+    read_header = np.lib.format.read_array_header_1_0 if is_first_format else np.lib.format.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    _check_size(shape, dtype.itemsize)
+    file.seek(0)
+    return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _read_member(archive: ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as file:
+        return _read_array(file)
+
+
+def _read_dataset(dataset: h5py.Dataset) -> object:
+    _check_size(dataset.shape or (), dataset.dtype.itemsize)
+    return dataset[()]
+
+
+def _check_size(shape: Sequence[int], item_bytes: int = 4) -> None:
+    if prod(shape) * max(item_bytes, 4) > MAX_ARRAY_BYTES:
+        raise BadArray(
+            f"has the shape {list(shape)}, which is over the limit of {MAX_ARRAY_BYTES >> 30} GiB for one array. "
+            "If it is not damaged, save fewer rows a second"
+        )
 
 
 @contextmanager
@@ -53,9 +83,9 @@ def open_archive(location: Location) -> Iterator[Archive]:
     with _local(location) as path, ExitStack() as stack:
         with _explained():
             if location.name.lower().endswith(".npz"):
-                file = stack.enter_context(path.open("rb"))
-                npz = stack.enter_context(np.lib.npyio.NpzFile(file, allow_pickle=False))
-                archive = Archive(npz.files, npz.__getitem__)
+                npz = stack.enter_context(ZipFile(path))
+                members = {member.removesuffix(".npy"): member for member in npz.namelist()}
+                archive = Archive(list(members), lambda name: _read_member(npz, members[name]))
             elif location.name.lower().endswith(_MAP_SUFFIXES):
                 arrays = _load_map(path, location.name.lower())
                 stack.callback(arrays.clear)
@@ -65,7 +95,7 @@ def open_archive(location: Location) -> Iterator[Archive]:
                 paths: list[str] = []
                 hdf5.visit(paths.append)
                 names = [name for name in paths if isinstance(hdf5[name], h5py.Dataset)]
-                archive = Archive(names, lambda name: hdf5[name][()])
+                archive = Archive(names, lambda name: _read_dataset(hdf5[name]))
         yield archive
 
 
@@ -92,7 +122,10 @@ def _load_map(path: Path, name: str) -> dict[str, object]:
 
 def _plain(value: Any) -> object:
     """NumPy cannot take a tensor that is bfloat16 or has a gradient."""
-    return value.detach().float() if hasattr(value, "detach") else value
+    if not hasattr(value, "detach"):
+        return value
+    _check_size(value.shape)  # with strides of 0, a small file can hold any shape
+    return value.detach().float()
 
 
 def as_rows(array: np.ndarray) -> np.ndarray:
@@ -103,6 +136,7 @@ def as_rows(array: np.ndarray) -> np.ndarray:
         raise BadArray(f"is empty: its shape is {list(array.shape)}")
     if array.ndim != 2:
         raise BadArray(f"has the shape {list(array.shape)}, not [rows, width]")
+    _check_size(array.shape)
     with np.errstate(over="ignore"):
         rows = array.astype(np.float32, copy=False)
     if (broken := np.flatnonzero(~np.isfinite(rows).all(axis=1))).size:
@@ -123,7 +157,9 @@ def _local(location: Location) -> Iterator[Path]:
 def _explained() -> Iterator[None]:
     try:
         yield
-    except (ValueError, OSError, EOFError, BadZipFile, zlib.error) as error:
+    except (BadArray, UserError):
+        raise
+    except Exception as error:  # the parsers of these formats raise many kinds
         if "allow_pickle" in str(error):
             raise BadArray("holds pickled objects, which are never loaded: save plain arrays") from None
         raise BadArray(f"is damaged or of another format ({error})") from None

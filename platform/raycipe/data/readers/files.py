@@ -14,9 +14,10 @@ from pathlib import PurePosixPath
 from types import MappingProxyType
 from typing import IO, Any
 
-from raycipe.data.limits import MAX_RECORD_BYTES
+from raycipe.data.limits import MAX_FILE_CHARACTERS, MAX_INFLATION, MAX_RECORD_BYTES
+from raycipe.data.readers.nesting import check_nesting
 from raycipe.errors import UserError
-from raycipe.runtime.location import FileInfo, Location
+from raycipe.runtime.location import FileInfo, Location, OnBrokenLink, warn_of_link
 
 Columns = Mapping[str, Sequence[str]]
 """Our name for a column -> the headers that it may have, the preferred one first."""
@@ -29,9 +30,17 @@ MISSING_VALUES = frozenset({"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "N
 _HIDDEN = re.compile(r"(^|/)(\.|__MACOSX/)")
 
 
-def visible_files(place: Location) -> list[FileInfo]:
+def visible_files(
+    place: Location, skip: Sequence[Location] = (), on_broken_link: OnBrokenLink = warn_of_link
+) -> list[FileInfo]:
     """The file, or those below the folder, without hidden ones such as macOS's `._*`."""
-    files = [info for info in place.files() if not _HIDDEN.search(info.location.relative_to(place))]
+
+    def is_visible(file: Location) -> bool:
+        return not _HIDDEN.search(file.relative_to(place))
+
+    place.check_link()
+    found = place.files(skip, lambda link: on_broken_link(link) if is_visible(link) else None)
+    files = [info for info in found if is_visible(info.location)]
     if not files:
         raise UserError(f"{place} is empty" if place.exists() else f"{place} does not exist")
     return files
@@ -42,10 +51,41 @@ def suffix(location: Location) -> str:
     return PurePosixPath(location.name.lower().removesuffix(".gz")).suffix
 
 
+class _Counted:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.count = file, 0
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._file.read(size)
+        self.count += len(data)
+        return data
+
+    def seek(self, position: int) -> int:
+        return self._file.seek(position)
+
+
+class _Inflated(gzip.GzipFile):
+    def __init__(self, file: IO[bytes], location: Location) -> None:
+        self._packed = _Counted(file)
+        self._location, self._count = location, 0
+        super().__init__(fileobj=self._packed, mode="rb")
+
+    def read1(self, size: int = -1) -> bytes:
+        """What `TextIOWrapper` calls, unless it is asked for everything at once."""
+        data = super().read1(min(size, 2**20))
+        self._count += len(data)
+        if self._count > MAX_INFLATION * self._packed.count + 4 * MAX_RECORD_BYTES:
+            raise UserError(
+                f"{self._location} inflates to more than the limit of {MAX_INFLATION} times its size. "
+                "If that is right, unpack it first"
+            )
+        return data
+
+
 @contextmanager
 def open_text(location: Location, newline: str = "") -> Iterator[IO[str]]:
     with location.open() as file:
-        content: Any = gzip.GzipFile(fileobj=file) if location.name.lower().endswith(".gz") else file
+        content: Any = _Inflated(file, location) if location.name.lower().endswith(".gz") else file
         try:
             with io.TextIOWrapper(content, encoding="utf-8-sig", newline=newline) as text:
                 yield text
@@ -70,10 +110,22 @@ def oversized_record(where: str) -> UserError:
     return OversizedRecord(f"{where} is longer than the limit of {MAX_RECORD_BYTES:,} bytes for one record")
 
 
-def read_json(location: Location) -> Any:
-    """A whole file, which must fit in memory."""
+def read_text(location: Location) -> str:
+    """A whole file."""
+    parts, size = [], 0
     with open_text(location) as file:
-        text = file.read()
+        while part := file.read(2**20):
+            parts.append(part)
+            if (size := size + len(part)) > MAX_FILE_CHARACTERS:
+                raise UserError(
+                    f"{location} is longer than the limit of {MAX_FILE_CHARACTERS:,} characters for a file of its "
+                    "kind. Split it"
+                )
+    return "".join(parts)
+
+
+def read_json(location: Location) -> Any:
+    text = read_text(location)
     if not text.strip():
         raise empty_file(location)
     return _parse(text, str(location))
@@ -104,6 +156,7 @@ def _lines(file: IO[str], location: Location) -> Iterator[str]:
 
 
 def _parse(text: str, where: str) -> Any:
+    check_nesting(text, where)
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:

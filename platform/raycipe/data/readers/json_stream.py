@@ -7,8 +7,9 @@ from typing import IO, Any
 
 import ijson
 
-from raycipe.data.limits import MAX_RECORD_BYTES
+from raycipe.data.limits import MAX_DIGITS, MAX_RECORD_BYTES
 from raycipe.data.readers.files import empty_file, open_text, oversized_record
+from raycipe.data.readers.nesting import Nesting
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location
 
@@ -18,15 +19,18 @@ Keys = tuple[str | None, ...]
 _CHUNK = 2**16
 _PROBED_EVENTS = 20_000
 _DEEPEST_RECORD = 3
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
-class _Feed:
-    """Bytes for the parser, which it stops getting when one record outgrows the limit."""
+class Feed:
+    """Bytes for the parser, which it stops getting when one record outgrows the limits."""
 
     def __init__(self, text: IO[str], location: Location) -> None:
         self._text, self._location = text, location
         self._records = self._unfinished = 0
+        self._nesting = Nesting(location)
+        self._tail = b""
         self.blank = True
 
     @property
@@ -37,6 +41,11 @@ class _Feed:
         if self._unfinished > MAX_RECORD_BYTES + _CHUNK:
             raise oversized_record(self.where)
         data = self._text.read(size).encode()
+        self._nesting.add(data)
+        digits = self._tail + data.translate(_DIGITS_AS_ZERO)
+        if b"0" * (MAX_DIGITS + 1) in digits:
+            raise UserError(f"{self._location} has more than the limit of {MAX_DIGITS:,} digits in a row")
+        self._tail = digits[-MAX_DIGITS:]
         self._unfinished += len(data)
         self.blank = self.blank and not data.strip()
         return data
@@ -47,9 +56,9 @@ class _Feed:
 
 
 @contextmanager
-def _feed(location: Location) -> Iterator[_Feed]:
+def _feed(location: Location) -> Iterator[Feed]:
     with open_text(location) as text:
-        feed = _Feed(text, location)
+        feed = Feed(text, location)
         try:
             yield feed
         except ijson.JSONError as error:
@@ -59,9 +68,11 @@ def _feed(location: Location) -> Iterator[_Feed]:
             if "premature EOF" in cause or "Incomplete JSON" in cause:
                 raise UserError(f"{feed.where} is truncated: its JSON ends early") from None
             raise UserError(f"{feed.where} is not valid JSON ({cause})") from None
+        except ArithmeticError:
+            raise UserError(f"{feed.where} holds a number that is out of range") from None
 
 
-def _events(feed: _Feed) -> Iterator[tuple[str, Any]]:
+def _events(feed: Feed) -> Iterator[tuple[str, Any]]:
     return ijson.basic_parse(feed, buf_size=_CHUNK, multiple_values=True)
 
 

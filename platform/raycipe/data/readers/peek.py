@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import ijson
 
+from raycipe.data.limits import MAX_DIGITS
 from raycipe.data.readers.files import open_text
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location
@@ -32,7 +33,8 @@ class Outline:
 def outline(location: Location) -> Outline:
     found, depth = Outline(), 0
     text = re.sub(r"NaN|-?Infinity", "null", _head(location))  # Python writes these, and ijson stops at them.
-    with suppress(ijson.JSONError, UnicodeError):  # The text is cut off on purpose.
+    text = re.sub(rf"(?<![0-9])[0-9]{{{MAX_DIGITS},}}", "0", text)
+    with suppress(ijson.JSONError, UnicodeError, ArithmeticError):  # The text is cut off on purpose.
         for event, value in ijson.basic_parse(io.BytesIO(text.encode()), buf_size=1024):
             if depth == 0 and event != "start_map":
                 break

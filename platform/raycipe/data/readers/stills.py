@@ -1,7 +1,9 @@
 """Pictures that a table of steps names."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 from raycipe.data.readers.base import Adjusted, Filmed, Reading
@@ -28,20 +30,22 @@ def picture_place(cell: Any, table: Location) -> str | None:
 
 
 def existing_pictures(places: Iterable[str], table: Location) -> dict[str, FileInfo]:
-    """Those that are files. Each folder beside the table is listed once, and no link is followed."""
+    """Those that are files. Each folder beside the table is listed once."""
     wanted = {place for place in places if "://" not in place.removeprefix("s3://") and "\0" not in place}
     beside = f"{table.parent.uri.rstrip('/')}/"
     tops = {
         beside + place.removeprefix(beside).partition("/")[0] if place.startswith(beside) else place for place in wanted
     }
-    # Keyed as the table spells them, since `locate` resolves symbolic links.
+    # A listing reads a folder once, and the table may name it through any of its links.
+    real = cache(lambda folder: folder.target())
     found = {
-        posixpath.join(top, info.location.relative_to(root)).rstrip("/"): info
-        for top in sorted(tops)
-        for root in [locate(top)]
-        for info in root.files()
+        (real(info.location.parent), info.location.name): info for top in sorted(tops) for info in locate(top).files()
     }
-    return {place: info for place, info in found.items() if place in wanted}
+    keys = {place: (real(file.parent), file.name) for place in wanted for file in [locate(place)]}
+    places_by_key = defaultdict(list)
+    for place in sorted(wanted):
+        places_by_key[keys[place]].append(place)
+    return {place: info for key, info in found.items() for place in places_by_key[key]}
 
 
 def keep_existing_pictures(records: Reading, existing: Mapping[str, FileInfo]) -> Reading:

@@ -1,18 +1,18 @@
 """Word lists and word vectors."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from raycipe.data.readers.files import empty_file, open_text, read_json, suffix
+from raycipe.data.readers.files import empty_file, open_text, read_json, read_text, suffix
 from raycipe.errors import UserError
 from raycipe.runtime.location import Location
 
 
 def read_word_list(location: Location) -> list[str]:
     """One word a line, a JSON list, or a JSON object of word -> id. Lower-cased, in id order, no repeats."""
-    with open_text(location) as file:
-        text = file.read()
+    text = read_text(location)
     is_json = suffix(location) == ".json" or text.lstrip().startswith(("[", "{"))
     words = _json_words(location) if is_json else text.splitlines()
     # A spreadsheet saves a single column with quotes or with empty cells beside it.
@@ -48,7 +48,7 @@ def read_word_vectors(location: Location, words: Sequence[str], width: int) -> n
             if not word or (checked and (word not in wanted or word in found)):
                 continue
             where, values = f"{location} line {number}", parts[1].split() if len(parts) > 1 else []
-            if not checked and word.isdigit() and len(values) == 1 and values[0].isdigit():
+            if not checked and re.fullmatch(r"[0-9]+ [0-9]{1,9}", " ".join([word, *values])):
                 _check_width(int(values[0]), width, where)  # word2vec's header: word count and width
                 continue
             if len(values) > width and not _is_number(values[-width - 1]):

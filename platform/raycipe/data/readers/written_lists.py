@@ -7,6 +7,9 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
+from raycipe.data.readers.nesting import check_nesting
+from raycipe.errors import UserError
+
 _DOUBLE_QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _ITEM = re.compile(rf"""'(?:[^'\\]|\\.)*+'|{_DOUBLE_QUOTED}|NA_character_|NA|NULL|None|nan""", re.DOTALL)
 _ITEMS = re.compile(rf"(?:\[|c\(|list\()\s*+((?:(?:{_ITEM.pattern})[\s,]*+)*+)[\])]", re.DOTALL)
@@ -23,6 +26,10 @@ def parse_list(text: str) -> Any:
     """A missing item is None. Raises `ValueError` if the list is broken."""
     if _SHORT_IN_R.fullmatch(text):
         text = f"[{text}]" if text.startswith('"') else "[]"
+    try:
+        check_nesting(text, "it")
+    except UserError as error:
+        raise ValueError(error) from None
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     # NumPy prints no commas, and Python would run such strings together.

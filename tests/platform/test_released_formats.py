@@ -110,6 +110,7 @@ def test_an_mlflow_password_is_refused_but_in_a_stored_run(released):
     assert RunConfig.stored(stored | secret) == RunConfig.stored(stored)
 
 
+@pytest.mark.slow
 def test_what_the_second_release_made_of_links_tables_exports_and_videos_is_recognised(
     released, tmp_path, monkeypatch, capsys
 ):

@@ -47,7 +47,7 @@ class Preparation:
         encoder_files = locate(self.encoder).files() if Path(self.encoder).is_dir() else ()
         encoder_identity = [[info.location.name, info.size, info.modified] for info in encoder_files]
         sources, settings = self.sources.identity(), [chosen | {"encoder": self.encoder}, encoder_identity]
-        weights = [stamp for stamp in encoder_identity if not stamp[0].startswith(".")]  # such as `.DS_Store`
+        weights = [stamp for stamp in encoder_identity if not str(stamp[0]).startswith(".")]  # such as `.DS_Store`
         self.request = digest([sources, settings[0], weights])
         self.name, self.is_earlier = self._name(self.request, self.sources), False
         for option, seen, identity in self.sources.earlier_identities(sources, store.root):

@@ -50,6 +50,8 @@ def read_subtitles(file: Location) -> list[Cue]:
     content = re.sub(r"\r\n?", "\n", read_text(file))
     if not content.strip():
         return []
+    if re.search(r"&#[0-9]{100}", content):  # `html.unescape` fails on a very long one
+        raise UserError(f"{file} holds `&#` and a number that is far too long for a character. Remove it")
     try:
         kind = pysubs2.formats.autodetect_format(content)
         events = pysubs2.SSAFile.from_string(_shielded(content) if kind in ("srt", "vtt") else content, kind)

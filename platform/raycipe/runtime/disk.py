@@ -76,7 +76,9 @@ class DiskLocation(Location):
                 raise
 
     def files(self, skip: Sequence[Location] = (), on_broken_link: OnBrokenLink | None = None) -> Iterator[FileInfo]:
-        top, seen = self.target().path, {place.target().uri for place in skip}
+        top = self.target().path
+        # Readers pass over hidden folders, so a visit there does not count for a visible link.
+        seen = {(place.target(), is_hidden) for place in skip for is_hidden in (False, True)}
         waiting = [self]
         while waiting:
             place = waiting.pop()
@@ -87,11 +89,10 @@ class DiskLocation(Location):
                 yield FileInfo(place, status.st_size, status.st_mtime)
             elif stat.S_ISDIR(status.st_mode):
                 real = place.target()
-                if place is not self and (
-                    real.uri in seen or (place.path.is_symlink() and _is_covered(real.path, top))
-                ):
+                visit = (real, "/." in f"/{place.relative_to(self)}")
+                if place is not self and (visit in seen or (place.path.is_symlink() and _is_covered(real.path, top))):
                     continue
-                seen.add(real.uri)
+                seen.add(visit)
                 inside = [DiskLocation((place / name).uri) for name in place.children()]
                 # Sorted as S3 sorts whole keys, so that the same files give the same dataset in both places.
                 waiting += sorted(inside, key=lambda each: each.name + "/" * each.path.is_dir(), reverse=True)

@@ -12,10 +12,12 @@ from raycipe import Generation, Registry, RunConfig, Scoring, UserError
 from raycipe.data.limits import MAX_NESTING, MAX_STEPS
 from raycipe.data.readers import files
 from raycipe.data.readers.arrays import BadArray, open_archive, read_npy
+from raycipe.data.readers.durations import read_durations
 from raycipe.data.readers.json_stream import json_records
 from raycipe.data.readers.nesting import Nesting
 from raycipe.evaluation.prediction_files import read_predictions
 from raycipe.inference.given import read_sidecar
+from raycipe.media.subtitles import read_subtitles
 from raycipe.runtime.configs import read_yaml
 from raycipe.runtime.location import locate
 from raycipe.runtime.shortages import shortages_explained
@@ -56,6 +58,19 @@ def test_a_number_beyond_the_parser_is_refused(number, tmp_path):
     (tmp_path / "a.csv").write_text(f"start,end\n0,{number}:00")
     with pytest.raises(UserError, match="line 2"):
         read_sidecar(locate(tmp_path / "a.csv"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "read"),
+    [
+        ("a.csv", "video,duration,frames\nv,9.5,", lambda file: read_durations([file])),
+        ("a.vtt", "WEBVTT\n\n00:00.000 --> 00:02.000\n&#", read_subtitles),
+    ],
+)
+def test_endless_digits_are_refused(name, text, read, tmp_path):
+    (tmp_path / name).write_text(text + "9" * 5000)
+    with pytest.raises(UserError, match="number"):
+        read(locate(tmp_path / name))
 
 
 def test_a_file_that_is_read_whole_has_a_limit(tmp_path, monkeypatch):

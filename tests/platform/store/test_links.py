@@ -31,6 +31,11 @@ def test_every_folder_is_read_once_and_under_its_own_name_if_it_has_one(tmp_path
     assert [info.location.relative_to(source) for info in source.files()] == ["a/1", "b/2", "far/3"]
 
 
+def test_a_link_into_a_hidden_folder_is_read(tmp_path):
+    lay_out(tmp_path, {"s/.objects/ab/r.jsonl": RECIPE}, {"s/recipes": ".objects/ab", "s/.objects/ab/loop": "."})
+    assert list(records_of(prepare_files(tmp_path / "store", tmp_path / "s"))) == ["a"]
+
+
 def test_a_broken_link_is_reported(tmp_path, caplog):
     links = {"s/disk": "/unmounted/recipes", "s/.#r.jsonl": "editor", "self": "self", "t/more.jsonl": "gone"}
     lay_out(tmp_path, {"s/r.jsonl": RECIPE, "t/r.jsonl": RECIPE}, links)

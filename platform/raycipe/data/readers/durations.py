@@ -19,7 +19,7 @@ _COLUMNS = {
     "frames": ("frames", "total_frame", "total_frames", "frame_count", "num_frames"),
 }
 _TIME = re.compile(r"\d[\d.,:]*(?:[eE][+-]?\d+)?")
-_FRAMES = re.compile(r"(\d{1,3}(?:[., \xa0\u202f']\d{3})+|\d+)(?:[.,]0{1,2})?")
+_FRAMES = re.compile(r"(\d{1,3}(?:[., \xa0\u202f']\d{3}){1,4}|\d{1,15})(?:[.,]0{1,2})?")
 
 
 @dataclass(frozen=True)

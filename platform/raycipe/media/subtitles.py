@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pysubs2
 
-from raycipe.data.readers.files import open_text
+from raycipe.data.readers.files import read_text
 from raycipe.errors import UserError
 from raycipe.media.video import VIDEO_SUFFIXES
 from raycipe.runtime.location import Location
@@ -49,10 +49,11 @@ def subtitle_name(video: str, neighbours: Iterable[str]) -> str | None:
 
 def read_subtitles(file: Location) -> list[Cue]:
     """A cue with times inside it comes as several."""
-    with open_text(file) as text:
-        content = re.sub(r"\r\n?", "\n", text.read())
+    content = re.sub(r"\r\n?", "\n", read_text(file))
     if not content.strip():
         return []
+    if re.search(r"&#[0-9]{100}", content):  # `html.unescape` fails on a very long one
+        raise UserError(f"{file} holds `&#` and a number that is far too long for a character. Remove it")
     try:
         kind = pysubs2.formats.autodetect_format(content)
         events = pysubs2.SSAFile.from_string(_shielded(content) if kind in ("srt", "vtt") else content, kind)

@@ -11,7 +11,7 @@ from raycipe.errors import UserError
 from raycipe.training.config import RunConfig
 from tests.support.commands import run, run_json
 from tests.support.footage import scenes, write_video
-from tests.support.real_data import ROOT
+from tests.support.releases import unpack
 from tests.support.stills import write_stills
 
 RELEASES = {"format 1": "4d4de39"}
@@ -25,10 +25,7 @@ EVALUATE = ["evaluate", "--data", "old", "--split", "train", "--workers", "0", "
 
 def run_release(commit, folder, commands):
     """In that folder and its `store`. Returns what each command answered."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", commit, "platform", "models"], capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this checkout lacks the commit {commit}")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    unpack(commit, folder)
     program = f"""
 import sys
 sys.path[:0] = ["platform", "models"]
@@ -110,7 +107,6 @@ def test_an_mlflow_password_is_refused_but_in_a_stored_run(released):
     assert RunConfig.stored(stored | secret) == RunConfig.stored(stored)
 
 
-@pytest.mark.slow
 def test_what_the_second_release_made_of_links_tables_exports_and_videos_is_recognised(
     released, tmp_path, monkeypatch, capsys
 ):

@@ -12,7 +12,7 @@ from raycipe.errors import UserError
 from raycipe.runtime.aws import AwsSettings
 from raycipe.runtime.cluster import on_node
 from raycipe.runtime.cuda import require_cuda
-from raycipe.runtime.location import Location, NotFound
+from raycipe.runtime.location import Location, NoConditionalWrites, NotFound
 from raycipe.runtime.patience import impatient
 from raycipe.runtime.ray_internals import user_error_in
 from raycipe.runtime.reservation import reserved
@@ -82,8 +82,11 @@ def check_place(place: Location) -> Iterator[Finding]:
     try:
         with _probe_in(place) as probe:
             trouble = None if probe.create(b"first") and not probe.create(b"second") else "a file was overwritten"
-    except UserError as error:
+    except NoConditionalWrites as error:
         trouble = str(error)
+    except UserError as error:
+        yield Finding("conditional writes", "failed", str(error))
+        return
     if trouble:
         fix = "Use an S3 server that honours If-None-Match, or a file system with hard links"
         yield Finding("conditional writes", "failed", f"{place} has no conditional writes ({trouble}). {fix}")

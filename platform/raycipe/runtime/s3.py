@@ -13,7 +13,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from raycipe.errors import UserError
 from raycipe.runtime.aws import aws_environment
-from raycipe.runtime.location import FileInfo, Location, NotFound, OnBrokenLink
+from raycipe.runtime.location import FileInfo, Location, NoConditionalWrites, NotFound, OnBrokenLink
 from raycipe.runtime.s3_client import Download, client, error_code, explain
 
 __all__ = ["S3Location", "aws_environment"]
@@ -123,6 +123,8 @@ class S3Location(Location):
                         return error.response["ResponseMetadata"].get("RetryAttempts", 0) > 0 and (
                             self.read_bytes() == data
                         )
+                    if error_code(error) == "NotImplemented":
+                        raise NoConditionalWrites(f"cannot write {self}: the server refuses If-None-Match") from None
                     if error_code(error) != "ConditionalRequestConflict":
                         raise
         raise UserError(f"cannot write {self}: other writers keep conflicting; try again")

@@ -90,6 +90,8 @@ def test_a_server_that_ignores_conditions_is_found_out(proxy, file):
     assert [finding.status for finding in check_place(file.parent)] == ["ok", "ok"]
     proxy.fault = lambda request: request.headers.__delitem__("If-None-Match")
     assert [finding.status for finding in check_place(file.parent)] == ["ok", "failed"]
+    proxy.fault = lambda request: (501, "NotImplemented") if "If-None-Match" in request.headers else None
+    assert "has no conditional writes" in list(check_place(file.parent))[1].detail
     assert not file.parent.exists()
 
 

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict
 MAX_LAYERS = 128
 MAX_WIDTH = 32_768
 MAX_LENGTH = 10_000
+MAX_CUTOFF = 1_000_000
+"""Of settings that cut inputs short, where a huge number is the way to ask for no cut."""
 MAX_SAMPLES = 1000
 MAX_BEAM = 256
 

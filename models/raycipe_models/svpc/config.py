@@ -3,7 +3,7 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from raycipe_models.schedules import Schedule
-from raycipe_models.settings import MAX_LAYERS, MAX_LENGTH, MAX_WIDTH
+from raycipe_models.settings import MAX_CUTOFF, MAX_LAYERS, MAX_WIDTH
 from raycipe_models.task import Assets, ModelConfig
 
 
@@ -18,8 +18,8 @@ class CaptionerConfig(ModelConfig):
     dropout: float = Field(default=0.1, ge=0, lt=1)
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
     min_word_count: int = Field(default=4, ge=1)
-    max_words: int = Field(default=20, ge=1, le=MAX_LENGTH)
-    max_frames: int = Field(default=98, ge=1, le=MAX_LENGTH)
+    max_words: int = Field(default=20, ge=1, le=MAX_CUTOFF)
+    max_frames: int = Field(default=98, ge=1, le=MAX_CUTOFF)
     """Rows of one stream in one step. Longer clips are sampled evenly."""
     max_training_steps: int = Field(default=12, ge=1)
     """Training reads this many steps of a video. Generation reads them all."""

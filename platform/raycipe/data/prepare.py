@@ -35,8 +35,9 @@ _PLACES = {"sources", *PLACES}
 class Preparation:
     """Finds the sources and names the dataset. `run` does the work, or what is left of it."""
 
-    def __init__(self, config: PrepareConfig, store: Store) -> None:
-        self.config = config
+    def __init__(self, config: PrepareConfig, store: Store, *, repairs: bool = True) -> None:
+        """`repairs` has `run` read all of a finished dataset, in search of damage."""
+        self.config, self.repairs = config, repairs
         self.sources = Sources.find(config, store.root)
         self.synthetic = self.sources.sample_size is not None
         self.encoder = config.encoder or ("hashing" if self.synthetic else DEFAULT_ENCODER)
@@ -95,7 +96,7 @@ class Preparation:
     def run(self, warn: bool = True) -> Dataset:
         """`warn` logs what was dropped and adjusted, for a caller that will not show it."""
         dataset = self.finished()
-        damaged = dataset.damaged_files() if dataset else []
+        damaged = dataset.damaged_files() if dataset and self.repairs else []
         if dataset and not damaged:
             log.info("Using the prepared dataset %s", self.name)
             return dataset
@@ -275,7 +276,8 @@ def find_data(data: str | None, store: Store, options: PrepareConfig | None = No
         raise UserError(
             f"{data!r} does not exist as a path, or as a dataset in {store} (it has: {', '.join(known) or 'none'})"
         )
-    return Preparation((options or PrepareConfig()).model_copy(update={"sources": (data,) if data else ()}), store)
+    config = (options or PrepareConfig()).model_copy(update={"sources": (data,) if data else ()})
+    return Preparation(config, store, repairs=False)
 
 
 def resolve_dataset(data: str | None, store: Store) -> Dataset:

@@ -16,9 +16,26 @@ from raycipe.runtime.location import FileInfo, Location, warn_of_link
 log = logging.getLogger(__name__)
 
 
-def source_files(place: Location, store_root: Location, renamed: Mapping[str, str]) -> list[FileInfo]:
-    """Those that may be annotations, recipes or their companions."""
-    found = visible_files(place, skip=[store_root], on_broken_link=_report_link)
+def source_files(
+    place: Location, store_root: Location, renamed: Mapping[str, str]
+) -> tuple[list[FileInfo], list[Location]]:
+    """Those that may be annotations, recipes or their companions, and the broken links that stand for more records."""
+    missing: list[Location] = []
+
+    def report(link: Location) -> None:
+        if suffix(link) in RECIPE_SUFFIXES and not link.name.lower().endswith(METADATA_ENDINGS):
+            missing.append(link)
+        warn_of_link(link)
+
+    try:
+        return _readable(place, visible_files(place, skip=[store_root], on_broken_link=report), renamed), missing
+    except UserError:
+        for link in missing:  # the likelier cause
+            link.check_link()
+        raise
+
+
+def _readable(place: Location, found: list[FileInfo], renamed: Mapping[str, str]) -> list[FileInfo]:
     kept = [info for info in found if not _is_download_metadata(info.location, renamed)]
     if len(kept) < len(found):
         log.info("Passing over %d file(s) of yt-dlp's metadata in %s", len(found) - len(kept), place)
@@ -29,13 +46,6 @@ def source_files(place: Location, store_root: Location, renamed: Mapping[str, st
             f"{', '.join(RECIPE_SUFFIXES)}, gzipped or not{remedy}"
         )
     return _without_spare_parquet(kept, renamed)
-
-
-def _report_link(link: Location) -> None:
-    """A dataset never changes, so it must not be made without some of its records."""
-    if suffix(link) in RECIPE_SUFFIXES and not link.name.lower().endswith(METADATA_ENDINGS):
-        link.check_link()
-    warn_of_link(link)
 
 
 def _is_download_metadata(file: Location, renamed: Mapping[str, str]) -> bool:

@@ -44,6 +44,7 @@ class Sources:
     files: Sequence[FileInfo] = ()
     sample_size: int | None = None
     footage: FoundFootage = field(default_factory=FoundFootage)
+    broken_links: Sequence[Location] = ()
 
     @classmethod
     def find(cls, config: PrepareConfig, store_root: Location) -> Self:
@@ -54,11 +55,13 @@ class Sources:
             size = int(sample[1] or config.limit or DEFAULT_SAMPLE_SIZE)
             return cls(config, sample_size=size, footage=find_footage([], config))
         files: dict[Location, FileInfo] = {}
+        broken_links: list[Location] = []
         for uri in config.sources:
-            found = source_files(locate(uri), store_root, config.columns)
+            found, missing = source_files(locate(uri), store_root, config.columns)
+            broken_links += missing
             files |= {info.location: info for info in found}
         listed = list(files.values())
-        return cls(config, listed, footage=find_footage(listed, config))
+        return cls(config, listed, footage=find_footage(listed, config), broken_links=broken_links)
 
     def identity(self) -> dict[str, Any]:
         """Changes whenever the records would. Feature files are too large to hash, so their times stand in."""
@@ -117,6 +120,8 @@ class Sources:
         return SplitNames(files if self.config.split_by_name else [], list(map(locate, self.config.sources)))
 
     def open(self) -> Source:
+        for link in self.broken_links:  # a dataset never changes, so it must not be made without some of its records
+            link.check_link()
         source = self._annotations()
         records = _checked(source.records, self.config.limit)
         if self.config.speech:

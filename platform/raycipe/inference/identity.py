@@ -10,7 +10,7 @@ from raycipe.inference.results import Identity
 from raycipe.runtime.documents import digest
 from raycipe.runtime.location import FileInfo, Location
 
-_HEAD_BYTES = 2**20
+_PART_BYTES = 2**20
 """Hashing a whole video would download it twice."""
 
 
@@ -57,5 +57,7 @@ def _stamp(info: FileInfo, uri: str) -> str:
 
 
 def _content(info: FileInfo) -> str:
-    with info.location.open() as file:
-        return digest([info.size, hashlib.sha256(file.read(_HEAD_BYTES)).hexdigest()])
+    """Of its start, middle and end, and so of the whole of a small file."""
+    last = max(0, info.size - _PART_BYTES)
+    parts = (info.location.read_part(start, _PART_BYTES) for start in sorted({0, last // 2, last}) if info.size)
+    return digest([info.size, *(hashlib.sha256(part).hexdigest() for part in parts)])

@@ -1,6 +1,8 @@
 """Results follow a video that was moved, renamed or copied, so that it is described once and listed once."""
 
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 
 from raycipe.errors import UserError
 from raycipe.inference.archive import Archive
@@ -9,6 +11,8 @@ from raycipe.inference.output import OutputFolder
 from raycipe.inference.results import Identity, VideoResult
 from raycipe.runtime.location import locate
 from raycipe.runtime.scratch_table import ScratchTable
+
+_CANDIDATES_A_KEY = 4
 
 
 class Moves:
@@ -35,15 +39,14 @@ class Moves:
         """For a video without a result: whether it has one now. One that is out of date is removed."""
         video, has_namesake = seen.video, False
         keys = (video.name, identity.video, video.file.name, video.file.target().uri)
-        for path in dict.fromkeys(path for key in keys for _, path in self._left.starting_with(f"{key}\0")):
-            if self._taken.get(path):
-                continue
+        for path in self._candidates(keys):
             result = self._output.result(path)
             is_current = self._is_current(result, seen, identity)
             is_same = is_current or (result.identity and result.identity.video == identity.video)
             is_linked = path == video.file.target().uri and not result.identity
-            # Under another name, a file that is still there is a second video.
-            if not (is_linked or (is_same and (result.name == video.name or not _is_there(path)))):
+            # A file that is still there is a second video, unless this is a link to it or its very copy.
+            is_twin = is_current and (is_linked or result.name == video.name)
+            if not (is_twin or (is_same and not _is_there(path))):
                 has_namesake |= result.name == video.name
                 continue
             self._taken[path] = True
@@ -55,6 +58,12 @@ class Moves:
             return is_current
         self.namesakes += has_namesake
         return False
+
+    def _candidates(self, keys: Iterable[str]) -> Iterator[str]:
+        """A few for each key, or an archive of `ID/video.mp4` would compare every video with every result."""
+        for key in dict.fromkeys(keys):
+            paths = (path for _, path in self._left.starting_with(f"{key}\0") if not self._taken.get(path))
+            yield from list(islice(paths, _CANDIDATES_A_KEY))
 
     def _is_current(self, result: VideoResult, seen: Sighting, identity: Identity) -> bool:
         if result.identity:

@@ -77,6 +77,8 @@ class Registry:
     def unclaimed_payloads(self, name: str) -> list[OwnFiles]:
         """Raises if a record is damaged, since any of them may be its own."""
         folder = self.store.folder("model", name) / "files"
+        if folder.target() != self.store.folder("model", name).target() / "files" or self._linked_to(name):
+            return []  # what lies behind a link may belong to another model's versions
         payloads = folder.children()  # first, so that a version that is added meanwhile keeps its files
         needed = {self._read(name, number).payload for number in self.numbers(name)}
         if lost := needed - set(folder.children()):
@@ -183,11 +185,13 @@ class Registry:
         return version
 
     def _check_own_folder(self, name: str) -> None:
+        if other := self._linked_to(name):
+            raise UserError(f"{name} is a link to the model {other}: remove the link, or use that name")
+
+    def _linked_to(self, name: str) -> str | None:
         models = (self.store.root / "models").target()
-        for part in ("versions", "files"):
-            real = (self.store.folder("model", name) / part).target()
-            if real.parent.parent == models and real.parent.name != name:
-                raise UserError(f"{name} is a link to the model {real.parent.name}: remove the link, or use that name")
+        owners = ((self.store.folder("model", name) / part).target().parent for part in ("versions", "files"))
+        return next((owner.name for owner in owners if owner.parent == models and owner.name != name), None)
 
     def _is_half_deleted(self, name: str, number: int) -> bool:
         with suppress(Damaged, NotFound):

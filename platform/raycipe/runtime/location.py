@@ -111,6 +111,11 @@ class Location(ABC):
     def delete_contents(self, chosen: Iterable[FileInfo]) -> None:
         """Remove these of its `contents`, and the folders that are then empty."""
 
+    def read_part(self, start: int, size: int) -> bytes:
+        with self.open() as file:
+            file.seek(start)
+            return file.read(size)
+
     def write_from(self, file: IO[bytes]) -> None:
         """`write_bytes` for what is too big to hold in memory. It may close `file`."""
         self.write_bytes(file.read())

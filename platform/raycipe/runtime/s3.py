@@ -87,6 +87,10 @@ class S3Location(Location):
         with self._s3("read") as s3, io.BufferedReader(Download(s3, self._bucket, self._key), 1 << 16) as file:
             yield file
 
+    def read_part(self, start: int, size: int) -> bytes:
+        with self._s3("read") as s3, Download(s3, self._bucket, self._key, range(start, start + size)) as part:
+            return part.readall()
+
     @contextmanager
     def local_file(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="raycipe-") as folder:

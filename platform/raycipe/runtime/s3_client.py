@@ -139,12 +139,13 @@ def explain(error: exceptions.ClientError | exceptions.BotoCoreError, bucket: st
 
 
 class Download(io.RawIOBase):
-    """An object's bytes. Where the connection breaks, it asks for the rest of the same version."""
+    """An object's bytes, or a part of them. Where the connection breaks, it asks for the rest of the same version."""
 
     body: Any = None
 
-    def __init__(self, s3: Any, bucket: str, key: str) -> None:
-        answer = s3.get_object(Bucket=bucket, Key=key)
+    def __init__(self, s3: Any, bucket: str, key: str, part: range | None = None) -> None:
+        answer = s3.get_object(Bucket=bucket, Key=key, **({"Range": f"bytes={part[0]}-{part[-1]}"} if part else {}))
+        self.first = part[0] if part else 0
         self.s3, self.request = s3, {"Bucket": bucket, "Key": key, "IfMatch": answer["ETag"]}
         self.body, self.size, self.position = answer["Body"], answer["ContentLength"], 0
 
@@ -172,7 +173,9 @@ class Download(io.RawIOBase):
                     raise
                 time.sleep(pause)
                 self.body.close()
-                self.body = self.s3.get_object(Range=f"bytes={self.position}-", **self.request)["Body"]
+                self.body = self.s3.get_object(
+                    Range=f"bytes={self.first + self.position}-{self.first + self.size - 1}", **self.request
+                )["Body"]
             else:
                 self.position += len(data)
                 return data

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pytest
 import ray.data
+from packaging.version import Version
 from ray.data._internal.execution.streaming_executor import StreamingExecutor
 
 from raycipe.data.stream import stream_units
@@ -11,6 +12,7 @@ from raycipe.data.stream import stream_units
 pytestmark = pytest.mark.ray
 
 
+@pytest.mark.skipif(Version(ray.__version__) < Version("2.58"), reason="an older Ray reads further ahead")
 def test_the_reader_rests_while_the_worker_is_busy_and_then_goes_on(ray_cluster, monkeypatch, tmp_path):
     def unit(number):
         def read(streams):

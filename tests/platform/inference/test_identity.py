@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from raycipe.inference.config import InferConfig
+from raycipe.inference.identity import _content
 from raycipe.inference.infer import TooManyFailures, infer
 from raycipe.registry.registry import Registry
 from raycipe.registry.transfer import export_model
+from raycipe.runtime.location import locate
 from tests.support.archives import records, run_infer
 from tests.support.footage import scenes, write_video
 from tests.support.tiny_encoders import save_two_towers
@@ -50,6 +52,19 @@ def test_a_moved_video_with_a_new_sidecar_is_described_again_from_the_cache(stor
     (now / "a.json").write_text('{"ingredients": ["tea"]}')
     again = run_infer(store, now, out)
     assert (again.done, again.frames, len(list((out / "results").iterdir()))) == (1, 0, 1)
+
+
+def test_a_copy_with_another_sidecar_takes_no_result_away(store, archive, out):
+    run_infer(store, archive, out)
+    copy = shutil.copytree(archive, archive.with_name("copy"))
+    (copy / "a.json").write_text('{"ingredients": ["tea"]}')
+    assert (run_infer(store, copy, out).done, len(list((out / "results").iterdir()))) == (1, 2)
+
+
+def test_files_of_one_size_that_begin_alike_are_told_apart(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_bytes(bytes(4 << 20) + name.encode())
+    assert len(set(map(_content, locate(tmp_path).files()))) == 2
 
 
 def test_another_video_of_the_same_name_takes_no_result_away(store, archive, out, caplog):

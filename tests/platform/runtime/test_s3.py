@@ -44,6 +44,9 @@ def test_a_download_goes_on_where_it_broke_off(proxy, file):
     proxy.fault = in_turn("cut short")
     with file.open() as stream:
         assert b"".join(stream) == DATA
+    proxy.fault = in_turn("cut short")
+    assert file.read_part(1000, 200_000) == DATA[1000:201_000]
+    assert file.read_part(299_990, 100) == DATA[-10:]
 
 
 def test_a_download_never_joins_two_versions(proxy, file):

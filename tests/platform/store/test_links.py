@@ -1,6 +1,7 @@
 import pytest
 
 from raycipe import UserError
+from raycipe.registry.registry import Registry
 from raycipe.runtime.location import locate
 from raycipe.runtime.store import open_store
 from tests.support.datasets import prepare_files, records_of
@@ -46,6 +47,18 @@ def test_a_broken_link_is_reported(tmp_path, caplog):
             prepare_files(tmp_path / "store", tmp_path / name)
     with pytest.raises(UserError, match="is a broken link"):
         open_store(tmp_path / "self")
+
+
+def test_a_finished_dataset_is_found_beside_a_broken_link(tmp_path):
+    lay_out(tmp_path, {"s/r.jsonl": RECIPE}, {})
+    before = prepare_files(tmp_path / "store", tmp_path / "s")
+    lay_out(tmp_path, {}, {"s/more.jsonl": "gone"})
+    assert prepare_files(tmp_path / "store", tmp_path / "s") == before
+
+
+def test_files_behind_a_link_are_not_taken_for_spare(tmp_path):
+    lay_out(tmp_path, {f"models/m/files/{'a' * 32}/model.json": "{}"}, {"models/copy/files": "../m/files"})
+    assert [len(Registry(tmp_path).unclaimed_payloads(name)) for name in ("m", "copy")] == [1, 0]
 
 
 def test_a_linked_store_is_not_read_as_recipes(tmp_path):

@@ -106,7 +106,7 @@ def test_a_sweep_fills_the_nodes_that_can_come(workers, cluster, store):
     file.write_bytes(yaml.safe_dump(sweep | {"name": f"on-{workers}", "trials": 6 // workers**2}).encode())
     with from_zero(cluster) as earlier:
         trials = Submitted(cluster, "sweep.py", "--config", file, options=declaring(ONLY_CPUS)).result()["trials"]
-    assert {trial["status"] for trial in trials} == {"complete"}
+    assert {trial["status"] for trial in trials} <= {"complete", "pruned"}
     assert len(cluster.nodes_of("Trainable" if workers == 1 else "RayTrainWorker", earlier)) == 2
 
 

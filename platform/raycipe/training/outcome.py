@@ -41,9 +41,10 @@ def register_best(job: Job, store: Store) -> RunResult:
     best = checkpoints.get(ranked[0].checkpoint) if ranked else latest
     metrics = ranked[0].metrics if ranked else {}
     files = checkpoints.read(best, "model")
-    attempt = run.attempt_record(run.attempt)
+    attempt = None
     with suppress(NotFound), passing_over_damage():
         attempt = run.attempt_record(best.attempt)
+    attempt = attempt or run.attempt_record(run.attempt or latest.attempt)  # a sweep's driver has no attempt of its own
     version = Registry(store).register(
         config.register_as or _default_name(config, record.data),
         files,

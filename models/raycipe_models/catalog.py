@@ -13,6 +13,8 @@ _BUILT_IN_TASKS = {
     "gepsan": "raycipe_models.gepsan.task:Gepsan",
     "sener-yao": "raycipe_models.baselines.sener_yao:SenerYao",
     "svpc": "raycipe_models.svpc.task:Svpc",
+    "lm-captions": "raycipe_models.lm.task:LanguageModelCaptioner",
+    "lm-next-step": "raycipe_models.lm.task:LanguageModelProposer",
     "mart": "raycipe_models.baselines.tasks:Mart",
     "mart-i": "raycipe_models.baselines.tasks:MartWithIngredients",
     "transformer-xl": "raycipe_models.baselines.tasks:TransformerXl",

@@ -84,6 +84,8 @@ class Generated:
 
     sentence: str
     samples: list[str] = field(default_factory=list)
+    log_probability: float | None = field(default=None, compare=False)
+    """The mean over the sentence's tokens, its end included, from a task that can tell."""
 
 
 ConfigT = TypeVar("ConfigT", bound=ModelConfig)
@@ -136,6 +138,19 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     @abstractmethod
     def create(cls, config: ConfigT, corpus: Corpus) -> Self:
         """A new, untrained model with vocabularies built from `corpus`."""
+
+    def saved_weights(self) -> dict[str, Tensor]:
+        """What checkpoints and versions hold of the `state_dict`. `restore` must bring back the rest."""
+        return self.state_dict()
+
+    def saved_files(self) -> dict[str, bytes]:
+        """Further files to keep, such as a tokenizer. A name has only letters, digits, `_`, `-` and `.`."""
+        return {}
+
+    @classmethod
+    def restore(cls, config: ConfigT, assets: AssetsT, files: Mapping[str, bytes]) -> Self:
+        """A saved model from its `saved_files`, ready to be given its `saved_weights`."""
+        return cls(config, assets)
 
     @classmethod
     def schedules(cls, config: ConfigT) -> dict[str, tuple[float, Schedule]]:

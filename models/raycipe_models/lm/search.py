@@ -1,0 +1,181 @@
+"""Writing sentences: a beam search, and draws that depend on their own seed and not on the rest of the batch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raycipe_models.lm.network import embed, logits_at, mask_of, pad, start_token
+
+_DRAWN_FROM = 64
+"""The likeliest tokens. Sorting a whole vocabulary would cost as much as the model."""
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    owner: int
+    """The prompt that it answers, or the draw that it is."""
+    tokens: tuple[int, ...] = ()
+    log_probability: float = 0.0
+
+
+class Writer:
+    """Sentences under way, one a row. `logits` are those of each row's next token."""
+
+    def __init__(self, network: Any, prompts: Sequence[list[int]], features: Tensor | None) -> None:
+        self.network, self.device = network, network.device
+        self.cache: Any = None
+        if network.config.is_encoder_decoder:
+            self.mask = mask_of(prompts).to(self.device)
+            vectors = embed(network, pad(prompts, 0).to(self.device), features)
+            self.encoded = network.get_encoder()(inputs_embeds=vectors, attention_mask=self.mask)[0]
+            self._decode(torch.full((len(prompts), 1), start_token(network), device=self.device))
+        else:
+            self._prefill(prompts, features)
+
+    def _prefill(self, prompts: Sequence[list[int]], features: Tensor | None) -> None:
+        """A prompt that begins the next one is read with it, and its mask hides the rest."""
+        from transformers.cache_utils import DynamicCache, DynamicLayer
+
+        self.cache = DynamicCache(config=self.network.config)
+        can_hide = all(type(layer) is DynamicLayer for layer in self.cache.layers)  # not with windows or recurrence
+        longest: list[list[int]] = []
+        sources = []
+        for prompt in prompts:
+            if can_hide and longest and prompt[: len(longest[-1])] == longest[-1]:
+                longest.pop()
+            longest.append(prompt)
+            sources.append(len(longest) - 1)
+        tokens = pad([prompt[::-1] for prompt in longest], 0).flip(1).to(self.device)
+        mask = mask_of(longest).flip(1).to(self.device)
+        rows = torch.tensor(sources, device=self.device)
+        self.lengths = torch.tensor(list(map(len, prompts)), device=self.device)
+        with logits_at(self.network, (rows, (mask == 0).sum(1)[rows] + self.lengths - 1)):
+            self.logits = self.network(
+                inputs_embeds=embed(self.network, tokens, features),
+                attention_mask=mask,
+                position_ids=(mask.cumsum(1) - 1).clamp(min=0),
+                cache=self.cache,
+                use_cache=True,
+            ).logits[0]
+        self.cache.reorder_cache(rows)
+        self.mask = mask[rows] * (mask[rows].cumsum(1) <= self.lengths[:, None])
+
+    def keep(self, rows: Sequence[int]) -> None:
+        """Go on with these rows, each as often as it is named."""
+        if list(rows) == list(range(len(self.mask))):
+            return
+        index = torch.tensor(rows, device=self.device)
+        self.cache.reorder_cache(index)
+        self.mask, self.logits = self.mask[index], self.logits[index]
+        if self.network.config.is_encoder_decoder:
+            self.encoded = self.encoded[index]
+        else:
+            self.lengths = self.lengths[index]
+
+    def advance(self, tokens: Sequence[int]) -> None:
+        column = torch.tensor(tokens, device=self.device)[:, None]
+        if self.network.config.is_encoder_decoder:
+            return self._decode(column)
+        self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
+        self.logits = self.network(
+            column, attention_mask=self.mask, position_ids=self.lengths[:, None], cache=self.cache, use_cache=True
+        ).logits[:, -1]
+        self.lengths = self.lengths + 1
+
+    def _decode(self, column: Tensor) -> None:
+        output = self.network(
+            encoder_outputs=(self.encoded,),
+            attention_mask=self.mask,
+            decoder_input_ids=column,
+            cache=self.cache,
+            use_cache=True,
+        )
+        self.cache, self.logits = output.cache, output.logits[:, -1]
+
+
+@dataclass(frozen=True)
+class Rules:
+    end: int
+    max_tokens: int
+    no_repeat: int
+    """No run of so many tokens comes twice in a sentence; 0 allows any."""
+
+    def log_probabilities(self, logits: Tensor, live: Sequence[Hypothesis]) -> Tensor:
+        """With what may not come next ruled out."""
+        scores = logits.float().log_softmax(1)
+        banned = [(row, token) for row, each in enumerate(live) for token in self._banned(each.tokens)]
+        if banned:
+            rows, tokens = map(list, zip(*banned, strict=True))
+            scores[rows, tokens] = -torch.inf
+        return scores
+
+    def _banned(self, tokens: tuple[int, ...]) -> list[int]:
+        if not tokens:
+            return [self.end]
+        size = self.no_repeat - 1
+        starts = range(len(tokens) - size) if self.no_repeat else ()
+        return [tokens[at + size] for at in starts if tokens[at : at + size] == tokens[len(tokens) - size :]]
+
+    def is_over(self, hypothesis: Hypothesis) -> bool:
+        return hypothesis.tokens[-1] == self.end or len(hypothesis.tokens) > self.max_tokens
+
+
+def _extended(hypothesis: Hypothesis, token: int, log_probability: float) -> Hypothesis:
+    return Hypothesis(hypothesis.owner, (*hypothesis.tokens, token), hypothesis.log_probability + log_probability)
+
+
+def _go_on(writer: Writer, chosen: Sequence[tuple[int, Hypothesis]]) -> list[Hypothesis]:
+    if chosen:
+        writer.keep([row for row, _ in chosen])
+        writer.advance([hypothesis.tokens[-1] for _, hypothesis in chosen])
+    return [hypothesis for _, hypothesis in chosen]
+
+
+def beam_search(writer: Writer, rules: Rules, beam: int, token_bonus: float) -> list[Hypothesis]:
+    """Each prompt's best sentence."""
+
+    def score(hypothesis: Hypothesis) -> float:
+        words = len(hypothesis.tokens) - (hypothesis.tokens[-1] == rules.end)
+        return hypothesis.log_probability + token_bonus * words
+
+    best: dict[int, Hypothesis] = {}
+    live = [Hypothesis(prompt) for prompt in range(len(writer.logits))]
+    while live:
+        top = rules.log_probabilities(writer.logits, live).topk(min(beam + 1, writer.logits.shape[1]))
+        offers: dict[int, list[tuple[int, Hypothesis]]] = {}
+        for row, (tokens, values) in enumerate(zip(top.indices.tolist(), top.values.tolist(), strict=True)):
+            own = offers.setdefault(live[row].owner, [])
+            own += [(row, _extended(live[row], *pair)) for pair in zip(tokens, values, strict=True)]
+        chosen = []
+        for prompt, own in offers.items():
+            kept = sorted(own, key=lambda offer: -score(offer[1]))[:beam]
+            for _, hypothesis in kept:
+                if rules.is_over(hypothesis) and (prompt not in best or score(hypothesis) > score(best[prompt])):
+                    best[prompt] = hypothesis
+            # One that is further behind than two sure tokens would make up is given up.
+            least = score(best[prompt]) - 2 * max(token_bonus, 0) if prompt in best else -np.inf
+            chosen += [offer for offer in kept if not rules.is_over(offer[1]) and score(offer[1]) >= least]
+        live = _go_on(writer, chosen)
+    return [best[prompt] for prompt in sorted(best)]
+
+
+def draw(writer: Writer, rules: Rules, seeds: Sequence[int], top_p: float, temperature: float) -> list[Hypothesis]:
+    """One sentence a row, from the nucleus `top_p`."""
+    chances: list[Callable[[], float]] = [np.random.default_rng(seed).random for seed in seeds]
+    done: dict[int, Hypothesis] = {}
+    live = [Hypothesis(row) for row in range(len(seeds))]
+    while live:
+        top = rules.log_probabilities(writer.logits, live).topk(min(_DRAWN_FROM, writer.logits.shape[1]))
+        values, tokens = top.values.cpu(), top.indices.cpu()
+        shares = (values / temperature).softmax(1)
+        totals = (shares * (shares.cumsum(1) - shares < top_p)).cumsum(1)
+        marks = torch.tensor([chances[each.owner]() for each in live])[:, None] * totals[:, -1:]
+        places = (totals < marks).sum(1).tolist()
+        grown = [_extended(live[row], int(tokens[row, at]), float(values[row, at])) for row, at in enumerate(places)]
+        done |= {each.owner: each for each in grown if rules.is_over(each)}
+        live = _go_on(writer, [(row, each) for row, each in enumerate(grown) if each.owner not in done])
+    return [done[row] for row in range(len(seeds))]

@@ -31,7 +31,7 @@ test-slow: install
 	$(PYTEST) -m slow $(PYTEST_ARGS)
 
 test-gpu: install
-	@$(BIN)/python -c 'import sys; from raycipe.runtime.cuda import require_cuda; sys.tracebacklimit = 0; print(require_cuda())'
+	@$(BIN)/python -c 'import sys; from raycipe.cluster.cuda import require_cuda; sys.tracebacklimit = 0; print(require_cuda())'
 	$(PYTEST) tests/gpu --confcutdir=tests/gpu --timeout 240 --session-timeout 330 $(PYTEST_ARGS)
 
 # The hosts are built inside namespaces that have no way out, and end with them.

@@ -8,8 +8,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from raycipe.cluster.local import STORE, local_cluster
 from raycipe.errors import UserError
-from raycipe.runtime.local_cluster import STORE, local_cluster
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 

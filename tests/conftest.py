@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from raycipe.runtime.cluster import private_cluster
+from raycipe.cluster.connection import private_cluster
 from tests.support.s3 import moto_server
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")

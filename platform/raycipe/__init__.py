@@ -10,27 +10,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from raycipe.benchmarks.run import benchmark
     from raycipe.cleanup import clean
-    from raycipe.crossval.protocols import folds
+    from raycipe.cluster.doctor import doctor
+    from raycipe.crossval import folds
     from raycipe.data.dataset import load_dataset
     from raycipe.data.options import PrepareConfig
-    from raycipe.data.prepare import prepare
+    from raycipe.data.preparation.prepare import prepare
     from raycipe.errors import UserError
     from raycipe.evaluation.evaluate import Generation, evaluate
     from raycipe.evaluation.options import Scoring
     from raycipe.evaluation.score import score
     from raycipe.inference.config import InferConfig
     from raycipe.inference.infer import infer
-    from raycipe.registry.model import Model, load
     from raycipe.registry.registry import Registry
     from raycipe.reports.report import report
-    from raycipe.runtime.doctor import doctor
+    from raycipe.serving.bridging import TransferConfig
+    from raycipe.serving.model import Model, load
+    from raycipe.serving.zero_shot import zero_shot
     from raycipe.sweeps.config import SweepConfig
     from raycipe.sweeps.sweep import sweep
     from raycipe.training.config import RunConfig
     from raycipe.training.finetune import finetune, finetuning_config
     from raycipe.training.train import pretrain, train_svpc
-    from raycipe.transfer.options import TransferConfig
-    from raycipe.transfer.zero_shot import zero_shot
 
 __all__ = [
     "Generation",
@@ -65,31 +65,31 @@ __all__ = [
 _MODULES = {
     "Generation": "evaluation.evaluate",
     "InferConfig": "inference.config",
-    "Model": "registry.model",
+    "Model": "serving.model",
     "PrepareConfig": "data.options",
     "Registry": "registry.registry",
     "RunConfig": "training.config",
     "Scoring": "evaluation.options",
     "SweepConfig": "sweeps.config",
-    "TransferConfig": "transfer.options",
+    "TransferConfig": "serving.bridging",
     "UserError": "errors",
     "benchmark": "benchmarks.run",
     "clean": "cleanup",
-    "doctor": "runtime.doctor",
+    "doctor": "cluster.doctor",
     "evaluate": "evaluation.evaluate",
     "finetune": "training.finetune",
     "finetuning_config": "training.finetune",
-    "folds": "crossval.protocols",
+    "folds": "crossval",
     "infer": "inference.infer",
-    "load": "registry.model",
+    "load": "serving.model",
     "load_dataset": "data.dataset",
-    "prepare": "data.prepare",
+    "prepare": "data.preparation.prepare",
     "pretrain": "training.train",
     "report": "reports.report",
     "score": "evaluation.score",
     "sweep": "sweeps.sweep",
     "train_svpc": "training.train",
-    "zero_shot": "transfer.zero_shot",
+    "zero_shot": "serving.zero_shot",
 }
 
 

@@ -9,16 +9,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from raycipe.data.layout import STAGED_FILES, WORK_FILES, is_work_folder
-from raycipe.data.manifest import MANIFEST, Manifest
+from raycipe.data.manifest import MANIFEST, STAGED_FILES, WORK_FILES, Manifest, is_work_folder
 from raycipe.errors import UserError
 from raycipe.registry.registry import Registry
-from raycipe.runtime.documents import passing_over_damage
-from raycipe.runtime.ownership import OwnFiles
-from raycipe.runtime.store import Store, StoreLike, open_store
+from raycipe.serving import bank
+from raycipe.storage.documents import passing_over_damage
+from raycipe.storage.store import OwnFiles, Store, StoreLike, open_store
 from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.run import Run
-from raycipe.transfer import bank
 
 MIN_UNFINISHED_HOURS = 1
 """Files without a marker may belong to a job that is still going on."""

@@ -8,9 +8,9 @@ from contextlib import chdir
 import pytest
 from ray.job_submission import JobSubmissionClient
 
-from raycipe.runtime.cluster import environment
-from raycipe.runtime.local_cluster import STORE, local_cluster
-from raycipe.runtime.store import open_store
+from raycipe.cluster.connection import environment
+from raycipe.cluster.local import STORE, local_cluster
+from raycipe.storage.store import open_store
 from tests.support.real_data import ROOT
 from tests.support.s3 import require_seaweed
 

@@ -5,9 +5,9 @@ import time
 
 import ray
 
-from raycipe.runtime.cluster import connect
-from raycipe.runtime.pool import map_on_actors
-from raycipe.runtime.reservation import Room
+from raycipe.cluster.actors import map_on_actors
+from raycipe.cluster.connection import connect
+from raycipe.cluster.reservation import Reservation
 
 
 def worker(device):
@@ -17,7 +17,7 @@ def worker(device):
 if __name__ == "__main__":
     nodes = set()
     with connect():
-        Room(1, 0).wait_for(1, 1)
+        Reservation(1, 0).wait_for(1, 1)
         for node in map_on_actors(worker, (), range(400), workers=2, gpus_per_worker=0):
             nodes.add(node)
             if len(nodes) == 2:

@@ -7,8 +7,8 @@ import pytest
 import torch
 import yaml
 
-from raycipe.runtime.local_cluster import STORE
-from raycipe.runtime.store import open_store
+from raycipe.cluster.local import STORE
+from raycipe.storage.store import open_store
 from raycipe.training.run import Run
 from tests.support.archives import tiny_gepsan
 from tests.support.autoscaler import autoscaled_cluster

@@ -17,7 +17,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.runtime_env import RuntimeEnv
 from ray.scripts.scripts import drain_node, start
 
-from raycipe.runtime.resources import LIMIT_VARIABLES, Capacity, Resources
+from raycipe.cluster.resources import LIMIT_VARIABLES, Capacity, Resources
 from raycipe.training.config import RunConfig
 from tests.support.real_data import ROOT, real
 

@@ -16,23 +16,23 @@ from subprocess import PIPE
 import pytest
 import yaml
 
+from raycipe.cluster.checks import preflight
+from raycipe.cluster.connection import connect, is_connected
 from raycipe.data.dataset import load_dataset
 from raycipe.data.options import PrepareConfig
-from raycipe.data.prepare import prepare
+from raycipe.data.preparation.prepare import prepare
 from raycipe.data.sample.generator import sample_procedures
 from raycipe.errors import UserError
-from raycipe.registry.model import load
 from raycipe.registry.model_files import task_from_files
-from raycipe.runtime.cluster import connect, is_connected
-from raycipe.runtime.configs import merge
-from raycipe.runtime.disk import DiskLocation
-from raycipe.runtime.location import locate
-from raycipe.runtime.preflight import preflight
-from raycipe.runtime.store import Store
+from raycipe.serving.model import load
+from raycipe.storage.configs import merge
+from raycipe.storage.disk import DiskLocation
+from raycipe.storage.location import locate
+from raycipe.storage.store import Store
 from raycipe.sweeps.records import SweepFolder
 from raycipe.training.checkpoints import MARKER, Checkpoints
 from raycipe.training.config import RunConfig
-from raycipe.training.journal import read_metrics
+from raycipe.training.recording import read_metrics
 from raycipe.training.run import Run
 from raycipe.training.train import pretrain
 from tests.support.archives import records, run_infer, tiny_gepsan

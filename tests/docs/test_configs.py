@@ -5,11 +5,11 @@ import math
 import pytest
 import yaml
 
-from raycipe.runtime.configs import flatten
-from raycipe.runtime.store import open_store
+from raycipe.storage.configs import flatten
+from raycipe.storage.store import open_store
 from raycipe.sweeps.config import SweepConfig
-from raycipe.sweeps.ledger import Ledger
 from raycipe.sweeps.records import SweepFolder
+from raycipe.sweeps.search import TrialQueue
 from raycipe.sweeps.trial import TrialRunner, TrialSetting
 from raycipe.training.placement import Placement
 from raycipe_models.catalog import task_type
@@ -52,9 +52,9 @@ def test_a_sweeps_first_two_trials_train(file, dataset, tmp_path):
     store = open_store(tmp_path)
     folder = SweepFolder(store.folder("sweep", "s")).claim({})
     setting = TrialSetting(config, folder, dataset, store, Placement(workers=1, cpus=1, gpus=0, threads=1))
-    ledger = Ledger(config, folder, [], retry_failed=False, grows=True)
+    queue = TrialQueue(config, folder, [], retry_failed=False, grows=True)
 
-    for trial in ledger.take(), ledger.take():
+    for trial in queue.take(), queue.take():
         runner = TrialRunner(setting, trial)
         while (report := runner.advance()).status == "running":
             pass

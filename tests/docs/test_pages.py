@@ -17,12 +17,12 @@ from tests.support.real_data import ROOT
 ENTRY_POINT_GROUPS = {"raycipe.tasks", "raycipe.encoders"}
 # Where each command, with its config built and validated, begins to work. The others have only flags.
 WORK = {
-    "prepare": "data.prepare.Preparation",
+    "prepare": "data.preparation.prepare.Preparation",
     "pretrain": "training.train.train",
     "train-svpc": "training.train.train",
     "finetune": "training.finetune.finetune",
-    "transfer": "transfer.zero_shot.zero_shot",
-    "folds": "crossval.protocols._Study",
+    "transfer": "serving.zero_shot.zero_shot",
+    "folds": "crossval._Study",
     "sweep": "sweeps.sweep.sweep",
     "evaluate": "evaluation.evaluate.evaluate",
     "score": "evaluation.score.score",
@@ -88,9 +88,9 @@ def no_work(monkeypatch):
         return SimpleNamespace(ref=ref, task=task, version=SimpleNamespace(lineage=lineage))
 
     targets = {f"raycipe.{name}": stop for name in WORK.values()} | {
-        "raycipe.crossval.protocols.connect": stop,
-        "raycipe.crossval.protocols.resolve_dataset": stop,
-        "raycipe.crossval.protocols.load": parent,
+        "raycipe.crossval.connect": stop,
+        "raycipe.crossval.resolve_dataset": stop,
+        "raycipe.crossval.load": parent,
         "raycipe.training.finetune.load": parent,
         "socket.socket.connect": lambda *_: pytest.fail("the command opened a connection"),
     }

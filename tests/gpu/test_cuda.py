@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from raycipe.benchmarks.steps import TrainingStep
+from raycipe.benchmarks.models import TrainingStep
 from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.training.group import Group
 from raycipe.training.update import Updater, uses_bfloat16

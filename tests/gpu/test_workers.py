@@ -13,7 +13,7 @@ import torch
 from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
 
-from raycipe.runtime.cuda import require_cuda
+from raycipe.cluster.cuda import require_cuda
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="needs Ray")

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from raycipe.inference.benchmark import measure
-from raycipe.inference.parcels import Parcel
-from raycipe.inference.stages import Pool, Stage, run_on_ray
-from raycipe.runtime.location import locate
+from raycipe.benchmarks.inference import measure
+from raycipe.inference.oldstages import Pool, Stage, run_on_ray
+from raycipe.inference.work import Message
+from raycipe.storage.location import locate
 from tests.support.archives import records, run_infer, tiny_gepsan
 from tests.support.footage import scenes, write_video
 from tests.support.processes import job_until_killed, while_alive
@@ -37,23 +37,23 @@ def test_actors_give_what_one_process_gives(ray_cluster, store, bucket, tmp_path
 
 def test_a_fast_decoder_waits_for_a_slow_encoder(ray_cluster, tmp_path):
     def decoder(device):
-        def decode(parcel):
+        def decode(message):
             for number in range(chunks):
                 (tmp_path / str(number)).touch()
-                yield Parcel(None, bytes(10 << 20), frames=number)
+                yield Message(None, bytes(10 << 20), frames=number)
 
         return decode
 
     def encoder(device):
-        def encode(parcel):
+        def encode(message):
             time.sleep(0.1)
-            yield Parcel(None, len(list(tmp_path.iterdir())) - parcel.frames)
+            yield Message(None, len(list(tmp_path.iterdir())) - message.frames)
 
         return encode
 
     chunks = 60
     stages = [Stage("decode", decoder, (), Pool(1, 0.25)), Stage("encode", encoder, (), Pool(1, 0.5))]
-    leads = [parcel.content for parcel in run_on_ray(stages, [Parcel(None, None)], 1, together=False)]
+    leads = [message.content for message in run_on_ray(stages, [Message(None, None)], 1, together=False)]
     assert len(leads) == chunks
     assert max(leads) <= 16
 

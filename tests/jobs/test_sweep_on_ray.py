@@ -4,7 +4,7 @@ import yaml
 from ray.util import placement_group_table, state
 
 from raycipe.registry.registry import Registry
-from raycipe.runtime.store import open_store
+from raycipe.storage.store import open_store
 from raycipe.sweeps.records import SweepFolder
 from raycipe.training.config import RunConfig
 from raycipe.training.run import Run

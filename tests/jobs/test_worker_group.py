@@ -3,9 +3,9 @@ import builtins
 import pytest
 from torch import distributed
 
+from raycipe.cluster import ray_internals, worker_group
+from raycipe.cluster.reservation import Reservation
 from raycipe.errors import WorkersLost
-from raycipe.runtime import ray_internals, worker_group
-from raycipe.runtime.reservation import Room
 from raycipe.training.train import pretrain
 from tests.support.datasets import sample_dataset
 from tests.support.training import tiny_config
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.ray
 def test_an_error_at_start_up_is_shown_as_itself(ray_cluster, monkeypatch):
     monkeypatch.setattr(worker_group, "backend_for", lambda gpus: "nccl")
     with pytest.raises(WorkersLost, match=r"^they did not start: RuntimeError.*NCCL"):
-        worker_group.run_on_workers(print, "broken", 1, Room(1, 0))
+        worker_group.run_on_workers(print, "broken", 1, Reservation(1, 0))
 
 
 @pytest.mark.slow

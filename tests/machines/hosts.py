@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from raycipe.runtime.seaweed import SeaweedServer
+from raycipe.cluster.local import SeaweedServer
 from tests.support.processes import kill_tree, wait_for
 
 BRIDGE, GATEWAY = "kitchen", "192.0.2.1"

@@ -12,12 +12,12 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from raycipe.registry.model import load
-from raycipe.runtime.cluster import environment
-from raycipe.runtime.local_cluster import STORE
-from raycipe.runtime.store import open_store
+from raycipe.cluster.connection import environment
+from raycipe.cluster.local import STORE
+from raycipe.serving.model import load
+from raycipe.storage.store import open_store
 from raycipe.training.checkpoints import Checkpoints
-from raycipe.training.journal import read_metrics
+from raycipe.training.recording import read_metrics
 from raycipe.training.run import Run
 from tests.machines import hosts
 from tests.support.datasets import upload_recipes

@@ -8,8 +8,8 @@ import torch
 from raycipe.data.corpus import corpus_of
 from raycipe.data.sample.generator import sample_procedures
 from raycipe.evaluation.generation import predict_records
-from raycipe.registry.model import load
 from raycipe.registry.model_files import task_from_files, task_to_files
+from raycipe.serving.model import load
 from raycipe.training.group import Group
 from raycipe.training.train import train
 from raycipe.training.update import Updater

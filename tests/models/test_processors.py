@@ -6,7 +6,7 @@ import sys
 
 EVERY_TASK_IN_BFLOAT16 = """
 import dataclasses, torch
-from raycipe.benchmarks.steps import TrainingStep
+from raycipe.benchmarks.models import TrainingStep
 from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.evaluation.generation import predict_records
 from raycipe_models.catalog import task_paths, task_type

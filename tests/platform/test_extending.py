@@ -7,8 +7,8 @@ import tomllib
 import pytest
 
 from raycipe.data.dataset import load_dataset
-from raycipe.inference.lineup import Lineup
-from raycipe.registry.model import load
+from raycipe.inference.models import ModelSet
+from raycipe.serving.model import load
 from tests.support.archives import records, run_infer
 from tests.support.commands import run_json
 from tests.support.footage import scenes, write_video
@@ -50,7 +50,7 @@ def test_the_example_registers_trains_and_beats_the_floors(tmp_path, capsys):
 
 
 def test_the_example_captions_an_archive(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(Lineup, "sees_meaning", True)  # so that ingredients are guessed, weightless as the encoder is
+    monkeypatch.setattr(ModelSet, "sees_meaning", True)  # so that ingredients are guessed, weightless as the encoder is
     flags = ["--data", write_stills(tmp_path / "stills"), "--encoder", "hashing", "--preset", "tiny", "--workers", 0]
     trained = run_json(capsys, "train-svpc", "--task", "blurt", *flags)
     write_video(tmp_path / "videos/a.mp4", scenes(4))

@@ -5,7 +5,7 @@ import math
 import torch
 from torch.nn import functional
 
-from raycipe_models.gepsan.batch import END, PAD, START, UNKNOWN
+from raycipe_models.next_step.batch import END, PAD, START, UNKNOWN
 
 
 def step_vectors(model, recipe):

@@ -6,7 +6,7 @@ import numpy as np
 
 from raycipe.inference.config import InferConfig
 from raycipe.inference.infer import infer
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 from raycipe_models.records import Procedure, Step
 from tests.support.datasets import make_dataset, sample_dataset
 from tests.support.training import train_tiny

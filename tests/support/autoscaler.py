@@ -14,8 +14,8 @@ import yaml
 from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID, FAKE_HEAD_NODE_TYPE
 from ray.util import state
 
-from raycipe.runtime.cluster import environment, loopback_settings
-from raycipe.runtime.local_cluster import STORE
+from raycipe.cluster.connection import environment, loopback_settings
+from raycipe.cluster.local import STORE
 from tests.support.processes import kill_tree, wait_for
 from tests.support.real_data import ROOT
 from tests.support.s3 import seaweed_server

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 import torch
 
+from raycipe_models.captioning.blocks import Projection
 from raycipe_models.catalog import task_type
 from raycipe_models.corpus import Corpus, Counts, StreamInfo
 from raycipe_models.records import Procedure, Step, to_table
 from raycipe_models.schedules import Clock, OptimConfig
-from raycipe_models.svpc.blocks import Projection
 from raycipe_models.task import Decoding
 from raycipe_models.text.tokens import tokenize
 

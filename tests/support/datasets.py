@@ -2,10 +2,10 @@ import json
 from unittest import mock
 
 from raycipe.data.options import PrepareConfig
-from raycipe.data.prepare import prepare
+from raycipe.data.preparation.prepare import prepare
+from raycipe.data.preparation.sources import Sources
 from raycipe.data.readers.base import Source
 from raycipe.data.sample.generator import sample_procedures
-from raycipe.data.sources import Sources
 from raycipe_models.records import SPLITS, from_table
 
 

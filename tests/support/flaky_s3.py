@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from raycipe.runtime.cluster import environment
+from raycipe.cluster.connection import environment
 
 
 class _Handler(BaseHTTPRequestHandler):

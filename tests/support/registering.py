@@ -2,9 +2,9 @@
 
 import uuid
 
+from raycipe.registry.exported import read_exported
 from raycipe.registry.registry import Registry
-from raycipe.registry.transfer import read_exported
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 
 
 def register_copy(registry, exported, name="m", **score):

@@ -6,10 +6,10 @@ import random
 
 from PIL import Image
 
+from raycipe.formats.results import ModelUsed, OutputRecord, StepResult, VideoResult
 from raycipe.inference.output import OutputFolder
-from raycipe.inference.results import Job, ModelUsed, StepResult, VideoResult
-from raycipe.runtime.documents import now
-from raycipe.runtime.location import locate
+from raycipe.storage.documents import now
+from raycipe.storage.location import locate
 from raycipe.sweeps.config import SweepConfig
 from raycipe.sweeps.records import FULL, SweepFolder, SweepRecord, Trial
 
@@ -39,7 +39,7 @@ def write_sweep(store, name, statuses, dataset="made"):
 
 def new_archive(place):
     folder = OutputFolder(locate(place))
-    folder.begin(Job(models=MODELS, settings={}, exports=[]), afresh=True)
+    folder.begin(OutputRecord(models=MODELS, settings={}, exports=[]), afresh=True)
     return folder
 
 

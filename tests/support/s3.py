@@ -11,8 +11,8 @@ from unittest import mock
 import boto3
 import pytest
 
-from raycipe.runtime.cluster import environment
-from raycipe.runtime.seaweed import SeaweedServer
+from raycipe.cluster.connection import environment
+from raycipe.cluster.local import SeaweedServer
 
 
 def settings_for(port):

@@ -3,10 +3,9 @@ import shutil
 
 import pytest
 
-from raycipe.evaluation.examples import Prediction, Reference
+from raycipe.evaluation.examples import Prediction, Reference, Spool
 from raycipe.evaluation.protocols import make_protocol
 from raycipe.evaluation.scorer import Scorer, System
-from raycipe.evaluation.spool import Spool
 
 needs_java = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
 

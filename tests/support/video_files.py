@@ -5,7 +5,7 @@ from collections import Counter
 
 from raycipe.data.options import ReadOptions
 from raycipe.data.readers.videos import open_videos
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 from raycipe_models.records import Procedure, Step
 
 

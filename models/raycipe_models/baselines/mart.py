@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from raycipe_models.baselines.stack import Opened, Span, Stack
+from raycipe_models.captioning.blocks import Attention, Keys, Norm, Residual, precise
+from raycipe_models.captioning.config import CaptionerConfig
+from raycipe_models.captioning.layout import Layout
 from raycipe_models.layers import Dropout, Linear
-from raycipe_models.svpc.blocks import Attention, Keys, Norm, Residual, precise
-from raycipe_models.svpc.config import CaptionerConfig
-from raycipe_models.svpc.layout import Layout
 
 
 @dataclass

@@ -10,11 +10,11 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from raycipe_models.gepsan.batch import GepsanBatch, collate
-from raycipe_models.gepsan.config import QUICK_FINETUNING, NextStepConfig
-from raycipe_models.gepsan.decoder import SentenceDecoder, run_packed
-from raycipe_models.gepsan.encoders import IngredientEncoder
-from raycipe_models.gepsan.next_step import GepsanAssets, NextStepTask
+from raycipe_models.next_step.batch import GepsanBatch, collate
+from raycipe_models.next_step.config import QUICK_FINETUNING, NextStepConfig
+from raycipe_models.next_step.decoder import SentenceDecoder, run_packed
+from raycipe_models.next_step.encoders import IngredientEncoder
+from raycipe_models.next_step.task import GepsanAssets, NextStepTask
 from raycipe_models.records import stream_rows
 from raycipe_models.schedules import Clock, Unit
 from raycipe_models.seeds import derive_seed

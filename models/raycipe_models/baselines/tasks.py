@@ -7,20 +7,18 @@ import torch
 from torch import Tensor, nn
 
 from raycipe_models.baselines.mart import MartStack
-from raycipe_models.baselines.stack import Span, Stack
+from raycipe_models.baselines.stack import Span, Stack, TurnBatch, in_turns
 from raycipe_models.baselines.transformer_xl import XlStack
-from raycipe_models.baselines.turns import TurnBatch, in_turns
+from raycipe_models.captioning.blocks import Norm, WordEmbedding, initialize
+from raycipe_models.captioning.config import CaptionAssets, CaptionerConfig
+from raycipe_models.captioning.encoders import FeatureProjection
+from raycipe_models.captioning.layout import Layout, take
+from raycipe_models.captioning.output import Distribution, Lexicon, sentence_loss
+from raycipe_models.captioning.search import fed_back, search
+from raycipe_models.captioning.task import SENTENCE_LOSS_SETTINGS, Captioner
+from raycipe_models.captioning.words import BOS, CLS, PAD, VID
 from raycipe_models.layers import Dropout, position_table
 from raycipe_models.schedules import Clock
-from raycipe_models.svpc.blocks import Norm, WordEmbedding, initialize
-from raycipe_models.svpc.captioner import SENTENCE_LOSS_SETTINGS, Captioner
-from raycipe_models.svpc.config import CaptionAssets, CaptionerConfig
-from raycipe_models.svpc.encoders import FeatureProjection
-from raycipe_models.svpc.layout import Layout, take
-from raycipe_models.svpc.losses import sentence_loss
-from raycipe_models.svpc.output import Distribution, Lexicon
-from raycipe_models.svpc.search import fed_back, search
-from raycipe_models.svpc.words import BOS, CLS, PAD, VID
 
 # Rows of the type table. One for each further stream comes next, and the last is the ingredients'.
 _TEXT, _FIRST_STREAM = range(2)

@@ -7,12 +7,12 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from raycipe_models.gepsan.batch import GepsanBatch, collate
 from raycipe_models.gepsan.config import FINETUNING, PRESETS, GepsanConfig
-from raycipe_models.gepsan.decoder import SentenceDecoder
-from raycipe_models.gepsan.encoders import ContextEncoder, IngredientEncoder, Projection, mlp
-from raycipe_models.gepsan.next_step import GepsanAssets, NextStepTask
-from raycipe_models.gepsan.pointer import IngredientPointer, Listing
+from raycipe_models.next_step.batch import GepsanBatch, collate
+from raycipe_models.next_step.decoder import SentenceDecoder
+from raycipe_models.next_step.encoders import ContextEncoder, IngredientEncoder, Projection, mlp
+from raycipe_models.next_step.pointer import IngredientPointer, Listing
+from raycipe_models.next_step.task import GepsanAssets, NextStepTask
 from raycipe_models.schedules import Clock, OptimConfig, Schedule
 from raycipe_models.seeds import derive_seed
 from raycipe_models.task import Decoding, Generated, Summary

@@ -6,10 +6,10 @@ from typing import cast
 
 from torch import Tensor, nn
 
+from raycipe_models.captioning.blocks import Attention, Keys, Norm, Residual, WordEmbedding
+from raycipe_models.captioning.config import CaptionerConfig
+from raycipe_models.captioning.layout import Layout
 from raycipe_models.layers import as_multiplied, position_table
-from raycipe_models.svpc.blocks import Attention, Keys, Norm, Residual, WordEmbedding
-from raycipe_models.svpc.config import CaptionerConfig
-from raycipe_models.svpc.layout import Layout
 
 
 @dataclass

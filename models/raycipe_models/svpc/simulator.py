@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from raycipe_models.captioning.blocks import full_precision, precise
+from raycipe_models.captioning.layout import Layout
 from raycipe_models.layers import Dropout, Linear
-from raycipe_models.svpc.blocks import full_precision, precise
 from raycipe_models.svpc.config import SvpcConfig
-from raycipe_models.svpc.layout import Layout
 
 _NEVER = -1e9
 """The selection logit of padding."""

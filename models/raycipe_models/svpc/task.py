@@ -1,7 +1,7 @@
 """SVPC in its four variants."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,21 +9,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from raycipe_models.captioning.batch import CaptionBatch
+from raycipe_models.captioning.blocks import full_precision, initialize, precise
+from raycipe_models.captioning.config import CaptionAssets
+from raycipe_models.captioning.encoders import ClipEncoder, StepEncoder
+from raycipe_models.captioning.output import Distribution, Lexicon, action_loss, material_loss, sentence_loss
+from raycipe_models.captioning.search import search
+from raycipe_models.captioning.task import SENTENCE_LOSS_SETTINGS, Captioner
+from raycipe_models.captioning.words import action_verbs, fill_tables
 from raycipe_models.corpus import Corpus
 from raycipe_models.errors import UserError
 from raycipe_models.layers import Linear
 from raycipe_models.schedules import Clock, Schedule
-from raycipe_models.svpc.batch import CaptionBatch
-from raycipe_models.svpc.blocks import full_precision, initialize, precise
-from raycipe_models.svpc.captioner import SENTENCE_LOSS_SETTINGS, Captioner
-from raycipe_models.svpc.config import CaptionAssets, SvpcConfig
+from raycipe_models.svpc.config import SvpcConfig
 from raycipe_models.svpc.decoder import Decoder, LayerCache
-from raycipe_models.svpc.encoders import ClipEncoder, StepEncoder
-from raycipe_models.svpc.losses import action_loss, material_loss, sentence_loss
-from raycipe_models.svpc.output import Distribution, Lexicon
-from raycipe_models.svpc.search import search
 from raycipe_models.svpc.simulator import Resimulator, Simulation, Simulator
-from raycipe_models.svpc.words import action_verbs
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,13 @@ class Svpc(Captioner[SvpcConfig, CaptionBatch]):
             self.action_slot = Linear(config.word_width, config.width)
         self.resimulator = Resimulator(len(self.verbs), config) if config.variant == "vivt" else None
         initialize(self)
+
+    @classmethod
+    def create(cls, config: SvpcConfig, corpus: Corpus) -> Self:
+        task = super().create(config, corpus)
+        if task.assets.verbs:
+            fill_tables([m.actions for m in task.modules() if isinstance(m, Simulator)], task.assets.verbs, corpus)
+        return task
 
     @classmethod
     def choose_verbs(cls, config: SvpcConfig, corpus: Corpus) -> list[str]:

@@ -16,7 +16,7 @@ from itertools import product
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
-from raycipe.analysis.states import Pool, State
+from raycipe.analysis.states import State, StatePool
 from raycipe.errors import UserError
 from raycipe.evaluation.options import at_least
 from raycipe_models.seeds import derive_seed
@@ -70,13 +70,13 @@ class _Case:
     right: frozenset[int]
 
 
-def arithmetic(pool: Pool, cases: int = CASES, seed: int = 0) -> Arithmetic:
+def arithmetic(pool: StatePool, cases: int = CASES, seed: int = 0) -> Arithmetic:
     at_least("--cases", cases, 1)
     first, second = (_hits(pool, _draw(pool.states, changed, cases, seed)) for changed in (False, True))
     return Arithmetic(len(pool.states), first, second)
 
 
-def ask(pool: Pool, question: str, cases: int = CASES, seed: int = 0) -> dict[str, int]:
+def ask(pool: StatePool, question: str, cases: int = CASES, seed: int = 0) -> dict[str, int]:
     """How often each answer comes to `potato + cut tomato - tomato`, over the pool's potatoes and cut tomatoes."""
     at_least("--cases", cases, 1)
     asked, states = _QUESTION.fullmatch(question.strip().lower()), pool.states
@@ -103,7 +103,7 @@ def _donors(states: Sequence[State]) -> list[int]:
     return [i for i, state in enumerate(states) if state.actions and not states[i - 1].changed]
 
 
-def _answers(pool: Pool, pairs: Sequence[tuple[int, int]]) -> list[int]:
+def _answers(pool: StatePool, pairs: Sequence[tuple[int, int]]) -> list[int]:
     starts, donors = np.array(pairs).T
     queries = pool.vectors[starts] + pool.vectors[donors] - pool.vectors[donors - 1]
     return pairwise_distances_argmin(queries, pool.vectors).tolist()
@@ -138,7 +138,7 @@ def _draw(states: Sequence[State], from_changed: bool, count: int, seed: int) ->
     return list(cases.values())
 
 
-def _hits(pool: Pool, cases: Sequence[_Case]) -> Hits | None:
+def _hits(pool: StatePool, cases: Sequence[_Case]) -> Hits | None:
     if not cases:
         return None
     states = pool.states

@@ -8,14 +8,14 @@ import numpy as np
 
 from raycipe.analysis.subject import Subject
 from raycipe.data.dataset import Dataset
-from raycipe.data.readers.arrays import BadArray, as_rows, read_npy
 from raycipe.errors import UserError
 from raycipe.evaluation.matching import match
 from raycipe.evaluation.options import Place
 from raycipe.evaluation.prediction_files import read_predictions
 from raycipe.evaluation.references import dataset_references
-from raycipe.runtime.location import Location, locate
-from raycipe.runtime.progress import Progress
+from raycipe.formats.arrays import BadArray, as_rows, read_npy
+from raycipe.storage.location import Location, locate
+from raycipe.utils.terminal import Progress
 from raycipe_models.encoders.base import SentenceEncoder
 from raycipe_models.encoders.loading import load_encoder, reload_encoder
 from raycipe_models.records import step_means

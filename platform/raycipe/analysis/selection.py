@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raycipe.analysis.simulation import SELECTED, Video
+from raycipe.analysis.simulation import SELECTED, SimulatedVideo
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Selection:
     videos: list[VideoChoices]
 
 
-def selection(videos: Sequence[Video]) -> Selection:
+def selection(videos: Sequence[SimulatedVideo]) -> Selection:
     return Selection(
         steps=sum(len(video.sentences) for video in videos),
         ingredients=_agreement([(video.simulated.selection > SELECTED, video.uses) for video in videos]),
@@ -72,7 +72,7 @@ def _agreement(videos: Sequence[tuple[np.ndarray, np.ndarray]]) -> Agreement:
     )
 
 
-def _steps(video: Video) -> list[StepChoices]:
+def _steps(video: SimulatedVideo) -> list[StepChoices]:
     simulated = video.simulated
     return [
         StepChoices(

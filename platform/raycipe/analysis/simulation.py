@@ -6,7 +6,7 @@ import numpy as np
 
 from raycipe.analysis.subject import Subject
 from raycipe.errors import UserError
-from raycipe_models.svpc.labels import mentioned_actions, mentioned_materials
+from raycipe_models.captioning.words import mentioned_actions, mentioned_materials
 from raycipe_models.svpc.task import MaterialStates, Svpc
 from raycipe_models.task import AnyTask
 
@@ -15,7 +15,7 @@ SELECTED = 0.5
 
 
 @dataclass(frozen=True)
-class Video:
+class SimulatedVideo:
     simulated: MaterialStates
     sentences: list[str]
     uses: np.ndarray
@@ -28,7 +28,7 @@ def has_simulator(task: AnyTask) -> bool:
     return isinstance(task, Svpc) and task.simulator is not None
 
 
-def simulate(subject: Subject) -> list[Video]:
+def simulate(subject: Subject) -> list[SimulatedVideo]:
     task = subject.task
     if not (isinstance(task, Svpc) and has_simulator(task)):
         raise UserError(f"{subject.model} has no simulator to look into: use SVPC's variant viv or vivt")
@@ -46,7 +46,7 @@ def simulate(subject: Subject) -> list[Video]:
     return videos
 
 
-def _labelled(simulated: MaterialStates, row: dict[str, list]) -> Video:
+def _labelled(simulated: MaterialStates, row: dict[str, list]) -> SimulatedVideo:
     uses, performs = np.zeros(simulated.selection.shape, bool), np.zeros(simulated.actions.shape, bool)
     verbs = frozenset(simulated.verbs)
     for step, sentence in enumerate(row["sentence"]):
@@ -54,4 +54,4 @@ def _labelled(simulated: MaterialStates, row: dict[str, list]) -> Video:
         uses[step, mentioned_materials(sentence, simulated.ingredients) if materials is None else materials] = True
         named = mentioned_actions(sentence, verbs) if actions is None else map(str.lower, actions)
         performs[step, [simulated.verbs.index(verb) for verb in named if verb in verbs]] = True
-    return Video(simulated, row["sentence"], uses, performs)
+    return SimulatedVideo(simulated, row["sentence"], uses, performs)

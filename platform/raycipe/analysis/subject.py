@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from raycipe.data.dataset import Dataset, Piece
 from raycipe.data.options import PrepareConfig
-from raycipe.data.prepare import find_data
+from raycipe.data.preparation.prepare import find_data
 from raycipe.errors import UserError
 from raycipe.evaluation.examples import Prediction
 from raycipe.evaluation.generation import predict_records
 from raycipe.evaluation.options import at_least
-from raycipe.registry.model import load
-from raycipe.runtime.store import Store, StoreLike, open_store
+from raycipe.serving.model import load
+from raycipe.storage.store import Store, StoreLike, open_store
 from raycipe_models.records import SPLITS
 from raycipe_models.task import AnyTask, Decoding
 

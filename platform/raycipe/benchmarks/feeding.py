@@ -4,17 +4,15 @@ import time
 from contextlib import nullcontext
 from itertools import islice, pairwise
 
-from raycipe.benchmarks.hardware import torch_threads
-from raycipe.benchmarks.options import BenchmarkConfig
-from raycipe.benchmarks.result import Case
+from raycipe.benchmarks.config import BenchmarkConfig, Case
+from raycipe.benchmarks.machine import ProcessTree, torch_threads
 from raycipe.benchmarks.scratch import kind_of, write_dataset
-from raycipe.benchmarks.usage import ProcessTree
 from raycipe.benchmarks.workloads import WORKLOADS
+from raycipe.cluster.connection import is_connected, private_cluster
 from raycipe.data.dataset import rebatch
 from raycipe.data.plan import Plan, Position
 from raycipe.data.stream import stream_units
-from raycipe.runtime.cluster import is_connected, private_cluster
-from raycipe.runtime.store import Store
+from raycipe.storage.store import Store
 
 GPU_APPETITE = 3_000
 """Recipes a second."""

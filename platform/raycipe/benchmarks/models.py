@@ -1,9 +1,10 @@
 """The model cases, against the machine's matrix-product peak. They need PyTorch alone: no Ray and no data."""
 
+import dataclasses
 import logging
 from collections.abc import Callable, Iterator
 from functools import partial
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 import pyarrow as pa
@@ -11,17 +12,58 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from raycipe.benchmarks.hardware import chosen_device, peak_flops, seconds_of, torch_threads
-from raycipe.benchmarks.options import BenchmarkConfig
-from raycipe.benchmarks.result import Case
-from raycipe.benchmarks.steps import Generation, TrainingStep
-from raycipe.benchmarks.workloads import WORKLOADS
-from raycipe.training.update import uses_bfloat16
+from raycipe.benchmarks.config import BenchmarkConfig, Case
+from raycipe.benchmarks.machine import chosen_device, peak_flops, seconds_of, torch_threads
+from raycipe.benchmarks.workloads import WORKLOADS, Workload
+from raycipe.training.average import WeightAverage
+from raycipe.training.group import Group
+from raycipe.training.update import Prepared, Updater, uses_bfloat16
+from raycipe_models.schedules import Clock, OptimConfig
+from raycipe_models.task import AnyTask, Batch, Decoding, generate
 
 log = logging.getLogger(__name__)
 
 ROUND_SECONDS = 1.0
 _MOST_BATCHES_A_ROUND = 30
+
+
+class TrainingStep:
+    """From a batch in memory to updated and averaged weights, with no reading, logging or saving."""
+
+    def __init__(self, task: AnyTask, optim: OptimConfig, precision: str) -> None:
+        self.updater = Updater(task.train(), optim, Group(device=task.device), precision=precision)
+        self.average = WeightAverage(task, optim.ema_decay)
+        self.clock = Clock(step=1, steps_per_epoch=1_000, total_steps=100_000)
+
+    def prepare(self, records: pa.Table) -> Prepared:
+        return self.updater.prepare(records, seed=0)
+
+    def __call__(self, batch: Prepared | pa.Table) -> None:
+        self.updater.backward(batch, self.clock, seed=self.clock.step)
+        self.updater.step(self.clock)
+        self.average.update(self.clock.step)
+        self.clock = dataclasses.replace(self.clock, step=self.clock.step + 1)
+
+
+class GenerationStep:
+    """From a batch in memory to sentences."""
+
+    def __init__(self, task: AnyTask, workload: Workload, precision: str) -> None:
+        self.task, self.workload = task.eval(), workload
+        self.decoding = Decoding(samples=workload.samples, bfloat16=precision == "bfloat16")
+        if "collapse_repeats" in type(task.config).model_fields:
+            # An untrained model repeats one word, and its sentences would seem short.
+            task.config = task.config.model_copy(update={"collapse_repeats": False})
+        self.mean_words = 0.0
+
+    def prepare(self, records: pa.Table) -> Batch:
+        return self.task.collate(records)
+
+    def __call__(self, batch: Batch) -> None:
+        with self.workload.real_endings(self.task):
+            written = generate(self.task, batch.to(self.task.device), self.decoding)
+        texts = (text for steps in written for step in steps for text in (step.sentence, *step.samples))
+        self.mean_words = fmean(len(text.split()) for text in texts)
 
 
 def model_cases(name: str, options: BenchmarkConfig) -> Iterator[Case]:
@@ -35,7 +77,7 @@ def model_cases(name: str, options: BenchmarkConfig) -> Iterator[Case]:
 
     def work_at(precision: str) -> Any:
         trains = action == "train"
-        return TrainingStep(task, config.optim, precision) if trains else Generation(task, workload, precision)
+        return TrainingStep(task, config.optim, precision) if trains else GenerationStep(task, workload, precision)
 
     precisions = {name: "float32"}
     if uses_bfloat16("auto", device):
@@ -54,7 +96,7 @@ def model_cases(name: str, options: BenchmarkConfig) -> Iterator[Case]:
                 "gflop_a_batch": flops / 1e9,
                 "peak_gflops": peak / 1e9,
             }
-            if isinstance(work, Generation):
+            if isinstance(work, GenerationStep):
                 details["words_a_sentence"] = work.mean_words
             if options.profile:
                 log.info("%s\n%s", label, _profile(partial(work, work.prepare(first)), device))

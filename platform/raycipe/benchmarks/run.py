@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from raycipe.benchmarks.hardware import chosen_device, describe
+from raycipe.benchmarks.config import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig, BenchmarkResult, Case
+from raycipe.benchmarks.machine import chosen_device, describe
 from raycipe.benchmarks.models import model_cases
-from raycipe.benchmarks.options import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig
-from raycipe.benchmarks.result import BenchmarkResult, Case
 from raycipe.errors import UserError
-from raycipe.runtime.configs import validated
-from raycipe.runtime.store import StoreLike
+from raycipe.storage.configs import validated
+from raycipe.storage.store import StoreLike
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +52,7 @@ def _platform_cases(names: Sequence[str], config: BenchmarkConfig, store: StoreL
     from raycipe.benchmarks.scale import scale_cases
     from raycipe.benchmarks.scratch import scratch_store
     from raycipe.benchmarks.training import TrainingCases
-    from raycipe.runtime.cluster import connect
+    from raycipe.cluster.connection import connect
 
     with scratch_store(store) as scratch:
         if "input" in names:

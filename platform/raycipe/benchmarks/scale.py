@@ -4,11 +4,10 @@ import os
 import sys
 from collections.abc import Iterator
 
-from raycipe.benchmarks.options import BenchmarkConfig
-from raycipe.benchmarks.result import Case
+from raycipe.benchmarks.config import BenchmarkConfig, Case
+from raycipe.benchmarks.machine import Usage, usage_of
 from raycipe.benchmarks.scratch import kind_of
-from raycipe.benchmarks.usage import Usage, usage_of
-from raycipe.runtime.store import Store
+from raycipe.storage.store import Store
 
 FACTOR = 10
 DEFAULT_RECIPES = 5_000

@@ -7,10 +7,10 @@ from urllib.parse import urlparse
 from raycipe.benchmarks.workloads import Workload
 from raycipe.data.dataset import Dataset
 from raycipe.data.manifest import MANIFEST, CountsDocument, Manifest, Tally
-from raycipe.data.shards import write_shard
-from raycipe.data.staging import SHARD_PROCEDURES
-from raycipe.runtime.documents import digest, now
-from raycipe.runtime.store import Store, StoreLike, fresh_name, open_store
+from raycipe.data.preparation.shards import write_shard
+from raycipe.data.preparation.staging import SHARD_PROCEDURES
+from raycipe.storage.documents import digest, now
+from raycipe.storage.store import Store, StoreLike, fresh_name, open_store
 
 
 @contextmanager

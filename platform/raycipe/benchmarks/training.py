@@ -9,27 +9,25 @@ from typing import Any, TypeVar
 import ray
 import torch
 
-from raycipe.benchmarks.hardware import seconds_of, torch_threads
-from raycipe.benchmarks.options import BenchmarkConfig
-from raycipe.benchmarks.result import Case
+from raycipe.benchmarks.config import BenchmarkConfig, Case
+from raycipe.benchmarks.machine import seconds_of, torch_threads
+from raycipe.benchmarks.models import TrainingStep
 from raycipe.benchmarks.scratch import kind_of, write_dataset
-from raycipe.benchmarks.steps import TrainingStep
 from raycipe.benchmarks.workloads import WORKLOADS
+from raycipe.cluster.stopping import stop_on_sigterm
 from raycipe.data.dataset import Dataset, rebatch
 from raycipe.data.plan import Position
 from raycipe.errors import Terminated, UserError, WorkersDied
-from raycipe.runtime.stopping import stop_on_sigterm
-from raycipe.runtime.store import Store
-from raycipe.runtime.threads import repeatedly
+from raycipe.storage.store import Store
 from raycipe.training.config import RunConfig
 from raycipe.training.job import Job, plan_for
-from raycipe.training.journal import read_metrics
+from raycipe.training.monitor import watching
 from raycipe.training.placement import place
-from raycipe.training.ray_train import fit_on_workers
-from raycipe.training.recovery import WorkersLost
+from raycipe.training.ray_train import WorkersLost, fit_on_workers
+from raycipe.training.recording import read_metrics
 from raycipe.training.run import Status
 from raycipe.training.start import open_job
-from raycipe.training.watch import watching
+from raycipe.utils.threads import repeatedly
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""Untrained models at the papers' sizes, and random records of real lengths."""
+"""Untrained models at the papers' sizes, and random records of real lengths. docs/performance.md names the data."""
 
 import string
 from collections.abc import Callable, Iterator, Mapping
@@ -14,17 +14,38 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from raycipe.benchmarks import lengths
-from raycipe.benchmarks.lengths import Quantiles, draw
+from raycipe_models.captioning.output import Distribution
+from raycipe_models.captioning.words import EOS
 from raycipe_models.corpus import Corpus, Counts, StreamInfo
-from raycipe_models.gepsan.batch import END
+from raycipe_models.next_step.batch import END
 from raycipe_models.records import Procedure, Step, to_table
-from raycipe_models.svpc.output import Distribution
-from raycipe_models.svpc.words import EOS
 from raycipe_models.task import AnyTask, ModelConfig
+
+Quantiles = tuple[int, ...]
+
+# fmt: off
+SHARES =            (0, .02, .1, .2, .3, .4, .5, .6, .7, .8, .9, .95, .98, .995, 1)
+RECIPE_STEPS =      (1,   1,  3,  4,  6,  7,  8,  9, 11, 14, 18,  22,  28,   39, 49)
+RECIPE_INGREDIENTS =(1,   3,  5,  6,  7,  8,  9, 10, 11, 13, 15,  18,  21,   26, 29)
+RECIPE_WORDS =      (1,   3,  6,  8,  9, 11, 13, 15, 17, 20, 25,  30,  37,   48, 66)
+VIDEO_STEPS =       (3,   3,  4,  5,  6,  7,  7,  8,  9, 10, 12,  13,  14,   15, 15)
+VIDEO_INGREDIENTS = (1,   2,  5,  7,  8,  9, 10, 11, 13, 14, 16,  18,  20,   22, 26)
+NAME_WORDS =        (1,   1,  1,  1,  1,  1,  1,  1,  2,  2,  2,   2,   3,    3,  4)
+CLIP_FRAMES =       (3,   5, 11, 15, 19, 25, 29, 37, 45, 59, 83, 109, 145,  206, 280)
+CAPTION_WORDS =     (2,   3,  5,  6,  6,  7,  8,  9, 10, 12, 14,  17,  19,   20, 24)
+# fmt: on
 
 _ABOVE_ANY_MINIMUM = 1000
 _FEATURE_POOL_ROWS = 1024
+
+
+def lengths_at(quantiles: Quantiles, shares: np.ndarray) -> np.ndarray:
+    return np.interp(shares, SHARES, quantiles).round().astype(np.int64)
+
+
+def draw_lengths(quantiles: Quantiles, count: int, generator: np.random.Generator) -> list[int]:
+    """One length from each of `count` equal slices of the distribution, so that batches cost about the same."""
+    return lengths_at(quantiles, (generator.permutation(count) + generator.random(count)) / count).tolist()
 
 
 @dataclass(frozen=True)
@@ -76,7 +97,7 @@ class Workload:
         generator = np.random.default_rng(seed)
 
         def drawn(quantiles: Quantiles | None, count: int) -> Iterator[int]:
-            return iter(draw(quantiles, count, generator) if quantiles else [1] * count)
+            return iter(draw_lengths(quantiles, count, generator) if quantiles else [1] * count)
 
         def words(count: int, among: int) -> list[str]:
             # Log-uniform ranks follow Zipf's law, as words do.
@@ -86,7 +107,10 @@ class Workload:
             tokens, first = words(word_count, self.vocabulary_size), generator.integers(_FEATURE_POOL_ROWS - rows)
             return Step(" ".join(tokens), tokens, streams={self.stream: self._features[first : first + rows]})
 
-        step_counts, name_counts = draw(self.steps, size, generator), draw(self.ingredients, size, generator)
+        step_counts, name_counts = (
+            draw_lengths(self.steps, size, generator),
+            draw_lengths(self.ingredients, size, generator),
+        )
         steps = map(step, drawn(self.words, sum(step_counts)), drawn(self.frames, sum(step_counts)))
         names = (" ".join(words(n, self.ingredient_count)) for n in drawn(self.name_words, sum(name_counts)))
         return [
@@ -106,7 +130,7 @@ class Workload:
         def choose_and_end(hidden: Tensor, *others: Any) -> Any:
             nonlocal wanted
             if (position := next(positions)) == 0:
-                wanted = lengths.at(self.words, (np.arange(len(hidden)) + 0.5) / len(hidden))
+                wanted = lengths_at(self.words, (np.arange(len(hidden)) + 0.5) / len(hidden))
             chosen = choose(hidden, *others)
             self.end_from(chosen, int((wanted > position).sum()))
             return chosen
@@ -134,10 +158,10 @@ WORKLOADS: Mapping[str, Workload] = {
         vocabulary_size=30_167,
         ingredient_count=3_769,
         verb_count=0,
-        steps=lengths.RECIPE_STEPS,
-        ingredients=lengths.RECIPE_INGREDIENTS,
+        steps=RECIPE_STEPS,
+        ingredients=RECIPE_INGREDIENTS,
         name_words=None,
-        words=lengths.RECIPE_WORDS,
+        words=RECIPE_WORDS,
         frames=None,
         samples=5,
         chooser="decoder.next_words",
@@ -151,11 +175,11 @@ WORKLOADS: Mapping[str, Workload] = {
         vocabulary_size=944,
         ingredient_count=944,
         verb_count=384,
-        steps=lengths.VIDEO_STEPS,
-        ingredients=lengths.VIDEO_INGREDIENTS,
-        name_words=lengths.NAME_WORDS,
-        words=lengths.CAPTION_WORDS,
-        frames=lengths.CLIP_FRAMES,
+        steps=VIDEO_STEPS,
+        ingredients=VIDEO_INGREDIENTS,
+        name_words=NAME_WORDS,
+        words=CAPTION_WORDS,
+        frames=CLIP_FRAMES,
         samples=0,
         chooser="head.forward",
         end_from=_end_captions,

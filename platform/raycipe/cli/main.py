@@ -11,12 +11,12 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from raycipe.errors import UserError
-from raycipe.runtime.shortages import shortages_explained
+from raycipe.cli.output import Output
+from raycipe.errors import UserError, shortages_explained
 
 COMMANDS = {
     "prepare": "turn recipes or annotated videos into a dataset",
@@ -38,6 +38,8 @@ COMMANDS = {
     "runs": "list and show training runs",
     "clean": "remove files that nothing needs",
 }
+
+Action = Callable[[argparse.Namespace], Output]
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -122,3 +124,15 @@ def run(command: str | None = None) -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+
+
+def action_adder(parser: argparse.ArgumentParser) -> Callable[[str, Action, str], argparse.ArgumentParser]:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def add(name: str, action: Action, purpose: str) -> argparse.ArgumentParser:
+        added = actions.add_parser(name, help=purpose, description=purpose)
+        add_common_arguments(added)
+        added.set_defaults(action=action)
+        return added
+
+    return add

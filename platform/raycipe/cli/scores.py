@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from tabulate import tabulate
 
 from raycipe.cli.output import Output
-from raycipe.evaluation.names import ORACLE
+from raycipe.evaluation.metric_names import ORACLE
 from raycipe.evaluation.options import Scoring
 
 if TYPE_CHECKING:

@@ -49,7 +49,7 @@ _FLAGS = {
     "--max-steps": ("train.max_steps", "N", "stop early; no schedule changes"),
     "--val-limit": ("validation.limit", "N", "validate on at most N records (default 10,000)"),
     "--seed": ("seed", "N", "default 0"),
-    "--mlflow": ("mlflow", "URI", "mirror settings and metrics to this MLflow tracking URI"),
+    "--mlflow": ("mlflow", "URI", "also log settings and metrics to this MLflow tracking URI"),
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from raycipe.data.dataset import Dataset
 from raycipe.data.readers.word_files import read_word_vectors
 from raycipe.data.text_columns import TEXT_STREAMS
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 from raycipe_models.corpus import Corpus
 from raycipe_models.encoders.loading import reload_encoder
 

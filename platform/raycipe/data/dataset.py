@@ -11,14 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from raycipe.data.layout import is_work_folder
-from raycipe.data.manifest import MANIFEST, REPAIR, CountsDocument, Manifest, Shard, id_hash
-from raycipe.data.other_references import OtherReferences
+from raycipe.data.manifest import (
+    MANIFEST,
+    REPAIR,
+    CountsDocument,
+    Manifest,
+    OtherReferences,
+    Shard,
+    id_hash,
+    is_work_folder,
+)
 from raycipe.errors import Damaged, UserError
-from raycipe.runtime.checksums import is_sound
-from raycipe.runtime.documents import passing_over_damage
-from raycipe.runtime.location import Location, NotFound, locate
-from raycipe.runtime.store import Store, StoreLike, is_name, open_store
+from raycipe.storage.documents import is_sound, passing_over_damage
+from raycipe.storage.location import Location, NotFound, locate
+from raycipe.storage.store import Store, StoreLike, is_name, open_store
 from raycipe_models.corpus import Counts
 from raycipe_models.records import columns_with, to_table
 from raycipe_models.seeds import derive_seed

@@ -1,18 +1,32 @@
-"""The description of a prepared dataset. It is written last, so a dataset without one does not exist."""
+"""What a dataset's folder holds besides its shards. The manifest is written last: without it there is no dataset."""
 
+import re
 import zlib
 from typing import Any
 
 from pydantic import BaseModel
 
-from raycipe.runtime.documents import Document
+from raycipe.storage.documents import Document
 from raycipe_models.corpus import Counts, StreamInfo
+
+_SHARD = r"(train|val|test)-\d{6}"
+SHARD_FILES = rf"{_SHARD}-[0-9a-f]{{8}}\.parquet"
+STAGED_FILES = rf"staged\.json|{_SHARD}\.(parquet|json)"
+WORK_FILES = rf"{SHARD_FILES}|counts\.json|references\.json|ids\.bin|staging/({STAGED_FILES})"
 
 MANIFEST = "manifest.json"
 REPAIR = "Repeat the command that prepared the dataset, which repairs it"
 EXAMPLES_KEPT = 5
 _MORE_EXAMPLES = {"bad_video": 1000}
 """Each of these has a cause of its own, which only decoding shows."""
+
+
+def work_folder(request: str) -> str:
+    return f"shards-{request[:12]}"
+
+
+def is_work_folder(name: str) -> bool:
+    return re.fullmatch(r"shards-[0-9a-f]{12}", name) is not None
 
 
 def id_hash(id_: str) -> int:
@@ -87,3 +101,17 @@ class Manifest(Document):
     """Steps left out, clipped or without a stream, and other changes to records that were kept."""
     named_splits: Tally = Tally()
     """The files whose name or folder gave a split, by split."""
+
+
+class StepSet(BaseModel):
+    """One annotator's steps for one video."""
+
+    sentences: list[str]
+    times: list[tuple[float, float]]
+
+
+class OtherReferences(Document):
+    IF_CHANGED = "refuse"
+    REMEDY = REPAIR
+
+    videos: dict[str, list[StepSet]] = {}

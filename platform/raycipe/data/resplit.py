@@ -6,15 +6,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raycipe.data.dataset import Dataset, Piece
-from raycipe.data.layout import WORK_FILES, work_folder
-from raycipe.data.manifest import MANIFEST, Tally
-from raycipe.data.shards import write_shard
-from raycipe.data.staging import SHARD_FEATURE_BYTES, SHARD_PROCEDURES
-from raycipe.data.totals import Totals
+from raycipe.data.manifest import MANIFEST, WORK_FILES, Tally, work_folder
+from raycipe.data.preparation.shards import Totals, write_shard
+from raycipe.data.preparation.staging import SHARD_FEATURE_BYTES, SHARD_PROCEDURES
 from raycipe.errors import UserError
-from raycipe.runtime.documents import digest, now
-from raycipe.runtime.ownership import OwnFiles
-from raycipe.runtime.store import StoreLike, open_store
+from raycipe.storage.documents import digest, now
+from raycipe.storage.store import OwnFiles, StoreLike, open_store
 from raycipe_models.records import SPLITS
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import ray.data
 
+from raycipe.cluster.actors import ordered_quiet_data
+from raycipe.cluster.ray_internals import rest_until_asked
 from raycipe.data.plan import Unit
-from raycipe.runtime.aws import AwsSettings
-from raycipe.runtime.pool import ordered_quiet_data
-from raycipe.runtime.ray_internals import rest_until_asked
+from raycipe.storage.aws import AwsSettings
 
 
 def stream_units(units: Sequence[Unit], streams: Sequence[str]) -> Iterator[pa.Table]:

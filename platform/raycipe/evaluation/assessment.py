@@ -1,29 +1,121 @@
-"""Predictions and references to a full result: metrics, intervals, floors and a comparison."""
+"""Predictions and references to a full result: metrics, intervals, floors, a comparison and notes for the reader."""
 
 import dataclasses
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any
 
+import numpy as np
+
 from raycipe.data.readers.word_files import read_word_list
 from raycipe.errors import UserError
-from raycipe.evaluation import remarks
-from raycipe.evaluation.bootstrap import interval, paired_difference, resampled
-from raycipe.evaluation.examples import Reference
-from raycipe.evaluation.floors import floor_systems
+from raycipe.evaluation.examples import Reference, Spool
+from raycipe.evaluation.floors import RANDOM, READ_OUT, REPEAT, floor_systems
 from raycipe.evaluation.matching import Matched
 from raycipe.evaluation.meteor import Meteor, MeteorUnavailable
-from raycipe.evaluation.names import DISTINCT, ORACLE, ProtocolName
+from raycipe.evaluation.metric_names import DISTINCT, MENTIONS, ORACLE, ProtocolName
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.references import References
-from raycipe.evaluation.result import Comparison, Difference, Result
-from raycipe.evaluation.scorer import Scorer, System
-from raycipe.evaluation.spool import Spool
-from raycipe.runtime.location import locate
+from raycipe.evaluation.result import Comparison, Difference, Ids, Interval, Result
+from raycipe.evaluation.scorer import SINGLE, Scorer, System, Tallies
+from raycipe.storage.location import locate
+from raycipe_models.seeds import derive_seed
 
 log = logging.getLogger(__name__)
+
+_AT_ONCE = 250
+
+FEW_EXAMPLES = 50
+_GIVE_TRAINING = "add the training annotations to the references"
+
+
+def resampled(scorer: Scorer, tallies: Tallies, resamples: int, seed: int) -> dict[str, np.ndarray]:
+    """Each metric's value in each resample. One seed draws the same videos for every system."""
+    generator = np.random.default_rng(derive_seed(seed, "bootstrap"))
+    rows = len(tallies[SINGLE]["videos"])
+    values = defaultdict(list)
+    for done in range(0, resamples, _AT_ONCE):
+        weights = generator.multinomial(rows, np.full(rows, 1 / rows), min(_AT_ONCE, resamples - done))
+        for name, block in scorer.weighted(tallies, weights.astype(float)).items():
+            values[name].append(block)
+    return {name: np.concatenate(blocks) for name, blocks in values.items()}
+
+
+def interval(values: np.ndarray) -> Interval:
+    low, high = np.percentile(values, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def paired_difference(value: float, differences: np.ndarray) -> Difference:
+    """The p-value is two-sided: twice the share of resamples that fall on the less common side of zero."""
+    rarer = min((differences <= 0).sum(), (differences >= 0).sum())
+    p_value = min(1.0, 2 * (rarer + 1) / (len(differences) + 1))
+    return Difference(value=value, interval=interval(differences), p_value=p_value)
+
+
+def id_warnings(matched: Matched, references: References, protocol: ProtocolName) -> Iterator[str]:
+    origin, missing, extra, other = matched.origin, matched.missing, matched.extra, matched.other_length
+    if missing.count:
+        yield f"{missing.count} video(s) are missing from {origin} and score as empty: {missing}"
+    if extra.count:
+        yield (
+            f"{extra.count} extra id(s) in {origin} are not among the videos of split {references.split!r} "
+            f"and are ignored: {extra}"
+        )
+    if other.count:
+        surplus = "ignored" if protocol == "step" else "part of the paragraph"
+        yield (
+            f"{other.count} video(s) in {origin} have more or fewer steps than their reference. Steps are "
+            f"paired by position; a missing one is empty, and a surplus one is {surplus}: {other}"
+        )
+
+
+def corpus_warnings(result: Result, references: References) -> Iterator[str]:
+    if references.unlabelled:
+        left_out = Ids.of(references.unlabelled)
+        yield f"{left_out.count} video(s) of the references have no sentences and are left out: {left_out}"
+    if references.blank_steps:
+        yield f"{references.blank_steps} step(s) of the references have no sentence to score against"
+    if result.examples < FEW_EXAMPLES:
+        yield (
+            f"CIDEr-D weighs words by how rare they are among the references, and there are only "
+            f"{result.examples}: it is unreliable here, and so are the intervals"
+        )
+    if references.split == "train":
+        yield "this is the training split, so the scores say nothing about new data"
+
+
+def notes(result: Result, references: References, protocol: ProtocolName, samples: int) -> Iterator[str]:
+    if samples:
+        yield (
+            f"oracle_ scores take each step's best of {samples} candidates by looking at the answer. They "
+            "rise with k: never compare one with a single prediction's score."
+        )
+    if references.annotated_again:
+        yield f"{references.annotated_again} video(s) have several sets of references, and are scored against all."
+        if protocol == "step":
+            yield (
+                "The steps are those of the first set. Each also has the sentence of the step that overlaps it most "
+                f"in every other set; {references.unpaired_steps} step(s) of those have no partner and are not used."
+            )
+    if references.whole_paragraphs:
+        yield "No floors and no ingredient metrics: they need annotations with steps, not whole paragraphs."
+        return
+    unfair = ", which a captioner never sees: it is no fair floor for one" if protocol == "paragraph" else ""
+    yield f"{REPEAT} copies the true earlier steps{unfair}."
+    if RANDOM not in result.floors:
+        yield f"No floor {RANDOM}: there are no training sentences; {_GIVE_TRAINING}."
+    if READ_OUT not in result.floors:
+        yield f"No floor {READ_OUT}: these references have no ingredient lists."
+    absent = [name for name in MENTIONS[protocol] if name not in result.metrics]
+    if "verb" in absent:
+        absent.remove("verb")
+        yield f"No verb: the references name no listed verb; give --verbs FILE or {_GIVE_TRAINING}."
+    if absent:
+        yield f"No {', '.join(absent)}: the references name no listed ingredient; see --ingredient-list."
 
 
 class Assessment:
@@ -52,8 +144,8 @@ class Assessment:
             result = self._measure(predictions, other, None)
             result.warnings.append(f"no METEOR score. {error}")
         for matched in filter(None, (predictions, other)):
-            result.warnings += remarks.id_warnings(matched, self.references, self.protocol.name)
-        result.warnings += remarks.corpus_warnings(result, self.references)
+            result.warnings += id_warnings(matched, self.references, self.protocol.name)
+        result.warnings += corpus_warnings(result, self.references)
         result.settings |= settings
         for warning in result.warnings:
             log.warning("warning: %s", warning)
@@ -83,7 +175,7 @@ class Assessment:
             notes=[],
             warnings=[],
         )
-        result.notes += remarks.notes(result, references, self.protocol.name, model.samples)
+        result.notes += notes(result, references, self.protocol.name, model.samples)
         if other:
             theirs = scorer.metrics(tallies["other"])
             if systems["other"].samples != model.samples:

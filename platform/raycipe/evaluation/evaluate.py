@@ -6,29 +6,27 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
+from raycipe.cluster.actors import map_on_actors
+from raycipe.cluster.connection import connect
 from raycipe.data.dataset import Dataset, Piece
-from raycipe.data.prepare import resolve_dataset
+from raycipe.data.preparation.prepare import resolve_dataset
 from raycipe.errors import UserError
 from raycipe.evaluation.assessment import Assessment
-from raycipe.evaluation.examples import Prediction
+from raycipe.evaluation.examples import Prediction, Spool
+from raycipe.evaluation.generation import Generator, GeneratorSetup, cut
 from raycipe.evaluation.matching import match
-from raycipe.evaluation.names import protocol_of
+from raycipe.evaluation.metric_names import protocol_of
 from raycipe.evaluation.options import Scoring, at_least, at_most
 from raycipe.evaluation.prediction_files import PART_FILES, Header, prediction_parts
 from raycipe.evaluation.references import dataset_references
 from raycipe.evaluation.result import Evaluation
-from raycipe.evaluation.spool import Spool
-from raycipe.evaluation.worker import Generator, Job, cut
-from raycipe.registry.model import Model, load
-from raycipe.runtime.cluster import connect
-from raycipe.runtime.documents import now
-from raycipe.runtime.fence import Fenced
-from raycipe.runtime.location import Location, NotFound, locate
-from raycipe.runtime.ownership import OwnFiles
-from raycipe.runtime.pool import map_on_actors
-from raycipe.runtime.progress import Progress
-from raycipe.runtime.store import Store, StoreLike, fresh_name, open_store
-from raycipe.transfer.bridging import bridge_for, reads_sentences
+from raycipe.serving.bridging import bridge_for, reads_sentences
+from raycipe.serving.model import Model, load
+from raycipe.storage.documents import now
+from raycipe.storage.fence import Fenced
+from raycipe.storage.location import Location, NotFound, locate
+from raycipe.storage.store import OwnFiles, Store, StoreLike, fresh_name, open_store
+from raycipe.utils.terminal import Progress
 from raycipe_models.records import SPLITS
 from raycipe_models.settings import MAX_BEAM, MAX_SAMPLES
 from raycipe_models.task import Decoding
@@ -178,7 +176,7 @@ def _check_comparable(models: Sequence[Model], known_references: bool) -> None:
         raise UserError("--known-references follows one model's vocabulary: compare two models without it")
 
 
-def _job(model: Model, generation: Generation, seed: int, store: Store) -> Job:
+def _job(model: Model, generation: Generation, seed: int, store: Store) -> GeneratorSetup:
     task, own = model.task, model.task.config.streams
     if generation.samples and not task.can_sample:
         raise UserError(f"{model.ref} draws no candidates: leave out --samples")
@@ -193,7 +191,7 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Job:
         raise UserError("--observed scores the one caption that GEPSAN gives a step: use it without -k or --ranked")
     draws = task.can_sample and not generation.observed
     samples = DEFAULT_SAMPLES * draws if generation.samples is None else generation.samples
-    return Job(
+    return GeneratorSetup(
         ref=model.ref,
         checksum=model.version.checksum,
         store=store,
@@ -205,7 +203,7 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Job:
     )
 
 
-def _fitted(job: Job, model: Model, dataset: Dataset) -> Job:
+def _fitted(job: GeneratorSetup, model: Model, dataset: Dataset) -> GeneratorSetup:
     """With a bridge if a model of text is to read video. Refuses streams that the model cannot read."""
     video = dataset.manifest.streams.get("video")
     if video and list(job.streams) == ["video"] and reads_sentences(model):
@@ -221,7 +219,7 @@ def _pieces(dataset: Dataset, split: str, scoring: Scoring) -> list[Piece]:
     return dataset.pieces(split, scoring.limit, scoring.seed)
 
 
-def _generate(job: Job, pieces: Sequence[Piece], generation: Generation) -> Spool[Prediction]:
+def _generate(job: GeneratorSetup, pieces: Sequence[Piece], generation: Generation) -> Spool[Prediction]:
     total = sum(map(len, pieces))
     size = min(_MOST_RECORDS_A_CALL, math.ceil(total / (generation.workers or 1)))
     items = [part for piece in pieces for part in cut(piece, size)]

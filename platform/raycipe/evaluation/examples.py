@@ -1,8 +1,87 @@
 """What is scored, and what it is scored against. A recipe counts as a video."""
 
+import json
+import sqlite3
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
 
-from raycipe.evaluation.pairing import Span, pair_steps
+from raycipe.storage.scratch_table import ScratchTable
+
+Pairing = Literal["auto", "time", "position"]
+Span = tuple[float, float]
+Times = ScratchTable[list[Span]]
+"""Each video's steps, by id."""
+
+_FOUND_OVERLAP = 0.5
+_SAME_SECONDS = 1
+
+
+def all_times(steps: Iterable[tuple[float | None, float | None]]) -> list[Span]:
+    """Empty unless every step has a start and an end."""
+    given = list(steps)
+    spans = [(start, end) for start, end in given if start is not None and end is not None]
+    return spans if len(spans) == len(given) else []
+
+
+def overlap(one: Span, other: Span) -> float:
+    """Intersection over union."""
+    shared = min(one[1], other[1]) - max(one[0], other[0])
+    return shared / (max(one[1], other[1]) - min(one[0], other[0])) if shared > 0 else 0.0
+
+
+def pair_steps(predicted: Sequence[Span], true: Sequence[Span]) -> dict[int, int]:
+    """For each true step that has one, its predicted step. The largest overlaps go first, and no step is used twice."""
+    overlaps = ((overlap(p, t), i, j) for j, t in enumerate(true) for i, p in enumerate(predicted))
+    pairs: dict[int, int] = {}
+    used = set()
+    for _, mine, theirs in sorted((-size, i, j) for size, i, j in overlaps if size):
+        if theirs not in pairs and mine not in used:
+            pairs[theirs] = mine
+            used.add(mine)
+    return pairs
+
+
+def paired_overlaps(predicted: Sequence[Span], true: Sequence[Span]) -> list[float]:
+    return [overlap(predicted[mine], true[theirs]) for theirs, mine in pair_steps(predicted, true).items()]
+
+
+def are_same(predicted: Sequence[Span], true: Sequence[Span]) -> bool:
+    """Whether the true times were given to the system, and at most rounded."""
+    times = (zip(p, t, strict=True) for p, t in zip(predicted, true, strict=True))
+    return len(predicted) == len(true) and all(abs(a - b) <= _SAME_SECONDS for pair in times for a, b in pair)
+
+
+def in_true_order(sentences: Sequence[str], pairs: dict[int, int], true_steps: int) -> list[str]:
+    """A true step without a partner gets no words. Sentences without one follow, and so still count against."""
+    paired = [sentences[pairs[step]] if step in pairs else "" for step in range(true_steps)]
+    used = set(pairs.values())
+    return paired + [sentence for index, sentence in enumerate(sentences) if index not in used]
+
+
+@dataclass
+class Detection:
+    """How well the steps themselves were found."""
+
+    predicted: int = 0
+    true: int = 0
+    found: int = 0
+    total_overlap: float = 0
+
+    def add(self, predicted: int, true: int, overlaps: Iterable[float] = ()) -> None:
+        self.predicted, self.true = self.predicted + predicted, self.true + true
+        for size in overlaps:
+            self.found += size >= _FOUND_OVERLAP
+            self.total_overlap += size
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {
+            "step_precision": 100 * self.found / max(self.predicted, 1),
+            "step_recall": 100 * self.found / max(self.true, 1),
+            "step_iou": 100 * self.total_overlap / max(self.true, 1),
+        }
 
 
 @dataclass(frozen=True)
@@ -35,3 +114,47 @@ class Reference:
                 if other.sentences[theirs].strip():
                     wordings[step].append(other.sentences[theirs])
         return wordings
+
+
+RecordT = TypeVar("RecordT", Prediction, Reference)
+
+
+class Spool(Generic[RecordT]):
+    def __init__(self, kind: type[RecordT], records: Iterable[RecordT] = ()) -> None:
+        self._kind: type[RecordT] = kind
+        # With no name, SQLite uses a temporary file that vanishes with the process, however that ends.
+        self._database = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._database.close)
+        self._database.execute("CREATE TABLE records (id BLOB PRIMARY KEY, record TEXT)")
+        for record in records:
+            if not self.add(record):
+                raise ValueError(f"the id {record.id!r} occurs twice")
+
+    def add(self, record: RecordT) -> bool:
+        """False, and nothing is added, if the id is taken."""
+        row = (_key(record.id), json.dumps(record, default=vars))
+        return self._database.execute("INSERT OR IGNORE INTO records VALUES (?, ?)", row).rowcount == 1
+
+    def put(self, record: RecordT) -> None:
+        """Add it, or replace the record of its id."""
+        row = (_key(record.id), json.dumps(record, default=vars))
+        self._database.execute("REPLACE INTO records VALUES (?, ?)", row)
+
+    def get(self, id: str) -> RecordT | None:
+        row = self._database.execute("SELECT record FROM records WHERE id = ?", (_key(id),)).fetchone()
+        return self._kind(**json.loads(row[0])) if row else None
+
+    def __contains__(self, id: str) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM records WHERE id = ?", (_key(id),)).fetchone())
+
+    def __len__(self) -> int:
+        return self._database.execute("SELECT count(*) FROM records").fetchone()[0]
+
+    def __iter__(self) -> Iterator[RecordT]:
+        """In order of id, so that no result depends on the order of a file."""
+        for (record,) in self._database.execute("SELECT record FROM records ORDER BY id"):
+            yield self._kind(**json.loads(record))
+
+
+def _key(id: str) -> bytes:
+    return id.encode(errors="surrogatepass")

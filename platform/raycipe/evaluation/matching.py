@@ -7,12 +7,20 @@ from itertools import islice
 
 from raycipe.data.readers.annotations import id_spellings
 from raycipe.errors import UserError
-from raycipe.evaluation.examples import Prediction, Reference
-from raycipe.evaluation.pairing import Detection, Pairing, are_same, in_true_order, pair_steps, paired_overlaps
+from raycipe.evaluation.examples import (
+    Detection,
+    Pairing,
+    Prediction,
+    Reference,
+    Spool,
+    are_same,
+    in_true_order,
+    pair_steps,
+    paired_overlaps,
+)
 from raycipe.evaluation.prediction_files import PredictionFile
 from raycipe.evaluation.references import References
 from raycipe.evaluation.result import Ids
-from raycipe.evaluation.spool import Spool
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from os import PathLike
 
 from raycipe.errors import UserError
-from raycipe.runtime.location import Location
+from raycipe.storage.location import Location
 
 Place = str | PathLike[str] | Location
 MAX_RESAMPLES = 100_000

@@ -10,19 +10,16 @@ from typing import Any
 
 import ijson
 
-from raycipe.data.limits import MAX_PREDICTED_STEPS
 from raycipe.data.readers.annotations import segment
-from raycipe.data.readers.files import json_lines, match_keys, open_text, suffix, visible_files
-from raycipe.data.readers.json_stream import Feed
-from raycipe.data.readers.peek import JSON_LINES_SUFFIXES
 from raycipe.errors import UserError
-from raycipe.evaluation.examples import Prediction
-from raycipe.evaluation.names import ProtocolName
-from raycipe.evaluation.pairing import Span, Times
-from raycipe.evaluation.spool import Spool
-from raycipe.inference.results import VideoResult
-from raycipe.runtime.documents import Document, check_format
-from raycipe.runtime.location import Location
+from raycipe.evaluation.examples import Prediction, Span, Spool, Times
+from raycipe.evaluation.metric_names import ProtocolName
+from raycipe.formats.files import json_lines, match_keys, open_text, suffix, visible_files
+from raycipe.formats.json_stream import JSON_LINES_SUFFIXES, Feed
+from raycipe.formats.limits import MAX_PREDICTED_STEPS
+from raycipe.formats.results import VideoResult
+from raycipe.storage.documents import Document, check_format
+from raycipe.storage.location import Location
 
 PART_FILES = r"part-\d{5}\.jsonl"
 _PART_BYTES = 32 * 2**20

@@ -11,7 +11,7 @@ import numpy as np
 
 from raycipe.evaluation import ptb
 from raycipe.evaluation.examples import Reference
-from raycipe.evaluation.names import ProtocolName
+from raycipe.evaluation.metric_names import ProtocolName
 from raycipe_models.text.tokens import join_names
 
 Spelling = Literal["as_written", "joined", "split"]

@@ -1,6 +1,6 @@
 """The scores in GEPSAN's paper (Abdelsalam et al., ICCV 2023, tables 1 to 4), to print beside ours."""
 
-from raycipe.evaluation.names import ORACLE
+from raycipe.evaluation.metric_names import ORACLE
 
 METRICS = ("ing", "verb", "bleu1", "bleu4", "meteor")
 _Scores = tuple[float, float, float, float, float]

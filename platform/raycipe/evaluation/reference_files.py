@@ -6,20 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from raycipe.data.readers.annotations import Annotations
-from raycipe.data.readers.files import suffix
-from raycipe.data.readers.json_stream import json_records
-from raycipe.data.readers.peek import Outline, outline
-from raycipe.data.readers.split_names import SplitNames
+from raycipe.data.readers.splits import SplitNames
 from raycipe.data.readers.videos import read_annotation_file
-from raycipe.data.readers.youcook2_ingredients import read_ingredient_annotations
-from raycipe.data.readers.youcook2_official import lists_steps, read_official
+from raycipe.data.readers.youcook2 import lists_steps, read_ingredient_annotations, read_official
 from raycipe.errors import UserError
 from raycipe.evaluation import ptb
-from raycipe.evaluation.examples import Reference
-from raycipe.evaluation.pairing import all_times
+from raycipe.evaluation.examples import Reference, Spool, all_times
 from raycipe.evaluation.references import BANK_SIZE, References
-from raycipe.evaluation.spool import Spool
-from raycipe.runtime.location import Location
+from raycipe.formats.files import suffix
+from raycipe.formats.json_stream import Outline, json_records, outline
+from raycipe.storage.location import Location
 from raycipe_models.corpus import Counts
 from raycipe_models.records import SPLITS, Procedure
 from raycipe_models.seeds import derive_seed

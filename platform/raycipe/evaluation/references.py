@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 
 from raycipe.data.dataset import Dataset, Piece
 from raycipe.errors import UserError
-from raycipe.evaluation.examples import Reference
-from raycipe.evaluation.names import ProtocolName
-from raycipe.evaluation.pairing import all_times, pair_steps
+from raycipe.evaluation.examples import Reference, Spool, all_times, pair_steps
+from raycipe.evaluation.metric_names import ProtocolName
 from raycipe.evaluation.protocols import Protocol, Spelling, make_protocol
-from raycipe.evaluation.spool import Spool
 from raycipe_models.seeds import derive_seed
 from raycipe_models.text.tokens import join_names, tokenize
 

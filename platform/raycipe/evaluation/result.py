@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from raycipe.runtime.documents import Document
+from raycipe.storage.documents import Document
 
 Metrics = dict[str, float]
 Interval = tuple[float, float]

@@ -6,18 +6,16 @@ from typing import get_args
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.evaluation.assessment import Assessment
-from raycipe.evaluation.examples import Prediction
+from raycipe.evaluation.examples import Pairing, Prediction, Spool
 from raycipe.evaluation.matching import choose_split, match_in_time
-from raycipe.evaluation.names import ProtocolName
+from raycipe.evaluation.metric_names import ProtocolName
 from raycipe.evaluation.options import Place, Scoring
-from raycipe.evaluation.pairing import Pairing
 from raycipe.evaluation.prediction_files import read_predictions
 from raycipe.evaluation.reference_files import AnnotationFiles
 from raycipe.evaluation.references import References, dataset_references
 from raycipe.evaluation.result import Result
-from raycipe.evaluation.spool import Spool
-from raycipe.runtime.location import locate
-from raycipe.runtime.store import Store, StoreLike, open_store
+from raycipe.storage.location import locate
+from raycipe.storage.store import Store, StoreLike, open_store
 from raycipe_models.records import SPLITS
 
 

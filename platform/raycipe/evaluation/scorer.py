@@ -6,14 +6,24 @@ from typing import Self
 
 import numpy as np
 
-from raycipe.evaluation.candidates import curve_points, distinct_candidates, oracle_choices
-from raycipe.evaluation.examples import Prediction, Reference
+from raycipe.evaluation import ptb
+from raycipe.evaluation.examples import Prediction, Reference, Spool
 from raycipe.evaluation.meteor import Meteor
-from raycipe.evaluation.metrics import Statistics, bleu, metrics_of, rouge_l, variety
-from raycipe.evaluation.names import BLEU, DISTINCT, ORACLE, SENTENCE
-from raycipe.evaluation.ngrams import DocumentFrequencies, Ngrams, Truths, overlap
+from raycipe.evaluation.metric_names import BLEU, DISTINCT, ORACLE, SENTENCE
+from raycipe.evaluation.metrics import (
+    DocumentFrequencies,
+    Ngrams,
+    Statistics,
+    Truths,
+    bleu,
+    metrics_of,
+    overlap,
+    rouge_l,
+    variety,
+)
 from raycipe.evaluation.protocols import Protocol, Text
-from raycipe.evaluation.spool import Spool
+
+_CURVE = (1, 2, 3, 4, 5, 10, 20, 50, 100)
 
 MAX_ROWS = 4096
 """A corpus keeps one row of statistics a video. Beyond this many, videos share rows."""
@@ -22,6 +32,35 @@ _CHUNK_SENTENCES = 1000
 
 Tallies = dict[int, Statistics]
 """One system's statistics: at `SINGLE` of its one prediction, and at k of the best of k candidates."""
+
+
+def curve_points(samples: int) -> list[int]:
+    return [k for k in _CURVE if k < samples] + [samples]
+
+
+def oracle_choices(
+    prediction: Prediction, video: Reference, protocol: Protocol, points: Sequence[int]
+) -> dict[int, list[str]]:
+    """For each k, every step's best of its first k candidates: the most like a true sentence, the first on ties."""
+
+    def token_set(sentence: str) -> set[str]:
+        # GEPSAN's authors compare sets of token ids, and every sentence has the start token.
+        return {"<start>", *protocol.spelled(ptb.tokens(sentence), video)}
+
+    choices: dict[int, list[str]] = {k: [] for k in points}
+    truths = iter(video.step_wordings())
+    for candidates in prediction.samples:
+        wanted = list(map(token_set, next(truths, [""])))
+        jaccard = [max(len(own & truth) / len(own | truth) for truth in wanted) for own in map(token_set, candidates)]
+        for k, chosen in choices.items():
+            chosen.append(candidates[jaccard.index(max(jaccard[:k]))] if candidates else "")
+    return choices
+
+
+def distinct_candidates(prediction: Prediction) -> list[int]:
+    """How many candidates say something new in their step, and how many there are."""
+    distinct = sum(len({tuple(ptb.words(sample)) for sample in step}) for step in prediction.samples)
+    return [distinct, sum(map(len, prediction.samples))]
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
 from raycipe.data.dataset import Dataset, Piece
 from raycipe.errors import UserError
-from raycipe.evaluation.examples import Prediction
+from raycipe.evaluation.examples import Prediction, Spool
 from raycipe.evaluation.floors import floor_systems
 from raycipe.evaluation.meteor import Meteor
-from raycipe.evaluation.names import MENTIONS, ORACLE, SENTENCE, protocol_of
+from raycipe.evaluation.metric_names import MENTIONS, ORACLE, SENTENCE, protocol_of
 from raycipe.evaluation.references import dataset_references
 from raycipe.evaluation.scorer import Scorer, System, added_up
-from raycipe.evaluation.spool import Spool
 
 if TYPE_CHECKING:
     from raycipe_models.task import AnyTask

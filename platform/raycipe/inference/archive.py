@@ -1,21 +1,24 @@
-"""Which videos there are, and which files belong to each."""
+"""Which videos there are, which files belong to each, and whether one was seen before."""
 
+import hashlib
 import logging
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from typing import Self
 
 from raycipe.data.readers.annotations import VIDEO_HEADERS
-from raycipe.data.readers.files import open_text, suffix
-from raycipe.data.readers.row_files import ROW_SUFFIXES, records
 from raycipe.errors import UserError
-from raycipe.inference.chapters import info_name
-from raycipe.inference.given import GIVEN_COLUMNS, SIDECAR_SUFFIXES, Given, given_in, sidecar_names
+from raycipe.formats.files import open_text, suffix
+from raycipe.formats.results import Identity
+from raycipe.formats.rows import ROW_SUFFIXES, records
+from raycipe.inference.given import GIVEN_COLUMNS, SIDECAR_SUFFIXES, Given, given_in, info_name, sidecar_names
 from raycipe.media.subtitles import SUBTITLE_SUFFIXES, subtitle_name
 from raycipe.media.video import VIDEO_SUFFIXES
-from raycipe.runtime.location import FileInfo, Location, locate, warn_of_link
-from raycipe.runtime.scratch_table import ScratchTable
+from raycipe.storage.documents import digest
+from raycipe.storage.location import FileInfo, Location, locate, warn_of_link
+from raycipe.storage.scratch_table import ScratchTable
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +33,9 @@ _MANIFEST_COLUMNS = {
     "subtitles": ("subtitles", "subtitle"),
     **GIVEN_COLUMNS,
 }
+
+_PART_BYTES = 2**20
+"""Hashing a whole video would download it twice."""
 
 
 @dataclass(frozen=True)
@@ -177,3 +183,52 @@ def _names_in(folder: Location) -> list[str]:
     except UserError as error:  # a manifest may name files in a bucket that can be read but not listed
         log.warning("warning: no sidecars or subtitles are looked for in %s: %s", folder, error)
         return []
+
+
+@dataclass(frozen=True)
+class VideoStat:
+    """A video's files as they are now."""
+
+    video: Video
+    own: FileInfo
+    beside: tuple[FileInfo, ...]
+
+    @classmethod
+    def of(cls, video: Video) -> Self:
+        beside = (*video.sidecars, video.subtitles, video.flow, video.info)
+        return cls(video, video.listed or _info(video.file), tuple(_info(file) for file in beside if file))
+
+    def stamp(self) -> str:
+        return _stamp(self.own, self.own.location.uri)
+
+    def fingerprint(self, job: str, path: str | None = None, name: str | None = None) -> str:
+        """It reads no file. With `path` and `name`, as it was before the video and its neighbours were moved."""
+        now = f"{self.video.file.parent}/"
+        then = f"{path.rpartition('/')[0]}/" if path else now
+        uris = [(info, info.location.uri) for info in self.beside]
+        beside = [_stamp(info, then + uri.removeprefix(now) if uri.startswith(now) else uri) for info, uri in uris]
+        own = _stamp(self.own, path or self.own.location.uri)
+        return digest([job, own, beside, name or self.video.name, asdict(self.video.given)])[:32]
+
+    def identity(self) -> Identity:
+        inputs = digest([[_content(info) for info in self.beside], asdict(self.video.given)])
+        return Identity(video=_content(self.own)[:32], inputs=inputs[:32])
+
+
+def _info(file: Location) -> FileInfo:
+    file.check_link()
+    info = next(file.files(), None)
+    if info is None or info.location != file:
+        raise UserError(f"{file} does not exist" if info is None else f"{file} is a folder, not a file")
+    return info
+
+
+def _stamp(info: FileInfo, uri: str) -> str:
+    return digest([uri, info.size, info.modified])
+
+
+def _content(info: FileInfo) -> str:
+    """Of its start, middle and end, and so of the whole of a small file."""
+    last = max(0, info.size - _PART_BYTES)
+    parts = (info.location.read_part(start, _PART_BYTES) for start in sorted({0, last // 2, last}) if info.size)
+    return digest([info.size, *(hashlib.sha256(part).hexdigest() for part in parts)])

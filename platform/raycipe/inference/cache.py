@@ -14,8 +14,8 @@ import numpy as np
 
 from raycipe.media.subtitles import Cue
 from raycipe.media.video import Ending
-from raycipe.runtime.documents import Document, digest
-from raycipe.runtime.location import Location
+from raycipe.storage.documents import Document, digest
+from raycipe.storage.location import Location
 
 THUMBNAIL = "thumbnail_"
 _LAST = "-last.npz"

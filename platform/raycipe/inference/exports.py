@@ -12,11 +12,11 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from raycipe.formats.results import VideoResult
 from raycipe.inference.output import OutputFolder
-from raycipe.inference.results import VideoResult
-from raycipe.inference.threads import map_in_threads
-from raycipe.runtime.location import Location
-from raycipe.runtime.scratch_table import ScratchTable
+from raycipe.storage.location import Location
+from raycipe.storage.scratch_table import ScratchTable
+from raycipe.utils.threads import map_in_threads
 
 _ROW_GROUP = 1024
 _TEXT, _NUMBER = pa.string(), pa.float64()

@@ -1,4 +1,4 @@
-"""Steps and ingredients that the user gives, in a manifest or in a file beside the video."""
+"""Steps and ingredients that come with a video: in a manifest, in a file beside it, or as a download's chapters."""
 
 import json
 import re
@@ -7,14 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from raycipe.data.limits import MAX_INGREDIENTS, MAX_STEPS
-from raycipe.data.readers.annotations import seconds, segment
-from raycipe.data.readers.files import match_keys, read_json, read_text, suffix
-from raycipe.data.readers.nesting import check_nesting
-from raycipe.data.readers.row_files import records
+from raycipe.data.readers.annotations import INFO_ENDING, seconds, segment, video_duration
 from raycipe.data.readers.step_table import STEP_COLUMNS, ingredient_cell
 from raycipe.errors import UserError
-from raycipe.runtime.location import Location
+from raycipe.formats.files import check_nesting, match_keys, read_json, read_text, suffix
+from raycipe.formats.limits import MAX_INGREDIENTS, MAX_STEPS
+from raycipe.formats.rows import records
+from raycipe.storage.location import Location
 
 SIDECAR_SUFFIXES = (".json", ".csv", ".tsv", ".txt")
 GIVEN_COLUMNS = {
@@ -23,6 +22,8 @@ GIVEN_COLUMNS = {
     "steps": ("steps", "timestamps", "segments", "annotations", "segment"),
     "ingredients": ("ingredients",),
 }
+
+_SAME_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -105,3 +106,19 @@ def _ingredients(value: Any, where: str) -> tuple[str, ...]:
 def _check_count(count: int, unit: str, limit: int, where: str) -> None:
     if count > limit:
         raise UserError(f"{where} lists more than the limit of {limit:,} {unit} for one video")
+
+
+def info_name(video: str, neighbours: Iterable[str]) -> str | None:
+    stem = video.rpartition(".")[0]
+    return next((name for name in neighbours if name.removeprefix(stem).lower() == INFO_ENDING), None)
+
+
+def read_chapters(file: Location, duration: float) -> Given:
+    """As steps of a video that lasts `duration`."""
+    info = read_json(file)
+    if not (isinstance(info, dict) and info.get("chapters")):
+        return Given()
+    stated = video_duration(info.get("duration"), str(file))
+    if stated and abs(stated - duration) > _SAME_SECONDS:
+        raise UserError(f"{file} describes {stated:g} seconds, and this file has {duration:g}, as after a cut")
+    return Given.of_rows([given_in({"steps": info["chapters"]}, str(file))], str(file))

@@ -4,28 +4,25 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from raycipe.cluster.checks import preflight
 from raycipe.errors import UserError
+from raycipe.formats.results import Failure, OutputRecord
 from raycipe.inference.archive import Archive
-from raycipe.inference.collector import Collector, Tally
 from raycipe.inference.config import InferConfig
-from raycipe.inference.estimate import Estimate, estimate
 from raycipe.inference.exports import write_exports
-from raycipe.inference.lens import Lens
-from raycipe.inference.lineup import Lineup
-from raycipe.inference.orders import survey, with_tracks
+from raycipe.inference.frame_classifier import FrameClassifier
+from raycipe.inference.models import ModelSet
 from raycipe.inference.output import JOB, OutputFolder
-from raycipe.inference.parcels import Order
-from raycipe.inference.pipeline import Pipeline, Workload
-from raycipe.inference.plan import Plan
-from raycipe.inference.results import Failure, Job
-from raycipe.inference.threads import map_in_threads
+from raycipe.inference.pending import survey, with_tracks
+from raycipe.inference.pipeline import Backlog, Collector, Counts, Estimate, Pipeline, estimate
+from raycipe.inference.work import JobSetup, WorkItem
 from raycipe.media.whisper import DEFAULT_WHISPER
-from raycipe.runtime.fence import Fenced
-from raycipe.runtime.location import Location, locate
-from raycipe.runtime.preflight import preflight
-from raycipe.runtime.progress import Progress
-from raycipe.runtime.scratch_table import ScratchTable
-from raycipe.runtime.store import Store, StoreLike, open_store
+from raycipe.storage.fence import Fenced
+from raycipe.storage.location import Location, locate
+from raycipe.storage.scratch_table import ScratchTable
+from raycipe.storage.store import Store, StoreLike, open_store
+from raycipe.utils.terminal import Progress
+from raycipe.utils.threads import map_in_threads
 
 __all__ = ["InferConfig", "Inference", "TooManyFailures", "infer"]
 
@@ -36,7 +33,7 @@ _FAILURES_SHOWN = 10
 
 
 @dataclass
-class Inference(Tally):
+class Inference(Counts):
     out: str = ""
     models: list[str] = field(default_factory=list)
     exports: dict[str, str] = field(default_factory=dict)
@@ -56,16 +53,16 @@ def infer(config: InferConfig, store: StoreLike = None, *, timed: bool = False) 
     With `timed`, no video is taken up until all actors have started, so that `seconds` holds none of the start-up.
     """
     store, output = open_store(store), OutputFolder(locate(config.out).target())
-    lineup = Lineup.of(config, store)
+    model_set = ModelSet.of(config, store)
     cache = locate(config.cache).target() if config.cache else store.root / "features"
     source = locate(config.videos or config.features or "")
     source.check_link()
     source = source if source.is_file() else source.target()  # only a file's own name and neighbours matter
     archive = Archive(source, features=bool(config.features), skip=[output.root, cache, store.root])
-    plan = _plan(config, store, cache, lineup)
+    setup = _setup(config, store, cache, model_set)
     if _uses_chapters(config, output):
-        plan.job.settings["chapters"] = True  # absent otherwise, as in folders from before the setting
-    recorded = output.as_recorded(plan.job)
+        setup.job.settings["chapters"] = True  # absent otherwise, as in folders from before the setting
+    recorded = output.as_recorded(setup.job)
     conflicts = output.conflicts(recorded)
     if conflicts and not config.overwrite and output.has_results():
         raise UserError(
@@ -74,31 +71,31 @@ def infer(config: InferConfig, store: StoreLike = None, *, timed: bool = False) 
         )
     fence = Fenced(output.root)
     if not config.dry_run:
-        preflight(writes=[output.root, plan.cache], nodes=False)
+        preflight(writes=[output.root, setup.cache], nodes=False)
         recorded.exports = sorted({*config.exports, *(output.job().exports if OutputFolder.find(output.root) else ())})
         recorded.create(output.root / JOB)  # marks the folder as ours before anything else is in it
         # Before results are cleared, or an older job could add one of its own models' afterwards.
         fence = fence.claim(config.model_dump(mode="json"))
         output.begin(recorded, afresh=bool(conflicts))
 
-    inference = Inference(out=str(output.root), models=[model.ref for model in plan.job.models])
-    orders = _orders(archive, plan, recorded, output, inference)
+    inference = Inference(out=str(output.root), models=[model.ref for model in setup.job.models])
+    items = _pending(archive, setup, recorded, output, inference)
     settled = inference.skipped + len(inference.failed)
-    total = settled + len(orders)
-    log.info("%d video(s): %d done before, %d to do", total, inference.skipped, len(orders))
-    if len(orders):
-        if lineup.encoder and lineup.encoder.precision and config.precision == "float32":
-            lineup.encoder.use_float32()
-        plan, own_precision = _equipped(plan, lineup), lineup.encoder.precision if lineup.encoder else None
-        del lineup  # only the actors need weights from here on
-        with Pipeline.start(plan) as pipeline:
-            orders = _placed(orders, plan, _precision(config, own_precision, pipeline))
+    total = settled + len(items)
+    log.info("%d video(s): %d done before, %d to do", total, inference.skipped, len(items))
+    if len(items):
+        if model_set.encoder and model_set.encoder.precision and config.precision == "float32":
+            model_set.encoder.use_float32()
+        setup, own_precision = _equipped(setup, model_set), model_set.encoder.precision if model_set.encoder else None
+        del model_set  # only the actors need weights from here on
+        with Pipeline.start(setup) as pipeline:
+            items = _placed(items, setup, _precision(config, own_precision, pipeline))
             if config.dry_run:
-                inference.estimate, failures = estimate(pipeline, orders, Workload.of(orders))
+                inference.estimate, failures = estimate(pipeline, items, Backlog.of(items))
                 inference.failed += failures
             else:
                 with Progress("Videos", total, "video", settled) as progress:
-                    Collector(output, fence, inference, progress).finish(pipeline, orders, together=timed)
+                    Collector(output, fence, inference, progress).finish(pipeline, items, together=timed)
     inference.failed.sort(key=lambda failure: failure.path)
     if not config.dry_run:
         fence.check_fence()
@@ -107,18 +104,18 @@ def infer(config: InferConfig, store: StoreLike = None, *, timed: bool = False) 
     return inference
 
 
-def _plan(config: InferConfig, store: Store, cache: Location, lineup: Lineup) -> Plan:
-    encoder, bridge = lineup.stream.encoder, lineup.bridge(store)
-    listens = config.videos and (lineup.reads_speech if config.whisper is None else config.whisper)
+def _setup(config: InferConfig, store: Store, cache: Location, model_set: ModelSet) -> JobSetup:
+    encoder, bridge = model_set.stream.encoder, model_set.bridge(store)
+    listens = config.videos and (model_set.reads_speech if config.whisper is None else config.whisper)
     whisper = (config.whisper if isinstance(config.whisper, str) else DEFAULT_WHISPER) if listens else None
     settings = config.model_dump(include=_SETTINGS) | {
-        "fps": lineup.fps,
+        "fps": model_set.fps,
         "encoder": f"{encoder.name}@{encoder.revision}" if encoder else None,
         "whisper": whisper,
         "bridge": bridge.fingerprint if bridge else None,
     }
-    job = Job(models=lineup.used, settings=settings, exports=[])
-    return Plan(config, store, cache, job, encoder, lineup.stream.width, lineup.fps, whisper, bridge)
+    job = OutputRecord(models=model_set.used, settings=settings, exports=[])
+    return JobSetup(config, store, cache, job, encoder, model_set.stream.width, model_set.fps, whisper, bridge)
 
 
 def _uses_chapters(config: InferConfig, output: OutputFolder) -> bool:
@@ -127,27 +124,29 @@ def _uses_chapters(config: InferConfig, output: OutputFolder) -> bool:
     return config.chapters is not False
 
 
-def _equipped(plan: Plan, lineup: Lineup) -> Plan:
-    if not (lineup.encoder and lineup.sees_meaning):
+def _equipped(setup: JobSetup, model_set: ModelSet) -> JobSetup:
+    if not (model_set.encoder and model_set.sees_meaning):
         log.info("These features cannot be compared with words, so nothing is left out and no ingredient is guessed")
-        return plan
-    return replace(plan, lens=Lens.of(lineup.encoder, lineup.guessable_ingredients(), plan.cache))
+        return setup
+    return replace(
+        setup, classifier=FrameClassifier.of(model_set.encoder, model_set.guessable_ingredients(), setup.cache)
+    )
 
 
-def _orders(
-    archive: Archive, plan: Plan, recorded: Job, output: OutputFolder, inference: Inference
-) -> ScratchTable[Order]:
-    orders: ScratchTable[Order] = ScratchTable()
-    for found in survey(archive, plan, recorded, output):
-        if isinstance(found, Order):
-            orders[found.path] = found
+def _pending(
+    archive: Archive, setup: JobSetup, recorded: OutputRecord, output: OutputFolder, inference: Inference
+) -> ScratchTable[WorkItem]:
+    items: ScratchTable[WorkItem] = ScratchTable()
+    for found in survey(archive, setup, recorded, output):
+        if isinstance(found, WorkItem):
+            items[found.path] = found
         elif isinstance(found, Failure):
             inference.failed.append(found)
-            if not plan.config.dry_run:
+            if not setup.config.dry_run:
                 output.save_failure(found)
         else:
             inference.skipped += 1
-    return orders
+    return items
 
 
 def _precision(config: InferConfig, own: str | None, pipeline: Pipeline) -> str | None:
@@ -157,10 +156,10 @@ def _precision(config: InferConfig, own: str | None, pipeline: Pipeline) -> str 
     return config.precision if config.precision != "auto" else "bfloat16" if pipeline.gpus else own
 
 
-def _placed(orders: Iterable[Order], plan: Plan, precision: str | None) -> ScratchTable[Order]:
-    placed: ScratchTable[Order] = ScratchTable()
-    for order in map_in_threads(lambda each: with_tracks(each, plan, precision), orders):
-        placed[order.path] = order
+def _placed(items: Iterable[WorkItem], setup: JobSetup, precision: str | None) -> ScratchTable[WorkItem]:
+    placed: ScratchTable[WorkItem] = ScratchTable()
+    for item in map_in_threads(lambda each: with_tracks(each, setup, precision), items):
+        placed[item.path] = item
     return placed
 
 

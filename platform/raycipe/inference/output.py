@@ -10,12 +10,12 @@ from typing import Self, TypeVar
 from unicodedata import normalize
 
 from raycipe.errors import UserError
-from raycipe.inference.results import Failure, Job, VideoResult
-from raycipe.inference.threads import map_in_threads
-from raycipe.runtime.configs import differences
-from raycipe.runtime.documents import passing_over_damage
-from raycipe.runtime.location import Location, NotFound, locate
-from raycipe.runtime.ownership import OwnFiles
+from raycipe.formats.results import Failure, OutputRecord, VideoResult
+from raycipe.storage.configs import differences
+from raycipe.storage.documents import passing_over_damage
+from raycipe.storage.location import Location, NotFound, locate
+from raycipe.storage.store import OwnFiles
+from raycipe.utils.threads import map_in_threads
 
 JOB = "infer.json"
 _KEY = r"[\w-]+-[0-9a-f]{16}"
@@ -47,8 +47,8 @@ class OutputFolder:
         root = locate(place)
         return cls(root) if (root / JOB).is_file() else None
 
-    def job(self) -> Job:
-        return Job.read(self.root / JOB)
+    def job(self) -> OutputRecord:
+        return OutputRecord.read(self.root / JOB)
 
     def results(self) -> Iterator[VideoResult]:
         """In order of file name, a few in memory at a time."""
@@ -78,13 +78,13 @@ class OutputFolder:
         files = (info.location for info in (self.root / folder).files())
         return (file for file in files if re.fullmatch(_FOLDERS[folder], file.relative_to(self.root / folder)))
 
-    def as_recorded(self, job: Job) -> Job:
+    def as_recorded(self, job: OutputRecord) -> OutputRecord:
         """With its models under the names that they have here, if they are the same ones by checksum."""
         models = self.job().models if (self.root / JOB).is_file() else []
         are_same = [model.sha256 for model in models] == [model.sha256 for model in job.models]
         return job.model_copy(update={"models": models} if are_same else {})
 
-    def conflicts(self, job: Job) -> list[str]:
+    def conflicts(self, job: OutputRecord) -> list[str]:
         """How `job` differs from what made the results here."""
         if self.root.is_file():
             raise UserError(f"--out {self.root} is a file. Give a folder")
@@ -98,7 +98,7 @@ class OutputFolder:
     def has_results(self) -> bool:
         return next(self._files("results"), None) is not None
 
-    def begin(self, job: Job, *, afresh: bool) -> None:
+    def begin(self, job: OutputRecord, *, afresh: bool) -> None:
         for folder in _FOLDERS if afresh else ["failures"]:
             OwnFiles(self.root / folder, _FOLDERS[folder]).delete()
         job.write(self.root / JOB)
@@ -145,5 +145,5 @@ class OutputFolder:
         return self.root / f"results/{file_key(path)}.jsonl"
 
 
-def _comparable(job: Job) -> dict[str, object]:
+def _comparable(job: OutputRecord) -> dict[str, object]:
     return {"model": " and ".join(f"{model.ref} ({model.sha256[:8]})" for model in job.models), **job.settings}

@@ -16,7 +16,7 @@ import numpy as np
 
 from raycipe.errors import UserError
 from raycipe.media.video import BadVideo, Ending, FrameChunk, Limits, Sampling, SoundChunk
-from raycipe.runtime.location import Location, NotFound
+from raycipe.storage.location import Location, NotFound
 
 READ_PAUSES = (0.5, 2.0)
 """Seconds before each further try to read a file."""

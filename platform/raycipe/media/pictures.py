@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from raycipe.errors import UserError
-from raycipe.runtime.location import Location
+from raycipe.storage.location import Location
 from raycipe_models.corpus import EncoderInfo
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif")

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pysubs2
 
-from raycipe.data.readers.files import read_text
 from raycipe.errors import UserError
+from raycipe.formats.files import read_text
 from raycipe.media.video import VIDEO_SUFFIXES
-from raycipe.runtime.location import Location
+from raycipe.storage.location import Location
 
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
 _LANGUAGE = r"[a-z]{2,3}(?:[-_][a-z0-9]+)*"

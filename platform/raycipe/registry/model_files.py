@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from raycipe.errors import UserError
-from raycipe.runtime.configs import validated
-from raycipe.runtime.documents import Document
+from raycipe.storage.configs import validated
+from raycipe.storage.documents import Document
 from raycipe_models.catalog import task_type
 
 if TYPE_CHECKING:
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 WEIGHTS = "weights.safetensors"
 CARD = "model.json"
+BRIDGE_CARD = "bridge.json"
+BRIDGE_ARRAYS = "bridge.safetensors"
 
 
 class ModelCard(Document):

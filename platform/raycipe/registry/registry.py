@@ -1,29 +1,60 @@
-"""Numbered, immutable model versions in the store. A version exists once its record does, which is written last."""
+"""Numbered, immutable model versions in the store, and their aliases. A version's record is written last."""
 
 import hashlib
 import logging
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from raycipe.errors import Damaged, UserError
-from raycipe.registry.aliases import Alias
-from raycipe.registry.version import Deletion, Version
-from raycipe.runtime.checksums import read_verified, write_files
-from raycipe.runtime.documents import now, passing_over_damage
-from raycipe.runtime.location import Location, NotFound
-from raycipe.runtime.ownership import OwnFiles
-from raycipe.runtime.store import StoreLike, checked_name, is_name, open_store
+from raycipe.registry.version import AliasMove, Deletion, Version
+from raycipe.storage.documents import now, numbered, passing_over_damage, read_verified, write_files
+from raycipe.storage.location import Location, NotFound
+from raycipe.storage.store import OwnFiles, StoreLike, checked_name, is_name, open_store
 
 log = logging.getLogger(__name__)
+
+Decision = Callable[[], tuple[int | None, str] | None]
 
 _REF = re.compile(r"(?P<name>[^:@/]+)(?::(?P<number>[0-9]{1,18})|@(?P<alias>[^/]+))?")
 _RECORD = re.compile(r"([0-9]{6})\.(json|deleted)")
 _PAYLOAD = re.compile(r"[0-9a-f]{32}")
 MODEL_FILES = r"(weights|bridge)\.safetensors|(model|bridge)\.json"
+
+
+@dataclass(frozen=True)
+class Alias:
+    folder: Location
+
+    def history(self) -> list[AliasMove]:
+        moves = []
+        for file in self._files().values():
+            with passing_over_damage():
+                moves.append(AliasMove.read(file))
+        return moves
+
+    def target(self) -> int | None:
+        files = self._files()
+        return AliasMove.read(files[max(files)]).number if files else None
+
+    def move(self, decide: Decision) -> bool:
+        """`decide` gives a version and a reason, or None to stay. It is asked again if another process moved the
+        alias meanwhile."""
+        while True:
+            file = self.folder / f"{max(self._files(), default=0) + 1:06}.json"
+            decision = decide()
+            if decision is None:
+                return False
+            number, reason = decision
+            if AliasMove(number=number, moved=now(), reason=reason).create(file):
+                return True
+
+    def _files(self) -> dict[int, Location]:
+        return numbered(self.folder, 6)
 
 
 class Registry:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from raycipe.runtime.documents import Document, digest
+from raycipe.storage.documents import Document, digest
 from raycipe_models.corpus import EncoderInfo
 
 

@@ -9,8 +9,7 @@ from raycipe.analysis.arithmetic import Arithmetic, Hits
 from raycipe.analysis.retrieval import Retrieval
 from raycipe.analysis.selection import Agreement, Selection, VideoChoices
 from raycipe.analysis.simulation import SELECTED
-from raycipe.analysis.state_map import NEIGHBOURS, StateMap
-from raycipe.analysis.states import State
+from raycipe.analysis.states import NEIGHBOURS, State, StateMap
 from raycipe.reports.charts import Chart, scatter_chart
 from raycipe.reports.page import Part, Section
 from raycipe.reports.tables import Row, Score, Table, scores

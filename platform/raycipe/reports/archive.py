@@ -5,13 +5,13 @@ from collections import Counter
 from itertools import islice
 from typing import Any
 
+from raycipe.formats.results import VideoResult
 from raycipe.inference.output import OutputFolder, file_key
-from raycipe.inference.results import VideoResult
-from raycipe.inference.threads import map_in_threads
 from raycipe.reports.page import Page, Part, Section, duration
 from raycipe.reports.tables import Row, Table
-from raycipe.runtime.location import Location
-from raycipe.runtime.progress import Progress
+from raycipe.storage.location import Location
+from raycipe.utils.terminal import Progress
+from raycipe.utils.threads import map_in_threads
 
 LISTED_VIDEOS = 50_000
 THUMBNAILS = 1500

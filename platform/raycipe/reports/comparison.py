@@ -4,7 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from raycipe.evaluation.names import ORACLE
+from raycipe.evaluation.metric_names import ORACLE
 from raycipe.evaluation.result import Evaluation
 from raycipe.reports.charts import Chart, interval_chart, line_chart
 from raycipe.reports.curves import latent_warnings, series_of
@@ -23,11 +23,11 @@ from raycipe.reports.tables import (
     with_best_marked,
 )
 from raycipe.reports.trained import Trained
-from raycipe.runtime.configs import flatten
-from raycipe.runtime.documents import digest
-from raycipe.runtime.tables import cell
+from raycipe.storage.configs import flatten
+from raycipe.storage.documents import digest
 from raycipe.training.config import RunConfig
-from raycipe.training.journal import read_metrics
+from raycipe.training.recording import read_metrics
+from raycipe.utils.terminal import cell
 
 _CHARTED = ("bleu4", "cider", "ing", "ingredient_f1")
 _MOST_CURVES = 8

@@ -9,11 +9,11 @@ from raycipe.data.dataset import Dataset
 from raycipe.evaluation.evaluate import RESULT, Generation, evaluate
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.result import Evaluation
-from raycipe.registry.transfer import RECORD
+from raycipe.registry.exported import RECORD
 from raycipe.reports.trained import Trained
-from raycipe.runtime.documents import digest, passing_over_damage
-from raycipe.runtime.location import locate
-from raycipe.runtime.store import Store
+from raycipe.storage.documents import digest, passing_over_damage
+from raycipe.storage.location import locate
+from raycipe.storage.store import Store
 
 log = logging.getLogger(__name__)
 

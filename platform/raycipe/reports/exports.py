@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from tabulate import tabulate
 
 from raycipe.reports.tables import Cell, Score, Table, heading
-from raycipe.runtime.tables import cell
+from raycipe.utils.terminal import cell
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}

@@ -1,21 +1,27 @@
-"""A report as one HTML file that asks the network for nothing."""
+"""A report as one HTML file that asks the network for nothing, or in the format that a file's name asks for."""
 
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import PurePosixPath
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from raycipe.errors import UserError
 from raycipe.reports.charts import Chart
+from raycipe.reports.exports import EXPORTS
 from raycipe.reports.tables import Score, Table, heading
-from raycipe.runtime.documents import now
-from raycipe.runtime.tables import cell
+from raycipe.storage.documents import now
+from raycipe.storage.location import Location
+from raycipe.utils.terminal import cell
 
 SYNTHETIC = "The data is synthetic: these figures say nothing about real cooking."
+
+HTML = (".html", ".htm")
 
 
 @dataclass(frozen=True)
@@ -80,3 +86,17 @@ def readable_time(timestamp: str) -> str:
 def duration(seconds: float) -> str:
     size, unit = (3600, "hours") if seconds >= 7200 else (60, "minutes") if seconds >= 120 else (1, "seconds")
     return f"{seconds / size:,.0f} {unit}"
+
+
+def format_of(file: Location) -> str:
+    suffix = PurePosixPath(file.name).suffix.lower()
+    if suffix not in (*HTML, *EXPORTS):
+        raise UserError(f"cannot tell a format from the name {file.name!r}: end it in .html, {', '.join(EXPORTS)}")
+    return suffix
+
+
+def write_page(page: Page, file: Location) -> None:
+    form = format_of(file)
+    tables = [table for section in page.exported for table in section.tables if table.rows]
+    text = as_html(page) if form in HTML else EXPORTS[form](tables)
+    file.target().write_bytes(text.encode(errors="replace"))  # a video's file name need not be valid Unicode

@@ -1,7 +1,7 @@
 """The papers' own rows. They stand in tables of their own, because their data and features are not the user's."""
 
 from raycipe.evaluation import published
-from raycipe.evaluation.names import ORACLE, ProtocolName
+from raycipe.evaluation.metric_names import ORACLE, ProtocolName
 from raycipe.reports.tables import HEADLINE_METRICS, Row, Table, scores
 
 _SVPC_METRICS = (

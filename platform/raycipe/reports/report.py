@@ -9,17 +9,17 @@ from raycipe.analysis.subject import dataset_without_ray
 from raycipe.errors import UserError
 from raycipe.evaluation.options import Place, at_least
 from raycipe.inference.output import OutputFolder
+from raycipe.registry.exported import RECORD as EXPORT_RECORD
+from raycipe.registry.exported import exported_folder, read_exported
 from raycipe.registry.registry import Registry
-from raycipe.registry.transfer import RECORD as EXPORT_RECORD
-from raycipe.registry.transfer import exported_folder, read_exported
 from raycipe.reports import archive, sweep
 from raycipe.reports.comparison import comparison_page
 from raycipe.reports.evaluations import evaluations_on, stored_evaluations
-from raycipe.reports.files import HTML, format_of, write_page
+from raycipe.reports.page import HTML, format_of, write_page
 from raycipe.reports.run import ANALYSED_VIDEOS, run_page
 from raycipe.reports.trained import Trained, all_versions
-from raycipe.runtime.location import locate
-from raycipe.runtime.store import Store, StoreLike, is_name, open_store
+from raycipe.storage.location import locate
+from raycipe.storage.store import Store, StoreLike, is_name, open_store
 from raycipe.sweeps.records import SweepFolder
 from raycipe.training.run import Run
 

@@ -8,20 +8,19 @@ from raycipe.analysis.arithmetic import arithmetic
 from raycipe.analysis.retrieval import retrieval
 from raycipe.analysis.selection import selection
 from raycipe.analysis.simulation import has_simulator, simulate
-from raycipe.analysis.state_map import state_map
-from raycipe.analysis.states import pool_of
+from raycipe.analysis.states import pool_of, state_map
 from raycipe.analysis.subject import Subject
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.evaluation.result import Evaluation
-from raycipe.registry.model import Model
 from raycipe.reports import analyses, curves
 from raycipe.reports.comparison import evaluation_sections
 from raycipe.reports.page import SYNTHETIC, Page, Part, Section, readable_time
 from raycipe.reports.tables import heading
 from raycipe.reports.trained import Trained
-from raycipe.runtime.configs import flatten
-from raycipe.training.journal import read_metrics
+from raycipe.serving.model import Model
+from raycipe.storage.configs import flatten
+from raycipe.training.recording import read_metrics
 from raycipe.training.run import Status
 from raycipe_models.task import AnyTask
 from raycipe_models.text.tokens import readable

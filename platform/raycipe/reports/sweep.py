@@ -16,13 +16,13 @@ from raycipe.reports.charts import BLUE, GREY, ORANGE, Chart, Key
 from raycipe.reports.page import SYNTHETIC, Page, Part, Section, duration
 from raycipe.reports.tables import Row, Score, Table, heading
 from raycipe.reports.trained import all_versions
-from raycipe.runtime.configs import flatten
-from raycipe.runtime.store import Store
-from raycipe.runtime.tables import cell
+from raycipe.storage.configs import flatten
+from raycipe.storage.store import Store
 from raycipe.sweeps.config import SweepConfig
 from raycipe.sweeps.records import FULL, SweepFolder, SweepRecord, Trial, best_first
 from raycipe.sweeps.space import Dimension, Value
 from raycipe.sweeps.study import importances
+from raycipe.utils.terminal import cell
 
 RECORD = "sweep.json"
 _RED = "#c0392b"

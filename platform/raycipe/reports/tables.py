@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from raycipe.evaluation.floors import RANDOM, READ_OUT, REPEAT
-from raycipe.evaluation.names import ORACLE, ProtocolName, higher_is_better
+from raycipe.evaluation.metric_names import ORACLE, ProtocolName, higher_is_better
 from raycipe.evaluation.result import Interval
 
 HEADLINE_METRICS = (

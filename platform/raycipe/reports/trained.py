@@ -7,15 +7,15 @@ from typing import Any, Self
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
-from raycipe.evaluation.names import MENTIONS, ProtocolName, protocol_of
-from raycipe.registry.model import load
+from raycipe.evaluation.metric_names import MENTIONS, ProtocolName, protocol_of
 from raycipe.registry.model_files import WEIGHTS, task_from_files
 from raycipe.registry.registry import Registry
 from raycipe.registry.version import Version
 from raycipe.reports.tables import Floors, fair_floors
-from raycipe.runtime.documents import passing_over_damage
-from raycipe.runtime.location import NotFound
-from raycipe.runtime.store import Store
+from raycipe.serving.model import load
+from raycipe.storage.documents import passing_over_damage
+from raycipe.storage.location import NotFound
+from raycipe.storage.store import Store
 from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.run import Run
 from raycipe_models.catalog import task_paths, task_type

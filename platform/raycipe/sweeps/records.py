@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from raycipe.runtime.documents import Document
-from raycipe.runtime.fence import Fenced
-from raycipe.runtime.location import Location
+from raycipe.storage.documents import Document
+from raycipe.storage.fence import Fenced
+from raycipe.storage.location import Location
 from raycipe.sweeps.space import Params
 
 TrialStatus = Literal["running", "complete", "pruned", "diverged", "failed"]

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 
 import yaml
 
+from raycipe.cluster.connection import connect
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
-from raycipe.runtime.cluster import connect
-from raycipe.runtime.configs import differences
-from raycipe.runtime.documents import digest, now
-from raycipe.runtime.store import Store, StoreLike, checked_name, open_store
-from raycipe.sweeps.board import live_table
+from raycipe.storage.configs import differences
+from raycipe.storage.documents import digest, now
+from raycipe.storage.store import Store, StoreLike, checked_name, open_store
 from raycipe.sweeps.config import SweepConfig
-from raycipe.sweeps.ledger import Ledger, run_name
 from raycipe.sweeps.records import SweepFolder, SweepRecord, Trial, best_first
+from raycipe.sweeps.search import TrialQueue, live_table, run_name
 from raycipe.sweeps.study import as_sqlite, importances
 from raycipe.sweeps.trial import TrialSetting, run_config, settling_step
 from raycipe.training.job import job_for
@@ -66,11 +65,11 @@ def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_f
         def run(trials: Sequence[Trial], grows: bool) -> list[Trial]:
             from raycipe.sweeps.tune import run_trials
 
-            ledger = Ledger(config, folder, trials, retry_failed=retry_failed, grows=grows)
-            if ledger.has_work():
-                with live_table(ledger, store):
-                    run_trials(setting, ledger, concurrency)
-            return ledger.trials
+            queue = TrialQueue(config, folder, trials, retry_failed=retry_failed, grows=grows)
+            if queue.has_work():
+                with live_table(queue, store):
+                    run_trials(setting, queue, concurrency)
+            return queue.trials
 
         log.info(
             "Sweep %s: %d trial(s) at a time, each on %d worker(s)",

@@ -12,14 +12,14 @@ from threading import Event
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import Diverged, UserError
-from raycipe.runtime.patience import impatient
-from raycipe.runtime.store import Store
+from raycipe.storage.retry import without_retries
+from raycipe.storage.store import Store
 from raycipe.sweeps.config import LOSS_PREFIX, SweepConfig
 from raycipe.sweeps.records import FULL, SweepFolder, Trial, TrialStatus
 from raycipe.training.checkpoints import ranked
 from raycipe.training.config import RunConfig
 from raycipe.training.job import Job
-from raycipe.training.mirror import mirror_to_mlflow
+from raycipe.training.monitor import log_to_mlflow
 from raycipe.training.placement import Placement
 from raycipe.training.start import open_job
 from raycipe.training.train import run_job
@@ -87,10 +87,10 @@ class TrialRunner:
             return Report("failed", message=traceback.format_exc())
         finally:
             if self.job:
-                mirror_to_mlflow(self.job)
+                log_to_mlflow(self.job)
 
     def _steps(self) -> int | None:
-        with suppress(UserError), impatient():
+        with suppress(UserError), without_retries():
             status = self.job.run.status() if self.job else None
             return status.step if status else None
         return None

@@ -16,22 +16,22 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
+from raycipe.cluster.connection import environment
+from raycipe.cluster.ray_internals import user_error_in
+from raycipe.cluster.reservation import Reservation
+from raycipe.cluster.resources import Capacity
+from raycipe.cluster.stopping import StopFlag, flag_when, stop_on_flag, stop_on_sigterm
 from raycipe.errors import Terminated, UserError
-from raycipe.runtime.aws import AwsSettings
-from raycipe.runtime.cluster import environment
-from raycipe.runtime.patience import impatient
-from raycipe.runtime.ray_internals import user_error_in
-from raycipe.runtime.reservation import Room
-from raycipe.runtime.resources import Capacity
-from raycipe.runtime.stopping import StopFlag, flag_when, stop_on_flag, stop_on_sigterm
-from raycipe.runtime.store import Store
-from raycipe.runtime.threads import repeatedly
-from raycipe.sweeps.ledger import Ledger
+from raycipe.storage.aws import AwsSettings
+from raycipe.storage.retry import without_retries
+from raycipe.storage.store import Store
 from raycipe.sweeps.records import FULL, Trial
+from raycipe.sweeps.search import TrialQueue
 from raycipe.sweeps.trial import Report, TrialRunner, TrialSetting, rungs
 from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.placement import check_needs
 from raycipe.training.run import Run
+from raycipe.utils.threads import repeatedly
 
 log = logging.getLogger(__name__)
 
@@ -73,14 +73,14 @@ class _Trainable(tune.Trainable):
 class _Searcher(Searcher):
     """Ray's `OptunaSearch` can neither hand an unfinished trial out again nor mark one as pruned."""
 
-    def __init__(self, ledger: Ledger, store: Store, flag: StopFlag) -> None:
-        super().__init__(metric="value", mode="max" if ledger.config.maximizes else "min")
-        self.ledger, self.store, self.flag = ledger, store, flag
+    def __init__(self, queue: TrialQueue, store: Store, flag: StopFlag) -> None:
+        super().__init__(metric="value", mode="max" if queue.config.maximizes else "min")
+        self.queue, self.store, self.flag = queue, store, flag
         self.live: dict[str, Trial] = {}
         self.first_steps: dict[str, int] = {}
 
     def suggest(self, trial_id: str) -> Any:
-        trial = None if self.flag.is_set() else self.ledger.take()
+        trial = None if self.flag.is_set() else self.queue.take()
         if trial is None:
             return Searcher.FINISHED
         self.live[trial_id], self.first_steps[trial_id] = trial, self._saved_step(trial)
@@ -91,23 +91,23 @@ class _Searcher(Searcher):
         return latest.step if latest else 0
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        self.ledger.record(self.live[trial_id], pickle.loads(result["report"]), is_last=False)
+        self.queue.record(self.live[trial_id], pickle.loads(result["report"]), is_last=False)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         trial, first_step = self.live.pop(trial_id), self.first_steps.pop(trial_id)
         if error or not result:
             if self._saved_step(trial) > first_step:  # Tune's own count of failures takes no note of progress
-                self.ledger.unfinished.append(trial)
+                self.queue.unfinished.append(trial)
             else:
                 lost = Report("failed", message="its process kept dying, as happens when memory runs out")
-                self.ledger.record(trial, lost, is_last=True)
+                self.queue.record(trial, lost, is_last=True)
         elif result["report"]:
-            self.ledger.record(trial, pickle.loads(result["report"]), is_last=True)
+            self.queue.record(trial, pickle.loads(result["report"]), is_last=True)
         else:  # it has saved on request
-            self.ledger.unfinished.append(trial)
+            self.queue.unfinished.append(trial)
 
     def save(self, checkpoint_path: str) -> None:
-        """The ledger is in the store already."""
+        """Every trial is in the store already."""
         Path(checkpoint_path).touch()
 
 
@@ -117,10 +117,10 @@ class _Asha(ASHAScheduler):
         self.on_trial_remove(tune_controller, trial)
 
 
-def scheduler_for(ledger: Ledger) -> ASHAScheduler | None:
+def scheduler_for(queue: TrialQueue) -> ASHAScheduler | None:
     """ASHA, with its rungs filled again from the records."""
-    config = ledger.config
-    if not (ledger.grows and rungs(config)):
+    config = queue.config
+    if not (queue.grows and rungs(config)):
         return None
     scheduler = _Asha(
         time_attr="progress",
@@ -130,7 +130,7 @@ def scheduler_for(ledger: Ledger) -> ASHAScheduler | None:
         grace_period=rungs(config)[0],
         reduction_factor=config.asha.reduction_factor,
     )
-    for trial in ledger.trials:
+    for trial in queue.trials:
         earlier: Any = SimpleNamespace(trial_id=trial.run, status="TERMINATED")
         scheduler.on_trial_add(None, earlier)  # type: ignore[arg-type]
         for progress, value in sorted(trial.reports.items()):
@@ -152,40 +152,40 @@ class _StopAll(tune.Stopper):
         return _StopAll, (bool,)  # Tune pickles its own state, which is never read
 
 
-def run_trials(setting: TrialSetting, ledger: Ledger, concurrency: int) -> None:
+def run_trials(setting: TrialSetting, queue: TrialQueue, concurrency: int) -> None:
     """SIGTERM has every running trial save a checkpoint, and then raises `Terminated`."""
     placement, base, stop, is_starved = setting.placement, setting.config.base, Event(), Event()
-    room, least = Room(placement.cpus, placement.gpus), placement.min_workers or placement.workers
+    reservation, least = Reservation(placement.cpus, placement.gpus), placement.min_workers or placement.workers
 
     def watch() -> None:
         # Tune would wait for ever if the nodes went for good, so the loop below waits in its place.
-        if Capacity.of_live_nodes().workers_that_fit(room.cpus, room.gpus) < least:
+        if Capacity.of_live_nodes().workers_that_fit(reservation.cpus, reservation.gpus) < least:
             is_starved.set()
         # A newer job may be waiting for the room that these trials hold.
-        with suppress(UserError), impatient():
+        with suppress(UserError), without_retries():
             if setting.folder.is_superseded():
                 stop.set()
 
     with stop_on_sigterm(stop), repeatedly(watch, _WATCH_SECONDS):
-        while ledger.has_work() and not stop.is_set():
-            if room.wait_for(least, least, base.cluster.wait_minutes, stop.is_set):
+        while queue.has_work() and not stop.is_set():
+            if reservation.wait_for(least, least, base.cluster.wait_minutes, stop.is_set):
                 check_needs(base, setting.store.root, setting.dataset, placement)
                 is_starved.clear()
                 with flag_when(lambda: stop.is_set() or is_starved.is_set()) as flag:
-                    _tune(setting, ledger, concurrency, flag, is_starved)
+                    _tune(setting, queue, concurrency, flag, is_starved)
     if stop.is_set():
         setting.folder.check_fence()
         log.warning("Stopped on request, with the running trials saved. The same command resumes the sweep")
         raise Terminated
 
 
-def _tune(setting: TrialSetting, ledger: Ledger, concurrency: int, flag: StopFlag, is_starved: Event) -> None:
+def _tune(setting: TrialSetting, queue: TrialQueue, concurrency: int, flag: StopFlag, is_starved: Event) -> None:
     placement, shared = setting.placement, (setting, AwsSettings.of_this_process(), flag)
     # A trial of several workers only waits for them. Beside the driver, it takes no worker's room and no node.
     beside_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
-    needs = Room(placement.cpus, placement.gpus).resources if placement.workers == 1 else beside_driver
+    needs = Reservation(placement.cpus, placement.gpus).resources if placement.workers == 1 else beside_driver
     resources = tune.PlacementGroupFactory([needs])
-    searcher = _Searcher(ledger, setting.store, flag)
+    searcher = _Searcher(queue, setting.store, flag)
     # A trial of several workers sees the flag while it waits. One that has no actor yet must be ended by Tune.
     stopper = _StopAll(is_starved.is_set) if placement.workers == 1 else None
     settings = _TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(concurrency)}  # so that nodes start side by side
@@ -194,14 +194,14 @@ def _tune(setting: TrialSetting, ledger: Ledger, concurrency: int, flag: StopFla
             tune.with_resources(tune.with_parameters(_Trainable, shared=shared), resources),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
-                scheduler=scheduler_for(ledger),
+                scheduler=scheduler_for(queue),
                 num_samples=-1,
                 max_concurrent_trials=concurrency,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
-                name=f"attempt-{ledger.folder.attempt}",
+                name=f"attempt-{queue.folder.attempt}",
                 storage_path=scratch,
                 verbose=0,
                 stop=stopper,
@@ -213,4 +213,4 @@ def _tune(setting: TrialSetting, ledger: Ledger, concurrency: int, flag: StopFla
             tuner.fit()
         except tune.TuneError as error:
             raise user_error_in(error) or error from None
-    ledger.unfinished += searcher.live.values()
+    queue.unfinished += searcher.live.values()

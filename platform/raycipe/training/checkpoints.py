@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 from raycipe.data.plan import Position
 from raycipe.errors import UserError
-from raycipe.evaluation.names import higher_is_better
+from raycipe.evaluation.metric_names import higher_is_better
 from raycipe.registry.registry import MODEL_FILES
-from raycipe.runtime.checksums import read_verified, write_files
-from raycipe.runtime.documents import Document
-from raycipe.runtime.location import NotFound
-from raycipe.runtime.ownership import OwnFiles
-from raycipe.runtime.patience import impatient
+from raycipe.storage.documents import Document, read_verified, write_files
+from raycipe.storage.location import NotFound
+from raycipe.storage.retry import without_retries
+from raycipe.storage.store import OwnFiles
 from raycipe.training.run import Run, Validation
 
 MARKER = "checkpoint.json"
@@ -87,7 +86,7 @@ class Checkpoints:
         try:
             digests = write_files(folder, files)
         except UserError:
-            with suppress(UserError), impatient():  # on a full disk, this makes room to record the failure
+            with suppress(UserError), without_retries():  # on a full disk, this makes room to record the failure
                 if not (folder / MARKER).is_file():
                     folder.delete()
             raise

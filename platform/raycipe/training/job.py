@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from raycipe.data.dataset import Dataset, Piece
-from raycipe.data.orders import EvenOrder
-from raycipe.data.plan import Plan
+from raycipe.data.plan import EvenOrder, Plan
 from raycipe.data.readers.word_files import read_word_list
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 from raycipe.training.checkpoints import Checkpoint
 from raycipe.training.config import RunConfig
 from raycipe.training.run import Run, State

@@ -16,15 +16,15 @@ from raycipe.data.dataset import rebatch
 from raycipe.data.plan import Unit
 from raycipe.errors import Diverged
 from raycipe.registry.model_files import task_from_files, task_to_files
-from raycipe.runtime.threads import ahead
 from raycipe.training.average import WeightAverage
 from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.group import Group
 from raycipe.training.job import Job, plan_for
-from raycipe.training.journal import Journal
+from raycipe.training.recording import Recorder
 from raycipe.training.run import Status, Validation
 from raycipe.training.update import Prepared, Updater
 from raycipe.training.validation import Validator
+from raycipe.utils.threads import ahead
 from raycipe_models.schedules import Clock
 from raycipe_models.seeds import derive_seed
 
@@ -44,11 +44,11 @@ def fit(job: Job, group: Group, threads: int | None = None, read: Reader = read_
         try:
             loop.train(read)
         except Diverged as error:
-            if loop.journal:
-                loop.journal.status.state, loop.journal.status.message = "diverged", str(error)
-                loop.journal.flush()
-        if loop.journal:
-            loop.journal.wait()
+            if loop.recorder:
+                loop.recorder.status.state, loop.recorder.status.message = "diverged", str(error)
+                loop.recorder.flush()
+        if loop.recorder:
+            loop.recorder.wait()
 
 
 @contextmanager
@@ -92,11 +92,11 @@ class _Loop:
             self.updater.optimizer.load_state_dict(resume["optimizer"])
 
         self.validator = Validator(job, self.task, group, cleanup)
-        self.journal = None
+        self.recorder = None
         if group.leads:
             status = Status(attempt=job.run.attempt, step=self.step, last_step=job.last_step, workers=group.size)
             status.validations = self.validations
-            self.journal = cleanup.enter_context(closing(Journal(job.run, status)))
+            self.recorder = cleanup.enter_context(closing(Recorder(job.run, status)))
         self.pending: list[dict[str, torch.Tensor]] = []
         self.pending_rows = 0
         self.logged_at = self.saved_at = time.monotonic()
@@ -124,8 +124,8 @@ class _Loop:
                 self._save()
                 if self.group.is_stopping or self.job.state_at(self.saved) != "running":
                     return
-            if self.journal:
-                self.journal.tick(self.step)
+            if self.recorder:
+                self.recorder.tick(self.step)
 
     def _prepared(self, batches: Iterable[pa.Table | None]) -> Iterator[Prepared]:
         """For a GPU, batches are read, collated and pinned while it works. On a CPU that would only compete."""
@@ -165,14 +165,14 @@ class _Loop:
         gathered = self.group.gather((sums, self.pending_rows, is_due))
         means = {name: sum(part[name] for part, _, _ in gathered) / len(self.pending) for name in gathered[0][0]}
         self._require_finite({f"the {name} loss": value for name, value in means.items()})
-        if self.journal:
+        if self.recorder:
             clock = self._clock(self.step - 1)
-            self.journal.status.losses = means
+            self.recorder.status.losses = means
             values = {f"loss/{name}": value for name, value in means.items()} | self.task.annealed(clock)
             values["lr"] = self.config.optim.lr_at(clock)
             values["epoch"] = self.step / clock.steps_per_epoch
             values["records_per_second"] = sum(rows for _, rows, _ in gathered) / (time.monotonic() - self.logged_at)
-            self.journal.record("train", self.step, values)
+            self.recorder.record("train", self.step, values)
         self.pending, self.pending_rows, self.logged_at = [], 0, time.monotonic()
         return gathered[0][2]
 
@@ -198,24 +198,24 @@ class _Loop:
         name = self.checkpoints.name_at(self.step)
         self.validations.append(Validation(step=self.step, metrics=metrics, checkpoint=name, scheduled=scheduled))
         floors = self.validator.floors
-        if self.journal:
-            self.journal.record("validation", self.step, metrics)
-            self.journal.status.floors = floors
+        if self.recorder:
+            self.recorder.record("validation", self.step, metrics)
+            self.recorder.status.floors = floors
 
     def _save(self) -> None:
         self._require_finite_weights()
         position = self.plan.advance(self.saved.position, self.step - self.saved.step)
         update = {"step": self.step, "position": position, "validations": list(self.validations)}
         self.saved = self.saved.model_copy(update=update)
-        if self.journal:
-            self.journal.wait_for_checkpoint()  # so that memory never holds two
+        if self.recorder:
+            self.recorder.wait_for_checkpoint()  # so that memory never holds two
             resume = io.BytesIO()
             trained = {name: parameter.detach() for name, parameter in self.average.trained.items()}
             torch.save({"optimizer": self.updater.optimizer.state_dict(), "trained": trained}, resume)
             with self.average.applied():
                 model = task_to_files(self.task)
-            self.journal.status.step, self.journal.status.state = self.step, self.job.state_at(self.saved)
-            self.journal.commit(partial(self._upload, self.saved, model, resume.getvalue()))
+            self.recorder.status.step, self.recorder.status.state = self.step, self.job.state_at(self.saved)
+            self.recorder.commit(partial(self._upload, self.saved, model, resume.getvalue()))
         self.logged_at = self.saved_at = time.monotonic()
 
     def _upload(self, state: Checkpoint, model: dict[str, bytes], resume: bytes) -> None:

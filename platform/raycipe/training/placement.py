@@ -3,12 +3,12 @@
 import logging
 from dataclasses import dataclass
 
+from raycipe.cluster.checks import preflight
+from raycipe.cluster.connection import private_cores
+from raycipe.cluster.resources import Capacity
 from raycipe.data.dataset import Dataset
-from raycipe.data.prepare import Preparation
-from raycipe.runtime.cluster import private_cores
-from raycipe.runtime.location import Location
-from raycipe.runtime.preflight import preflight
-from raycipe.runtime.resources import Capacity
+from raycipe.data.preparation.prepare import Preparation
+from raycipe.storage.location import Location
 from raycipe.training.config import RunConfig
 
 log = logging.getLogger(__name__)

@@ -6,12 +6,12 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from raycipe.data.orders import EvenOrder
+from raycipe.data.plan import EvenOrder
 from raycipe.errors import UserError
-from raycipe.runtime.documents import Document, now, passing_over_damage
-from raycipe.runtime.fence import Fenced
-from raycipe.runtime.location import NotFound
-from raycipe.runtime.store import Store
+from raycipe.storage.documents import Document, now, passing_over_damage
+from raycipe.storage.fence import Fenced
+from raycipe.storage.location import NotFound
+from raycipe.storage.store import Store
 from raycipe_models.corpus import EncoderInfo
 
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,23 +11,52 @@ import torch
 from raycipe.data.corpus import corpus_of
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
-from raycipe.registry.model import Model, load
 from raycipe.registry.model_files import task_to_files
-from raycipe.runtime.configs import differences
-from raycipe.runtime.documents import digest
-from raycipe.runtime.location import locate
-from raycipe.runtime.store import Store, fresh_name
+from raycipe.serving.model import Model, load
+from raycipe.storage.configs import differences
+from raycipe.storage.documents import digest
+from raycipe.storage.location import locate
+from raycipe.storage.store import Store, fresh_name
 from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.config import RunConfig
-from raycipe.training.coverage import coverage
 from raycipe.training.job import Job, job_for
 from raycipe.training.run import DataRecord, Run
-from raycipe_models.corpus import Corpus
+from raycipe_models.corpus import Corpus, Counts, by_frequency
 from raycipe_models.inherit import inherit
 from raycipe_models.seeds import derive_seed
 from raycipe_models.task import AnyTask
 
 log = logging.getLogger(__name__)
+
+_MISSING_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Covered:
+    occurrences: float
+    """The percentage of occurrences in the training split that the parent knows."""
+    distinct: float
+    missing: list[str]
+    """The most frequent of the others."""
+
+    def __str__(self) -> str:
+        missing = f"; it lacks {', '.join(self.missing)}" if self.missing else ""
+        return f"{self.occurrences:.1f}% of occurrences, {self.distinct:.1f}% of distinct ones{missing}"
+
+
+def coverage(task: AnyTask, counts: Counts) -> dict[str, Covered]:
+    """Of `words` and `ingredients`, where the data has any."""
+    kinds = {"words": (counts.words, task.unknown_words), "ingredients": (counts.ingredients, task.unknown_ingredients)}
+    return {kind: _covered(seen, unknown_among) for kind, (seen, unknown_among) in kinds.items() if seen}
+
+
+def _covered(counts: Mapping[str, int], unknown_among: Callable[[Sequence[str]], list[str]]) -> Covered:
+    unknown = unknown_among(by_frequency(counts))
+    return Covered(
+        occurrences=100 - 100 * sum(counts[word] for word in unknown) / sum(counts.values()),
+        distinct=100 - 100 * len(unknown) / len(counts),
+        missing=unknown[:_MISSING_SHOWN],
+    )
 
 
 def check_same_settings(config: RunConfig, run: Run) -> None:

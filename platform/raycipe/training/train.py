@@ -6,28 +6,27 @@ from threading import Event
 
 import torch
 
+from raycipe.cluster.connection import connect
+from raycipe.cluster.cuda import usable_gpus, worker_device
+from raycipe.cluster.stopping import stop_on_sigterm
 from raycipe.data.dataset import Dataset
 from raycipe.data.options import PrepareConfig
-from raycipe.data.prepare import Preparation, find_data
+from raycipe.data.preparation.prepare import Preparation, find_data
 from raycipe.errors import UserError
 from raycipe.evaluation.meteor import Meteor
-from raycipe.runtime.cluster import connect
-from raycipe.runtime.cuda import usable_gpus, worker_device
-from raycipe.runtime.location import locate
-from raycipe.runtime.stopping import stop_on_sigterm
-from raycipe.runtime.store import Store, StoreLike, open_store
+from raycipe.storage.location import locate
+from raycipe.storage.store import Store, StoreLike, open_store
 from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.config import RunConfig
 from raycipe.training.group import Group
 from raycipe.training.job import Job
 from raycipe.training.loop import fit
-from raycipe.training.mirror import check_mlflow, mirror_to_mlflow
+from raycipe.training.monitor import check_mlflow, log_to_mlflow, watching
 from raycipe.training.outcome import RunResult, register_best
 from raycipe.training.placement import Placement, check_needs, place
-from raycipe.training.recovery import see_through
+from raycipe.training.ray_train import train_until_done
 from raycipe.training.run import Run
 from raycipe.training.start import check_same_settings, open_job
-from raycipe.training.watch import watching
 
 log = logging.getLogger(__name__)
 
@@ -58,9 +57,9 @@ def train(config: RunConfig, store: StoreLike = None) -> RunResult:
             with watching(job, start.step):
                 job = run_job(job, placement)
         finally:
-            mirror_to_mlflow(job)
+            log_to_mlflow(job)
     result = register_best(job, store)
-    mirror_to_mlflow(job, result.model)
+    log_to_mlflow(job, result.model)
     return result
 
 
@@ -97,9 +96,9 @@ def run_job(job: Job, placement: Placement | None, stop: Event | None = None) ->
         if placement:
             from raycipe.training.ray_train import fit_on_workers
 
-            return see_through(job, lambda job: fit_on_workers(job, placement, stop), stop)
+            return train_until_done(job, lambda job: fit_on_workers(job, placement, stop), stop)
         group = Group(device=_own_device(job.config), stop=stop)
-        return see_through(job, lambda job: fit(job, group, job.config.cluster.threads), stop)
+        return train_until_done(job, lambda job: fit(job, group, job.config.cluster.threads), stop)
 
 
 def _own_device(config: RunConfig) -> torch.device:

@@ -1,11 +1,12 @@
 """One optimiser update on a global batch, however it is cut among workers and accumulation steps."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor, nn
@@ -13,10 +14,25 @@ from torch.nn.parallel import DistributedDataParallel
 
 from raycipe.data.plan import shares
 from raycipe.training.group import Group
-from raycipe.training.noise import with_noise
+from raycipe_models.corpus import StreamInfo
 from raycipe_models.devices import has_fast_bfloat16
+from raycipe_models.records import stream_rows, unnest, with_stream
 from raycipe_models.schedules import Clock, OptimConfig
+from raycipe_models.seeds import derive_seed
 from raycipe_models.task import AnyTask, Batch
+
+
+def with_noise(records: pa.Table, streams: Mapping[str, StreamInfo], scale: float, seed: int) -> pa.Table:
+    """Gaussian, `scale` times each dimension's spread. A record's noise depends only on the seed and its id."""
+    _, steps = unnest(records["sentence"])
+    for name, info in streams.items():
+        rows, counts = stream_rows(records, name)
+        noise = np.empty_like(rows)
+        ends = np.append(0, counts.cumsum())[steps.cumsum()]
+        for id_, own in zip(records["id"].to_pylist(), np.split(noise, ends[:-1]), strict=True):
+            np.random.default_rng(derive_seed(seed, name, id_)).standard_normal(dtype=np.float32, out=own)
+        records = with_stream(records, name, rows + noise * (scale * np.asarray(info.std, np.float32)), counts)
+    return records
 
 
 def uses_bfloat16(precision: str, device: torch.device) -> bool:

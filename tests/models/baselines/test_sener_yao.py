@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from raycipe.data.corpus import corpus_of
-from raycipe.registry.model import load
+from raycipe.serving.model import load
 from raycipe.training.config import RunConfig
 from raycipe_models.baselines.sener_yao import SenerYao
 from raycipe_models.corpus import Corpus, Counts, StreamInfo

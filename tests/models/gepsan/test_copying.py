@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from raycipe.data.corpus import corpus_of
-from raycipe.registry.model import load
-from raycipe_models.gepsan.batch import UNKNOWN
-from raycipe_models.gepsan.decoder import Nucleus
+from raycipe.serving.model import load
 from raycipe_models.gepsan.task import Gepsan
+from raycipe_models.next_step.batch import UNKNOWN
+from raycipe_models.next_step.decoder import Nucleus
 from raycipe_models.records import from_table, to_table
 from raycipe_models.task import Decoding
 from tests.support.datasets import sample_dataset
@@ -75,7 +75,7 @@ def test_a_steps_own_features_do_not_reach_its_prediction(trained, recipes):
 
 def test_training_scores_a_sentence_as_decoding_does(trained, recipes, monkeypatch):
     """Teacher forcing and word-by-word decoding build the pointer's inputs in different ways."""
-    from raycipe_models.gepsan.decoder import _Copier
+    from raycipe_models.next_step.decoder import _Copier
 
     seen, probabilities = [], _Copier.probabilities
     monkeypatch.setattr(_Copier, "probabilities", lambda *a: seen.append(probabilities(*a)) or seen[-1])

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from raycipe.data.corpus import corpus_of
-from raycipe.registry.model import load
+from raycipe.serving.model import load
 from raycipe.training.config import RunConfig
 from raycipe.training.group import Group
 from raycipe.training.update import Updater

@@ -62,8 +62,8 @@ def test_material_states_are_the_simulators():
 def test_clips_in_length_groups_and_features_in_pieces_change_nothing(monkeypatch):
     task = scrambled("viv", max_frames=9).train()
     whole = total_loss(task, task.collate(table(videos()), training=True))
-    monkeypatch.setattr("raycipe_models.svpc.batch._LEAST_GROUP_ITEMS", 10)
-    monkeypatch.setattr("raycipe_models.svpc.blocks._CACHED_ELEMENTS", 70)
+    monkeypatch.setattr("raycipe_models.captioning.batch._LEAST_GROUP_ITEMS", 10)
+    monkeypatch.setattr("raycipe_models.captioning.blocks._CACHED_ELEMENTS", 70)
     batch = task.collate(table(videos()), training=True)
     assert len({layout.mask.shape[1] for layout in batch.clips.groups.layouts}) == 4
     assert_same_loss_and_gradients(task, total_loss(task, batch), whole)

@@ -6,10 +6,10 @@ import pytest
 import torch
 from safetensors.torch import load, save
 
+from raycipe_models.captioning.config import CaptionAssets
+from raycipe_models.captioning.words import EOS
 from raycipe_models.errors import UserError
 from raycipe_models.records import Procedure, to_table
-from raycipe_models.svpc.config import CaptionAssets
-from raycipe_models.svpc.words import EOS
 from raycipe_models.task import Decoding
 from tests.support.captioning import (
     CLOCK,
@@ -100,7 +100,7 @@ def test_losses_never_read_a_value_back_from_the_device(model):
     task = build(model, **WITH_SPEECH)
     batch = task.collate(table(videos()), training=True).to(torch.device("meta"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("raycipe_models.svpc.blocks.torch.autocast", lambda *_, **__: torch.enable_grad())
+        patch.setattr("raycipe_models.captioning.blocks.torch.autocast", lambda *_, **__: torch.enable_grad())
         assert total_loss(task.to("meta"), batch).shape == ()
 
 

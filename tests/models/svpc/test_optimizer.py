@@ -3,8 +3,8 @@ import copy
 import pytest
 import torch
 
+from raycipe_models.captioning.task import UncorrectedAdam
 from raycipe_models.schedules import OptimConfig
-from raycipe_models.svpc.optimizer import UncorrectedAdam
 from tests.support.captioning import build
 
 

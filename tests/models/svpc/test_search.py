@@ -1,10 +1,10 @@
 import torch
 
-from raycipe_models.svpc.config import CaptionerConfig
-from raycipe_models.svpc.layout import Layout
-from raycipe_models.svpc.output import Lexicon, OutputHead
-from raycipe_models.svpc.search import search
-from raycipe_models.svpc.words import BOS, EOS, PAD
+from raycipe_models.captioning.config import CaptionerConfig
+from raycipe_models.captioning.layout import Layout
+from raycipe_models.captioning.output import Lexicon, OutputHead
+from raycipe_models.captioning.search import search
+from raycipe_models.captioning.words import BOS, EOS, PAD
 from tests.reference.svpc import plain_greedy, plain_search
 
 WORDS, WIDTH, SENTENCES, LONGEST = 12, 8, 20, 6

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from raycipe_models.svpc.speech import mention_features
+from raycipe_models.captioning.speech import mention_features
 from tests.support.captioning import build, captions, fit, scrambled, table, video, videos
 
 SPEECH = {"streams": ["speech"], "speech_mentions": True}

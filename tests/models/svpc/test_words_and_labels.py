@@ -5,11 +5,16 @@ import numpy as np
 import pytest
 import torch
 
+from raycipe_models.captioning.batch import _name_words
+from raycipe_models.captioning.words import (
+    SPECIALS,
+    action_verbs,
+    caption_words,
+    mentioned_actions,
+    mentioned_materials,
+)
 from raycipe_models.corpus import Counts
 from raycipe_models.errors import UserError
-from raycipe_models.svpc.collate import _name_words
-from raycipe_models.svpc.labels import mentioned_actions, mentioned_materials
-from raycipe_models.svpc.words import SPECIALS, action_verbs, caption_words
 from raycipe_models.text.tokens import tokenize
 from tests.support.captioning import VERBS, build, corpus, scrambled, table, video, videos
 from tests.support.real_data import real

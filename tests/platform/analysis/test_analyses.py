@@ -9,9 +9,8 @@ from scipy.stats import rankdata
 from raycipe.analysis.arithmetic import arithmetic, ask
 from raycipe.analysis.retrieval import ranks, retrieval
 from raycipe.analysis.selection import selection
-from raycipe.analysis.simulation import Video
-from raycipe.analysis.state_map import state_map
-from raycipe.analysis.states import Pool, State, pool_of
+from raycipe.analysis.simulation import SimulatedVideo
+from raycipe.analysis.states import State, StatePool, pool_of, state_map
 from raycipe.analysis.subject import Subject
 from raycipe.errors import UserError
 from raycipe_models.encoders.hashing import HashingEncoder
@@ -32,7 +31,7 @@ def videos(change, count=60):
         states = raw + np.cumsum([change(verb, generator) for verb in verbs], 0)[:, None]
         performs = np.eye(len(VERBS), dtype=bool)[verbs]
         simulated = MaterialStates(f"v{index}", [FOODS[food]], VERBS, raw, states, np.ones((2, 1)), performs * 0.9)
-        yield Video(simulated, [VERBS[verb] for verb in verbs], np.ones((2, 1), bool), performs)
+        yield SimulatedVideo(simulated, [VERBS[verb] for verb in verbs], np.ones((2, 1), bool), performs)
 
 
 def by_action(verb, generator):
@@ -61,7 +60,7 @@ def test_arithmetic_is_no_better_than_its_control_where_they_do_not():
 def test_a_few_cases_are_found_where_cases_are_rare():
     pool = pool_of(list(videos(by_action, 8)))
     untouched = [State("other", f"spice {number}") for number in range(4000)]
-    crowded = Pool(pool.states + untouched, np.vstack([pool.vectors, np.zeros((len(untouched), 8))]))
+    crowded = StatePool(pool.states + untouched, np.vstack([pool.vectors, np.zeros((len(untouched), 8))]))
     assert arithmetic(crowded, cases=5).first_order.cases == 5
 
 
@@ -87,7 +86,7 @@ def test_selection_counts_agreement_and_chance():
     simulated = MaterialStates(
         "v", ["egg", "oil"], ["fry"], np.zeros((2, 1)), np.zeros((2, 2, 1)), chosen, chosen[:, :1]
     )
-    video = Video(simulated, ["a", "b"], np.eye(2, dtype=bool), np.array([[True], [False]]))
+    video = SimulatedVideo(simulated, ["a", "b"], np.eye(2, dtype=bool), np.array([[True], [False]]))
     result = selection([video])
     assert vars(result.ingredients) == {"precision": 50, "recall": 50, "f1": 50, "chance_f1": 50}
     assert (result.actions.f1, result.actions.chance_f1) == (100, 50)

@@ -8,17 +8,15 @@ import numpy as np
 import pytest
 import torch
 
-from raycipe.benchmarks import hardware, lengths, models, training
-from raycipe.benchmarks.models import count_flops
-from raycipe.benchmarks.options import BenchmarkConfig
-from raycipe.benchmarks.result import Case
+from raycipe.benchmarks import machine, models, training, workloads
+from raycipe.benchmarks.config import BenchmarkConfig, Case
+from raycipe.benchmarks.machine import usage_of
+from raycipe.benchmarks.models import GenerationStep, count_flops
 from raycipe.benchmarks.run import benchmark
-from raycipe.benchmarks.steps import Generation
-from raycipe.benchmarks.usage import usage_of
 from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.cli.main import main
 from raycipe.errors import Terminated, UserError
-from raycipe.runtime.store import open_store
+from raycipe.storage.store import open_store
 
 FULL_SIZE = dict(WORKLOADS)
 
@@ -29,7 +27,7 @@ def small_and_brief(monkeypatch):
         small = dataclasses.replace(workload, width=8, vocabulary_size=60, ingredient_count=20, verb_count=5)
         monkeypatch.setitem(WORKLOADS, name, small)
     monkeypatch.setattr(models, "ROUND_SECONDS", 0)
-    monkeypatch.setitem(hardware._PEAK_SIDE, "cpu", 64)
+    monkeypatch.setitem(machine._PEAK_SIDE, "cpu", 64)
 
 
 def built(workload, preset):
@@ -57,9 +55,9 @@ def test_records_have_the_measured_lengths_and_batches_differ():
 @pytest.mark.parametrize("name", FULL_SIZE)
 def test_untrained_models_write_sentences_of_real_lengths(name):
     workload = WORKLOADS[name]
-    generation = Generation(built(workload, "tiny"), workload, "float32")
+    generation = GenerationStep(built(workload, "tiny"), workload, "float32")
     generation(generation.prepare(workload.records(8, seed=0)))
-    real = lengths.at(workload.words, np.linspace(0, 1, 1000)).mean()
+    real = workloads.at(workload.words, np.linspace(0, 1, 1000)).mean()
     assert generation.mean_words == pytest.approx(real, rel=0.05)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from raycipe.benchmarks.run import benchmark
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 
 pytestmark = [pytest.mark.ray, pytest.mark.slow]
 

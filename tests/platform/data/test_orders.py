@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from raycipe.data.orders import EVEN_ORDERS, balanced_order
+from raycipe.data.plan import EVEN_ORDERS, balanced_order
 
 
 @pytest.mark.parametrize(

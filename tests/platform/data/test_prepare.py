@@ -5,13 +5,13 @@ import pyarrow as pa
 import pytest
 
 from raycipe.data.dataset import Dataset
-from raycipe.data.encoding import ShardEncoder, encode_text
 from raycipe.data.options import PrepareConfig
-from raycipe.data.prepare import prepare, resolve_dataset
+from raycipe.data.preparation.encoding import ShardEncoder, encode_text
+from raycipe.data.preparation.prepare import prepare, resolve_dataset
 from raycipe.data.sample.generator import sample_procedures
 from raycipe.errors import UserError
-from raycipe.runtime.location import locate
-from raycipe.runtime.store import open_store
+from raycipe.storage.location import locate
+from raycipe.storage.store import open_store
 from raycipe_models.encoders.loading import load_encoder
 from raycipe_models.records import SPLITS, from_table, step_means, to_table
 from tests.support.commands import run

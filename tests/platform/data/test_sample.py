@@ -4,11 +4,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from raycipe.data.limits import check_limits
-from raycipe.data.readers.ingredient_names import ingredient_names
-from raycipe.data.sample.clips import clean_clip
+from raycipe.data.readers.ingredients import ingredient_names
 from raycipe.data.sample.dishes import DISHES
-from raycipe.data.sample.generator import DEFAULT_SAMPLE_SIZE, SAMPLE_PROMPT, sample_procedures
+from raycipe.data.sample.generator import DEFAULT_SAMPLE_SIZE, SAMPLE_PROMPT, clean_clip, sample_procedures
+from raycipe.formats.limits import check_limits
 from raycipe_models.records import to_table
 
 

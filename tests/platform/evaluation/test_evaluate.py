@@ -12,16 +12,15 @@ from raycipe.cli.main import main
 from raycipe.errors import UserError
 from raycipe.evaluation.evaluate import RESULT, Generation, evaluate
 from raycipe.evaluation.floors import RANDOM, READ_OUT
-from raycipe.evaluation.generation import predict_records
-from raycipe.evaluation.names import text_metrics
+from raycipe.evaluation.generation import predict_records, with_shuffled_ingredients
+from raycipe.evaluation.metric_names import text_metrics
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.references import dataset_references
 from raycipe.evaluation.result import Evaluation
 from raycipe.evaluation.score import score
 from raycipe.evaluation.validation import ValidationScorer
-from raycipe.evaluation.worker import with_shuffled_ingredients
-from raycipe.registry.model import load
-from raycipe.runtime.store import open_store
+from raycipe.serving.model import load
+from raycipe.storage.store import open_store
 from raycipe_models.records import Procedure, Step, from_table, to_table
 from raycipe_models.task import Decoding
 from tests.support.datasets import make_dataset

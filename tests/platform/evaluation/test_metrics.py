@@ -6,9 +6,9 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from raycipe.evaluation import ngrams, scorer
+from raycipe.evaluation import metrics, scorer
 from raycipe.evaluation.examples import Prediction, Reference
-from raycipe.evaluation.names import higher_is_better
+from raycipe.evaluation.metric_names import higher_is_better
 from tests.support.scoring import annotated_by_several, pair_scores, scores
 
 
@@ -23,7 +23,7 @@ def random_sentences(count, seed, shortest=1):
 def test_agrees_with_pycocoevalcap_however_the_corpus_is_cut(protocol, most_references, monkeypatch):
     monkeypatch.setattr(scorer, "_CHUNK_SENTENCES", 7)
     monkeypatch.setattr(scorer, "MAX_ROWS", 11)
-    monkeypatch.setattr(ngrams, "_SORTED_AT_ONCE", 512)
+    monkeypatch.setattr(metrics, "_SORTED_AT_ONCE", 512)
     truths = {str(index): random_sentences(1 + index % most_references, index + 2) for index in range(200)}
     sides = [truths, {str(index): [text] for index, text in enumerate(random_sentences(200, 1, shortest=0))}]
     corpus_bleu, sentence_bleu = Bleu(4).compute_score(*sides, verbose=0)
@@ -87,7 +87,7 @@ def test_a_step_without_a_true_sentence_is_no_example():
 def test_memory_does_not_grow_with_the_corpus(monkeypatch):
     monkeypatch.setattr(scorer, "MAX_ROWS", 16)
     monkeypatch.setattr(scorer, "_CHUNK_SENTENCES", 100)
-    monkeypatch.setattr(ngrams, "_SORTED_AT_ONCE", 1 << 13)
+    monkeypatch.setattr(metrics, "_SORTED_AT_ONCE", 1 << 13)
 
     def peak(videos):
         tracemalloc.start()

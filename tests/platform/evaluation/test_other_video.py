@@ -1,6 +1,6 @@
 import numpy as np
 
-from raycipe.evaluation.other_video import donors_for, with_others_features
+from raycipe.evaluation.generation import donors_for, with_others_features
 from raycipe_models.records import Procedure, Step, from_table
 from tests.support.datasets import make_dataset
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from raycipe.errors import UserError
+from raycipe.evaluation.examples import pair_steps
 from raycipe.evaluation.options import Scoring
-from raycipe.evaluation.pairing import pair_steps
 from raycipe.evaluation.score import score
 from raycipe_models.records import Procedure, Step
 from tests.support.datasets import make_dataset

@@ -7,7 +7,7 @@ from raycipe.errors import UserError
 from raycipe.evaluation import prediction_files
 from raycipe.evaluation.examples import Prediction
 from raycipe.evaluation.prediction_files import Header, prediction_parts, read_predictions
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 
 STEPS = [{"sentence": "sauté it", "timestamp": [0, 1.5], "gt_sentence": "x"}, {"sentence": None}]
 

@@ -5,9 +5,9 @@ from itertools import islice
 import pytest
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
-from raycipe.data.readers.files import json_lines
 from raycipe.evaluation import ptb
-from raycipe.runtime.location import locate
+from raycipe.formats.files import json_lines
+from raycipe.storage.location import locate
 from tests.support.real_data import real
 from tests.support.scoring import needs_java
 

@@ -1,7 +1,7 @@
 import pytest
 
 from raycipe.data.options import PrepareConfig
-from raycipe.data.prepare import prepare
+from raycipe.data.preparation.prepare import prepare
 from raycipe.data.resplit import resplit
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.score import score

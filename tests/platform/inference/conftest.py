@@ -1,7 +1,7 @@
 import pytest
 
 from raycipe.data.options import PrepareConfig
-from raycipe.data.prepare import prepare
+from raycipe.data.preparation.prepare import prepare
 from tests.support.archives import BRIEFLY, tiny_gepsan
 from tests.support.footage import scenes, write_video
 from tests.support.training import train_tiny

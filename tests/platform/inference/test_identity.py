@@ -6,12 +6,12 @@ import shutil
 import numpy as np
 import pytest
 
+from raycipe.inference.archive import _content
 from raycipe.inference.config import InferConfig
-from raycipe.inference.identity import _content
 from raycipe.inference.infer import TooManyFailures, infer
+from raycipe.registry.exported import export_model
 from raycipe.registry.registry import Registry
-from raycipe.registry.transfer import export_model
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 from tests.support.archives import records, run_infer
 from tests.support.footage import scenes, write_video
 from tests.support.tiny_encoders import save_two_towers

@@ -11,16 +11,16 @@ from raycipe.data.dataset import load_dataset
 from raycipe.errors import Superseded, UserError, WorkersDied
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.score import score
-from raycipe.inference import encoding, lineup, pipeline
+from raycipe.inference import models, pipeline, stages
 from raycipe.inference.cache import Track
+from raycipe.inference.features import cached_features
 from raycipe.inference.infer import TooManyFailures
-from raycipe.inference.material import cached_footage
+from raycipe.inference.models import NextStepWriter
 from raycipe.inference.output import OutputFolder
-from raycipe.inference.writers import NextStepWriter
 from raycipe.media.subtitles import Cue
-from raycipe.registry.model import load
-from raycipe.runtime.fence import Fenced
-from raycipe.runtime.location import locate
+from raycipe.serving.model import load
+from raycipe.storage.fence import Fenced
+from raycipe.storage.location import locate
 from raycipe_models.encoders.hashing import HashingFrameEncoder
 from raycipe_models.records import from_table
 from tests.support.archives import records, run_infer, spans, svpc_on_feature_files
@@ -228,7 +228,7 @@ def test_speech_comes_from_subtitles_else_from_whisper(store, videos, out, monke
         def hear(self, chunk):
             return [Cue(chunk.start + 1, chunk.start + 2, f"chunk{chunk.number}")] * bool(len(chunk.samples))
 
-    monkeypatch.setattr(encoding, "Transcriber", Listener)
+    monkeypatch.setattr(stages, "Transcriber", Listener)
     (videos / "a.en.vtt").write_text("WEBVTT\n\n00:05.000 --> 00:07.000\nNow the salt\n")
     write_video(videos / "c.mp4", scenes(20, 20, rate=2), rate=2, sound=tone(40))
     ruin_sound(write_video(videos / "d.mp4", sound=tone(2)))
@@ -255,7 +255,7 @@ def test_any_number_of_steps(store, tmp_path, out):
 def test_training_and_inference_see_identical_features(store, tmp_path, out):
     run_infer(store, write_video(tmp_path / "v0.mp4", scenes(2, 3)), out, cache=tmp_path / "cache")
     (track,) = (tmp_path / "cache").glob("*/*")
-    features = cached_footage(Track(locate(track)), 2).features
+    features = cached_features(Track(locate(track)), 2).features
     trained = (
         video for piece in load_dataset("filmed", store).pieces("train") for video in from_table(piece.read(["video"]))
     )
@@ -305,9 +305,9 @@ def test_a_damaged_cache_is_made_again(store, videos, tmp_path):
 
 
 def test_repeated_tasks_and_dead_workers_change_nothing(store, videos, tmp_path, monkeypatch):
-    def unreliable(stages, parcels):
-        for parcel in run_here(stages, parcels):
-            yield from (parcel, parcel)
+    def unreliable(stages, messages):
+        for message in run_here(stages, messages):
+            yield from (message, message)
             raise WorkersDied("gone")
 
     write_video(videos / "long.mp4", scenes(30, 40, rate=2), rate=2)
@@ -323,9 +323,9 @@ def test_repeated_tasks_and_dead_workers_change_nothing(store, videos, tmp_path,
 
 
 def test_a_newer_job_stops_an_older_one(store, videos, out, monkeypatch):
-    def overtaken(stages, parcels):
+    def overtaken(stages, messages):
         Fenced(locate(out)).claim({})
-        return run_here(stages, parcels)
+        return run_here(stages, messages)
 
     run_here = pipeline.run_here
     monkeypatch.setattr(pipeline, "run_here", overtaken)
@@ -375,7 +375,7 @@ def test_speech_features_from_files_are_refused(store, videos, out, monkeypatch)
     model = load("svpc@latest", store)
     streams = model.task.assets.streams
     streams["speech"] = streams["speech"].model_copy(update={"encoder": None})
-    monkeypatch.setattr(lineup, "load", lambda *_: model)
+    monkeypatch.setattr(models, "load", lambda *_: model)
     with pytest.raises(UserError, match="speech features that came as files"):
         run_infer(store, videos, out, "svpc@latest", whisper=False)
 

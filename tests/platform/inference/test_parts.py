@@ -5,11 +5,10 @@ import pytest
 
 from raycipe.errors import UserError
 from raycipe.inference.archive import Archive
+from raycipe.inference.frame_classifier import COOKING, NOT_COOKING, FrameClassifier, ingredient_prompt
 from raycipe.inference.given import Given, read_sidecar
-from raycipe.inference.lens import Lens
-from raycipe.inference.pipeline import Pools, Workload
-from raycipe.inference.prompts import COOKING, NOT_COOKING, ingredient_prompt
-from raycipe.runtime.location import locate
+from raycipe.inference.pipeline import Backlog, Pools
+from raycipe.storage.location import locate
 from raycipe_models.encoders.hashing import HashingEncoder
 from tests.support.video_files import write
 
@@ -58,18 +57,18 @@ def test_each_video_gets_the_files_beside_it(tmp_path, source):
 
 def test_the_lens_tells_cooking_and_ingredients_by_likeness(tmp_path):
     encoder, names = HashingEncoder(), ["rice", "eggs", "tofu"]
-    lens = Lens.of(encoder, names, locate(tmp_path))
-    assert lens.cooking(encoder.encode([COOKING[3], NOT_COOKING[3]])).round().tolist() == [1, 0]
+    classifier = FrameClassifier.of(encoder, names, locate(tmp_path))
+    assert classifier.cooking(encoder.encode([COOKING[3], NOT_COOKING[3]])).round().tolist() == [1, 0]
     clips = [encoder.encode([ingredient_prompt(name)] * 2) for name in ("tofu", "rice", "tofu")]
-    assert lens.guess_ingredients(clips) == ["tofu", "rice"]
+    assert classifier.guess_ingredients(clips) == ["tofu", "rice"]
     encoder.encode = None
-    np.testing.assert_array_equal(Lens.of(encoder, names, locate(tmp_path)).scenes, lens.scenes)
+    np.testing.assert_array_equal(FrameClassifier.of(encoder, names, locate(tmp_path)).scenes, classifier.scenes)
 
 
 @pytest.mark.parametrize(("workers", "gpus", "cpus"), [(1, 0, 1), (2, 0, 2), (64, 0, 64), (1, 1, 1), (4, 1, 48)])
 @pytest.mark.parametrize("to_decode", [1, 500, 1000])
 def test_the_pools_fit_where_the_workers_do(workers, gpus, cpus, to_decode):
-    pools = Pools.for_workers(workers, gpus, cpus, Workload(1000, to_decode=to_decode))
+    pools = Pools.for_workers(workers, gpus, cpus, Backlog(1000, to_decode=to_decode))
     assert sum(pool.size * pool.cpus for pool in vars(pools).values()) <= cpus
     assert sum(pool.size * pool.gpus for pool in vars(pools).values()) <= workers * gpus
     assert (pools.decode.gpus, pools.encode.gpus > 0.5) == (0, bool(gpus))

@@ -31,16 +31,16 @@ def test_joins_between_dishes_are_found_within_a_second(store, tmp_path, out):
         pytest.skip(f"needs {DEFAULT_FRAME_ENCODER} in the Hugging Face cache")
     folder = real("cooking_videos")
     clips = [json.loads(line) for line in (folder / "clips.jsonl").read_text().splitlines()]
-    orders = {f"{seed}.mp4": random.Random(seed).sample(clips, len(clips)) for seed in (10, 11)}
-    for name, order in orders.items():
-        write_video(tmp_path / "in" / name, joined(folder / clip["file"] for clip in order), rate=RATE)
+    items = {f"{seed}.mp4": random.Random(seed).sample(clips, len(clips)) for seed in (10, 11)}
+    for name, item in items.items():
+        write_video(tmp_path / "in" / name, joined(folder / clip["file"] for clip in item), rate=RATE)
     run_infer(store, tmp_path / "in", out, encoder=DEFAULT_FRAME_ENCODER)
 
     found, stray = [], 0
     for name, record in records(out).items():
         edges = {edge for span in spans(record) for edge in span}
         stray += sum(1 < edge % CLIP_SECONDS < CLIP_SECONDS - 1 for edge in edges)
-        for number, (earlier, later) in enumerate(pairwise(orders[name]), 1):
+        for number, (earlier, later) in enumerate(pairwise(items[name]), 1):
             if earlier["recipe"] != later["recipe"]:
                 found.append(any(abs(edge - number * CLIP_SECONDS) <= 1 for edge in edges))
     print(f"{sum(found)} of {len(found)} joins found; {stray} boundaries at no join")

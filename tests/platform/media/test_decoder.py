@@ -12,7 +12,7 @@ from raycipe.media import decoder as decoder_module
 from raycipe.media.decoder import Decoder, local_video
 from raycipe.media.features import TimedFeatures
 from raycipe.media.video import CHUNK_FRAMES, BadVideo, Limits, Sampling
-from raycipe.runtime.disk import DiskLocation
+from raycipe.storage.disk import DiskLocation
 from tests.support.footage import ruin_sound, scene, scenes, tone, write_broadcast, write_hdr, write_video
 
 SAMPLING = Sampling(fps=2, size=12)

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from raycipe.media.pictures import BadPicture, read_picture
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 from raycipe_models.corpus import EncoderInfo
 
 STRIPES = np.eye(3, dtype=np.uint8)[None].repeat(12, 0).repeat(12, 1) * 255

@@ -2,7 +2,7 @@ import pytest
 
 from raycipe.errors import UserError
 from raycipe.media.subtitles import Cue, read_subtitles, step_transcripts, subtitle_name
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 from tests.support.video_files import write
 
 FILES = {

@@ -7,8 +7,7 @@ import pytest
 import torch
 
 from raycipe.media.video import SAMPLE_RATE, SoundChunk
-from raycipe.media.voice import VoiceDetector, turned_up
-from raycipe.media.whisper import Transcriber
+from raycipe.media.whisper import Transcriber, VoiceDetector, turned_up
 
 
 def kitchen_sounds(seconds):

@@ -8,10 +8,10 @@ import pytest
 
 from raycipe.cleanup import clean
 from raycipe.errors import UserError
-from raycipe.registry.model import load
+from raycipe.registry.exported import export_model, import_model
 from raycipe.registry.registry import Registry
-from raycipe.registry.transfer import export_model, import_model
 from raycipe.registry.version import Version
+from raycipe.serving.model import load
 from raycipe_models.task import Generated, Task
 from tests.support.datasets import sample_dataset
 from tests.support.registering import register_copy, register_when_all_are_ready

@@ -4,7 +4,7 @@ import pytest
 
 from raycipe.data.sample.generator import sample_procedures
 from raycipe.errors import Diverged
-from raycipe.runtime.store import open_store
+from raycipe.storage.store import open_store
 from tests.support.browser import chromium
 from tests.support.datasets import make_dataset
 from tests.support.reporting import MARKUP

@@ -4,15 +4,15 @@ import dataclasses
 
 import pytest
 
+from raycipe.formats.results import Failure
 from raycipe.inference.output import OutputFolder
-from raycipe.inference.results import Failure
 from raycipe.reports import archive
 from raycipe.reports.comparison import comparison_page
 from raycipe.reports.evaluations import stored_evaluations
-from raycipe.reports.files import write_page
+from raycipe.reports.page import write_page
 from raycipe.reports.report import report
 from raycipe.reports.trained import Trained, all_versions
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 from raycipe.training.run import Run
 from tests.support.browser import opened
 from tests.support.reporting import MARKUP, jpeg, new_archive, video_result, write_sweep

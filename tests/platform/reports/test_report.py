@@ -9,15 +9,15 @@ import pytest
 
 from raycipe.evaluation.evaluate import Generation, evaluate
 from raycipe.evaluation.options import Scoring
-from raycipe.inference.results import Failure
+from raycipe.formats.results import Failure
 from raycipe.reports.curves import latent_warnings
 from raycipe.reports.evaluations import comparable_groups
 from raycipe.reports.exports import as_csv, as_latex, as_markdown
 from raycipe.reports.report import report
 from raycipe.reports.tables import Score, Table
 from raycipe.reports.trained import Trained
-from raycipe.runtime.location import locate
-from raycipe.runtime.store import open_store
+from raycipe.storage.location import locate
+from raycipe.storage.store import open_store
 from raycipe.sweeps.records import FULL, SweepFolder, SweepRecord, Trial
 from raycipe.training.run import Run
 from tests.support.commands import run, run_json

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
+from raycipe.registry.exported import export_model
 from raycipe.registry.registry import Registry
-from raycipe.registry.transfer import export_model
 from tests.support.datasets import sample_dataset
 from tests.support.training import train_tiny
 

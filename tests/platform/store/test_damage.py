@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from raycipe import Registry, UserError, clean, load, load_dataset
-from raycipe.data.encoding import ShardEncoder
+from raycipe.data.preparation.encoding import ShardEncoder
 from raycipe.inference.cache import About, DamagedCache, pack, unpack
-from raycipe.runtime.location import locate
-from raycipe.runtime.store import open_store
-from raycipe.training.journal import read_metrics
+from raycipe.serving.bank import bank_vectors
+from raycipe.storage.location import locate
+from raycipe.storage.store import open_store
+from raycipe.training.recording import read_metrics
 from raycipe.training.run import Run
-from raycipe.transfer.bank import bank_vectors
 from raycipe_models.encoders.hashing import HashingEncoder
 from tests.support.commands import run, run_json
 from tests.support.datasets import prepare_files, records_of, sample_dataset

@@ -9,18 +9,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raycipe import Generation, Registry, RunConfig, Scoring, UserError
-from raycipe.data.limits import MAX_NESTING, MAX_STEPS
-from raycipe.data.readers import files
-from raycipe.data.readers.arrays import BadArray, open_archive, read_npy
 from raycipe.data.readers.durations import read_durations
-from raycipe.data.readers.json_stream import json_records
-from raycipe.data.readers.nesting import Nesting
+from raycipe.errors import shortages_explained
 from raycipe.evaluation.prediction_files import read_predictions
+from raycipe.formats import files
+from raycipe.formats.arrays import BadArray, open_archive, read_npy
+from raycipe.formats.files import Nesting
+from raycipe.formats.json_stream import json_records
+from raycipe.formats.limits import MAX_NESTING, MAX_STEPS
 from raycipe.inference.given import read_sidecar
 from raycipe.media.subtitles import read_subtitles
-from raycipe.runtime.configs import read_yaml
-from raycipe.runtime.location import locate
-from raycipe.runtime.shortages import shortages_explained
+from raycipe.storage.configs import read_yaml
+from raycipe.storage.location import locate
 from tests.support.datasets import prepare_files
 from tests.support.disks import small_disk
 

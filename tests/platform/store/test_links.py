@@ -2,8 +2,8 @@ import pytest
 
 from raycipe import UserError
 from raycipe.registry.registry import Registry
-from raycipe.runtime.location import locate
-from raycipe.runtime.store import open_store
+from raycipe.storage.location import locate
+from raycipe.storage.store import open_store
 from tests.support.datasets import prepare_files, records_of
 
 RECIPE = '{"id": "a", "ingredients": ["egg"], "directions": ["Beat it.", "Fry it."]}'

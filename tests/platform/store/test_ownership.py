@@ -5,12 +5,11 @@ import shutil
 import pytest
 
 from raycipe import Generation, Registry, Scoring, UserError, clean, evaluate, load
-from raycipe.registry.transfer import read_exported
+from raycipe.registry.exported import read_exported
 from raycipe.reports.evaluations import stored_evaluations
 from raycipe.reports.trained import Trained
-from raycipe.runtime.location import locate
-from raycipe.runtime.ownership import OwnFiles
-from raycipe.runtime.store import open_store
+from raycipe.storage.location import locate
+from raycipe.storage.store import OwnFiles, open_store
 from tests.support.moments import age
 
 QUICKLY = {"generation": Generation(workers=0, samples=0), "scoring": Scoring(meteor=False, resamples=0, limit=1)}

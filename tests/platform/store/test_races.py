@@ -7,8 +7,8 @@ from itertools import count
 import pytest
 
 from raycipe import Generation, Registry, Scoring, UserError, evaluate, finetune, finetuning_config, load, load_dataset
-from raycipe.registry.transfer import export_model
-from raycipe.runtime.store import open_store
+from raycipe.registry.exported import export_model
+from raycipe.storage.store import open_store
 from raycipe.training.run import Run
 from tests.support.datasets import sample_dataset
 from tests.support.moments import before_change, killed_at

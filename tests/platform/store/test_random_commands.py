@@ -11,10 +11,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from raycipe.cleanup import clean
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
-from raycipe.registry.model import load
+from raycipe.registry.exported import export_model, read_exported
 from raycipe.registry.registry import Registry
-from raycipe.registry.transfer import export_model, read_exported
-from raycipe.runtime.location import locate
+from raycipe.serving.model import load
+from raycipe.storage.location import locate
 from tests.support.datasets import sample_dataset
 from tests.support.moments import age, before_change, killed_at
 from tests.support.registering import register_copy

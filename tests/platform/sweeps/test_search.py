@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from raycipe.errors import UserError
-from raycipe.runtime.store import open_store
+from raycipe.storage.store import open_store
 from raycipe.sweeps.config import SweepConfig
-from raycipe.sweeps.ledger import Ledger
 from raycipe.sweeps.records import FULL, SweepFolder, Trial, best_first
+from raycipe.sweeps.search import TrialQueue
 from raycipe.sweeps.study import as_sqlite, importances
 from raycipe.sweeps.trial import Report, TrialRunner, TrialSetting, stops
 from raycipe.sweeps.tune import scheduler_for
@@ -42,13 +42,13 @@ def folder(tmp_path):
 
 
 def reopened(config, folder, retry_failed=False):
-    return Ledger(config, folder, folder.trials(), retry_failed=retry_failed, grows=True)
+    return TrialQueue(config, folder, folder.trials(), retry_failed=retry_failed, grows=True)
 
 
 def search(config, folder, objective=lambda params: 1.0):
-    ledger = reopened(config, folder)
-    while trial := ledger.take():
-        ledger.record(trial, Report("complete", value=objective(trial.params), steps=1), is_last=True)
+    queue = reopened(config, folder)
+    while trial := queue.take():
+        queue.record(trial, Report("complete", value=objective(trial.params), steps=1), is_last=True)
     return folder.trials()
 
 
@@ -139,13 +139,13 @@ def test_a_small_conditional_space_is_used_up_without_repeats(load, folder, meth
 
 def test_unfinished_trials_come_first_and_failed_ones_on_request(load, folder):
     config = load({"model.alpha": {"log": [1, 9]}}, trials=5)
-    ledger = reopened(config, folder)
-    pruned, diverged, failed, unfinished = (ledger.take() for _ in range(4))
-    ledger.record(pruned, Report("running", 200, 1.0), is_last=True)
-    ledger.record(diverged, Report("running", 200, 0.1), is_last=False)
-    ledger.record(diverged, Report("diverged"), is_last=True)
-    ledger.record(failed, Report("failed"), is_last=True)
-    ledger.record(unfinished, Report("running", 200, 2.0), is_last=False)
+    queue = reopened(config, folder)
+    pruned, diverged, failed, unfinished = (queue.take() for _ in range(4))
+    queue.record(pruned, Report("running", 200, 1.0), is_last=True)
+    queue.record(diverged, Report("running", 200, 0.1), is_last=False)
+    queue.record(diverged, Report("diverged"), is_last=True)
+    queue.record(failed, Report("failed"), is_last=True)
+    queue.record(unfinished, Report("running", 200, 2.0), is_last=False)
 
     assert [(t.status, t.value) for t in folder.trials()] == [
         ("pruned", 1),

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from raycipe.crossval.dealing import deal
+from raycipe.crossval import deal
 from raycipe.data.dataset import load_dataset
 from raycipe.data.sample.generator import sample_procedures
 from raycipe.errors import UserError
-from raycipe.registry.model import load
-from raycipe.training.noise import with_noise
+from raycipe.serving.model import load
+from raycipe.training.update import with_noise
 from raycipe_models.inherit import inherit
 from raycipe_models.records import stream_rows
 from tests.support.commands import run, run_json

@@ -7,12 +7,12 @@ from tensorboardX.proto.event_pb2 import Event
 from raycipe.data.sample.generator import sample_procedures
 from raycipe.errors import Diverged, Superseded, UserError
 from raycipe.registry.registry import Registry
-from raycipe.runtime.store import open_store
+from raycipe.storage.store import open_store
 from raycipe.training.average import WeightAverage
 from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.group import Group
-from raycipe.training.journal import read_metrics
 from raycipe.training.loop import fit, read_directly
+from raycipe.training.recording import read_metrics
 from raycipe.training.run import Run
 from raycipe.training.start import open_job
 from raycipe.training.train import train
@@ -191,11 +191,11 @@ def test_mlflow_gets_each_metric_once(config, store, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.chdir(tmp_path)
     mlflow = pytest.importorskip("mlflow", reason="needs the mlflow extra")
-    mirrored = config.override({"mlflow": f"sqlite:///{tmp_path}/mlflow.db"})
-    train(mirrored.override({"train.max_steps": 5}), store)
-    result = train(mirrored, store)
+    logged = config.override({"mlflow": f"sqlite:///{tmp_path}/mlflow.db"})
+    train(logged.override({"train.max_steps": 5}), store)
+    result = train(logged, store)
 
-    client = mlflow.MlflowClient(mirrored.mlflow)
+    client = mlflow.MlflowClient(logged.mlflow)
     (run,) = client.search_runs([client.get_experiment_by_name("raycipe-gepsan").experiment_id])
     assert (run.info.run_name, run.info.status, run.data.params["model.alpha"]) == ("run", "FINISHED", "10.0")
     assert run.data.tags["raycipe.model"] == result.model

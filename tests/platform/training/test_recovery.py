@@ -7,11 +7,11 @@ import threading
 import pytest
 
 from raycipe.errors import Superseded, Terminated, UserError, WorkersDied, WorkersLost
-from raycipe.runtime.store import open_store
+from raycipe.storage.store import open_store
 from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.group import Group
 from raycipe.training.loop import fit
-from raycipe.training.recovery import see_through
+from raycipe.training.ray_train import train_until_done
 from raycipe.training.run import Run
 from raycipe.training.start import open_job
 from raycipe.training.train import train
@@ -57,7 +57,7 @@ def test_progress_renews_the_retries_and_each_restart_fences_out_the_last(job, c
         fit(job, group, 1)
         raise WorkersLost("gone")
 
-    ended = see_through(job, one_step_then_die, threading.Event())
+    ended = train_until_done(job, one_step_then_die, threading.Event())
     assert [start.run.attempt for start in starts] == [1, 2, 3, 4, 5, 6]
     assert (starts[-2].run.is_superseded(), ended.run.is_superseded()) == (True, False)
     assert train(config, tmp_path).weights_sha256 == undisturbed
@@ -68,7 +68,7 @@ def test_failures_without_progress_end_the_run(job):
         raise WorkersLost("out of memory")
 
     with pytest.raises(WorkersDied, match=r"(?s)failed 2 time.*out of memory"):
-        see_through(job, die, threading.Event())
+        train_until_done(job, die, threading.Event())
     assert (job.run.status().state, job.run.status().attempt) == ("failed", 2)
 
 
@@ -78,7 +78,7 @@ def test_a_restart_never_takes_the_run_back_from_a_newer_job(job):
         raise WorkersLost("gone")
 
     with pytest.raises(Superseded):
-        see_through(job, lose_to_a_rival, threading.Event())
+        train_until_done(job, lose_to_a_rival, threading.Event())
     with pytest.raises(Superseded):
         job.run.renew()
     assert len((job.run.root / "attempts").children()) == 2

@@ -3,7 +3,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from raycipe.cli.actions import Action, action_adder
+from raycipe.cli.main import Action, action_adder
 from raycipe.cli.output import Output
 from raycipe.errors import UserError
 
@@ -42,8 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
-    from raycipe.reports.files import format_of
-    from raycipe.runtime.location import locate
+    from raycipe.reports.page import format_of
+    from raycipe.storage.location import locate
 
     if args.out:
         format_of(locate(args.out))
@@ -60,9 +60,8 @@ def _output(
     args: argparse.Namespace, subject: "Subject | None", data: dict[str, Any], section: "Section", more: str = ""
 ) -> Output:
     from raycipe.reports.exports import as_text
-    from raycipe.reports.files import write_page
-    from raycipe.reports.page import SYNTHETIC, Page
-    from raycipe.runtime.location import locate
+    from raycipe.reports.page import SYNTHETIC, Page, write_page
+    from raycipe.storage.location import locate
 
     about = subject.describe() if subject else {}
     warnings = [SYNTHETIC] if about.get("synthetic") else []
@@ -102,8 +101,7 @@ def _selection(args: argparse.Namespace) -> Output:
 
 def _map(args: argparse.Namespace) -> Output:
     from raycipe.analysis.simulation import simulate
-    from raycipe.analysis.state_map import state_map
-    from raycipe.analysis.states import pool_of
+    from raycipe.analysis.states import pool_of, state_map
     from raycipe.reports.analyses import map_section
 
     subject = _subject(args)
@@ -130,7 +128,7 @@ def _arithmetic(args: argparse.Namespace) -> Output:
 def _retrieval(args: argparse.Namespace) -> Output:
     from raycipe.analysis.retrieval import retrieval, retrieval_of_vectors
     from raycipe.reports.analyses import retrieval_section
-    from raycipe.runtime.location import locate
+    from raycipe.storage.location import locate
 
     if args.vectors:
         if any([args.model, args.data, args.predictions, args.stream, args.encoder, args.limit]):

@@ -1,9 +1,8 @@
 import argparse
 
-from raycipe.benchmarks.options import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig
-from raycipe.benchmarks.result import BenchmarkResult, Case
+from raycipe.benchmarks.config import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig, BenchmarkResult, Case
 from raycipe.cli.output import Output
-from raycipe.runtime.tables import as_table
+from raycipe.utils.terminal import as_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

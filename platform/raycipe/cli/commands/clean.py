@@ -2,7 +2,7 @@ import argparse
 import dataclasses
 
 from raycipe.cli.output import Output
-from raycipe.runtime.tables import as_table
+from raycipe.utils.terminal import as_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

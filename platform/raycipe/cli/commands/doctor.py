@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
-    from raycipe.runtime.doctor import doctor
+    from raycipe.cluster.doctor import doctor
 
     request = {"gpus_per_worker": args.gpus_per_worker, "cpus_per_worker": args.cpus_per_worker}
     findings = doctor(args.store, workers=args.workers, wait_minutes=args.wait_minutes, **request)

@@ -7,11 +7,11 @@ from raycipe.cli.commands.transfer import add_transfer_arguments, transfer_of
 from raycipe.cli.output import Output
 from raycipe.cli.training import add_training_arguments, overrides_of
 from raycipe.errors import UserError
-from raycipe.evaluation.names import ORACLE
+from raycipe.evaluation.metric_names import ORACLE
 from raycipe.evaluation.published import METRICS
 
 if TYPE_CHECKING:
-    from raycipe.crossval.protocols import FoldsResult
+    from raycipe.crossval import FoldsResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
-    from raycipe.crossval.protocols import folds
+    from raycipe.crossval import folds
     from raycipe.evaluation.options import Scoring
 
     overrides = ({"model.streams": args.stream} if args.stream else {}) | overrides_of(args)

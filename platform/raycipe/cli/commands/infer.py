@@ -74,7 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Output:
     from raycipe.inference.config import InferConfig
-    from raycipe.runtime.configs import validated
+    from raycipe.storage.configs import validated
 
     given = {name: value for name in InferConfig.model_fields if (value := getattr(args, name)) is not None}
     config = validated(InferConfig, given)

@@ -1,9 +1,9 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from raycipe.cli.actions import action_adder
+from raycipe.cli.main import action_adder
 from raycipe.cli.output import Output, as_yaml
-from raycipe.runtime.tables import as_table
+from raycipe.utils.terminal import as_table
 
 if TYPE_CHECKING:
     from raycipe.registry.registry import Registry
@@ -91,14 +91,14 @@ def _alias(args: argparse.Namespace) -> Output:
 
 
 def _export(args: argparse.Namespace) -> Output:
-    from raycipe.registry.transfer import export_model
+    from raycipe.registry.exported import export_model
 
     version = export_model(_registry(args), args.ref, args.out)
     return Output({"model": version.ref, "path": args.out}, f"Exported {version.ref} to {args.out}")
 
 
 def _import(args: argparse.Namespace) -> Output:
-    from raycipe.registry.transfer import import_model
+    from raycipe.registry.exported import import_model
 
     version = import_model(_registry(args), args.source, args.name)
     return Output({"model": version.ref}, f"{args.source} is {version.ref}")

@@ -1,7 +1,7 @@
 import argparse
 
 from raycipe.cli.output import Output
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,25 +16,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
-    from raycipe.registry.model import load
+    from raycipe.serving.model import load
 
     model = load(args.model, args.store)
-    outlook = model.look_ahead(args.ingredients.split(","), args.step, args.k, args.roll, args.seed)
-    distinct = outlook.candidates or [""]
-    seen = [(step, text) for step, text in zip(args.step, outlook.observed, strict=True) if not isinstance(step, str)]
+    next_steps = model.look_ahead(args.ingredients.split(","), args.step, args.k, args.roll, args.seed)
+    distinct = next_steps.candidates or [""]
+    seen = [
+        (step, text) for step, text in zip(args.step, next_steps.observed, strict=True) if not isinstance(step, str)
+    ]
     lines = [f"{file.name} shows: {caption}" for file, caption in seen if caption]
     lines += [f"{number}. {candidate}" for number, candidate in enumerate(distinct, 1)]
     if len(distinct) < args.k:
         lines.append(f"(the model offers only {len(distinct)} different)")
-    if outlook.rollout:
-        lines += ["", "Rolled forward:", *(f"  {step}" for step in outlook.rollout)]
+    if next_steps.rollout:
+        lines += ["", "Rolled forward:", *(f"  {step}" for step in next_steps.rollout)]
     if model.synthetic:
         lines.append(f"({model.ref} was trained on synthetic recipes)")
     data = {
         "model": model.ref,
         "candidates": [distinct[index % len(distinct)] for index in range(args.k)],
-        "observed": outlook.observed,
-        "rollout": outlook.rollout,
+        "observed": next_steps.observed,
+        "rollout": next_steps.rollout,
         "synthetic": model.synthetic,
     }
     return Output(data, "\n".join(lines))

@@ -97,10 +97,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Output:
     from raycipe.data.options import PrepareConfig
-    from raycipe.data.prepare import Preparation
+    from raycipe.data.preparation.prepare import Preparation
     from raycipe.media.whisper import DEFAULT_WHISPER
-    from raycipe.runtime.configs import validated
-    from raycipe.runtime.store import open_store
+    from raycipe.storage.configs import validated
+    from raycipe.storage.store import open_store
     from raycipe_models.records import SPLITS
 
     if not all("=" in pair for pair in args.column):

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Output:
     from raycipe.data.sample.generator import SAMPLE_PROMPT
-    from raycipe.registry.model import load
+    from raycipe.serving.model import load
     from raycipe.training.config import RunConfig
     from raycipe.training.train import pretrain
 

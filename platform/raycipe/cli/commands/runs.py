@@ -1,9 +1,9 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from raycipe.cli.actions import action_adder
+from raycipe.cli.main import action_adder
 from raycipe.cli.output import Output, as_yaml
-from raycipe.runtime.tables import as_table
+from raycipe.utils.terminal import as_table
 
 if TYPE_CHECKING:
     from raycipe.training.run import Run
@@ -39,8 +39,8 @@ def _summary(run: "Run") -> dict[str, Any]:
 
 
 def _list(args: argparse.Namespace) -> Output:
-    from raycipe.runtime.documents import passing_over_damage
-    from raycipe.runtime.store import open_store
+    from raycipe.storage.documents import passing_over_damage
+    from raycipe.storage.store import open_store
     from raycipe.training.run import Run
 
     store = open_store(args.store)
@@ -53,7 +53,7 @@ def _list(args: argparse.Namespace) -> Output:
 
 
 def _show(args: argparse.Namespace) -> Output:
-    from raycipe.runtime.store import open_store
+    from raycipe.storage.store import open_store
     from raycipe.training.checkpoints import Checkpoints
     from raycipe.training.run import Run
 

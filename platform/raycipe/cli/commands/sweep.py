@@ -3,7 +3,7 @@ from typing import Any
 
 from raycipe.cli.output import Output
 from raycipe.cli.training import add_training_arguments, next_command, overrides_of
-from raycipe.runtime.tables import as_table, cell
+from raycipe.utils.terminal import as_table, cell
 
 _SWEEP_SECTIONS = ("asha", "finalists")
 
@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
-    from raycipe.sweeps.board import trial_rows
     from raycipe.sweeps.config import SweepConfig
+    from raycipe.sweeps.search import trial_rows
     from raycipe.sweeps.sweep import sweep
 
     settings: dict[str, Any] = {

@@ -5,7 +5,7 @@ from raycipe.cli.output import Output
 from raycipe.cli.training import next_command
 
 if TYPE_CHECKING:
-    from raycipe.transfer.options import TransferConfig
+    from raycipe.serving.bridging import TransferConfig
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,15 +28,15 @@ def add_transfer_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def transfer_of(args: argparse.Namespace, file: str | None = None) -> "TransferConfig":
-    from raycipe.runtime.configs import read_yaml, validated
-    from raycipe.transfer.options import TransferConfig
+    from raycipe.serving.bridging import TransferConfig
+    from raycipe.storage.configs import read_yaml, validated
 
     flags = {key: value for key in TransferConfig.model_fields if (value := getattr(args, key)) is not None}
     return validated(TransferConfig, (read_yaml(file) if file else {}) | flags)
 
 
 def run(args: argparse.Namespace) -> Output:
-    from raycipe.transfer.zero_shot import zero_shot
+    from raycipe.serving.zero_shot import zero_shot
 
     config = transfer_of(args, args.config)
     version = zero_shot(

@@ -1,21 +1,22 @@
-"""What the readers of annotated videos share."""
+"""What the readers of annotated videos share: ids, times and steps."""
 
 import re
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import IntEnum
-from math import isfinite
+from math import inf, isfinite
 from typing import Any
 
-from raycipe.data.readers.cleaning import clean_text
-from raycipe.data.readers.files import MISSING_VALUES
-from raycipe.data.readers.recipe_splits import given_split
-from raycipe.data.readers.split_names import SplitNames
-from raycipe.data.readers.yt_dlp import downloaded_id
+from raycipe.data.readers.splits import SplitNames, given_split
+from raycipe.data.readers.text import clean_text
 from raycipe.errors import UserError
+from raycipe.formats.files import MISSING_VALUES
 from raycipe.media.video import VIDEO_SUFFIXES
-from raycipe.runtime.location import Location
-from raycipe_models.records import Procedure
+from raycipe.storage.location import Location
+from raycipe_models.records import Procedure, Step
+
+INFO_ENDING = ".info.json"
+METADATA_ENDINGS = (INFO_ENDING, ".live_chat.json")
 
 VIDEO_STREAM = "video"
 VIDEO_HEADERS = ("video", "video_id", "video_name", "vid_id", "vid", "recording_id", "file", "filename", "id")
@@ -23,6 +24,38 @@ VIDEO_HEADERS = ("video", "video_id", "video_name", "vid_id", "vid", "recording_
 _VIDEO_EXTENSION = re.compile(f"({'|'.join(map(re.escape, VIDEO_SUFFIXES))})$", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+
+def downloaded_id(stem: str) -> str | None:
+    """`abc` for `Leek soup [abc]`."""
+    found = re.search(r" \[([\w-]+)\]$", stem)
+    return found[1] if found else None
+
+
+def span(step: Step) -> tuple[float, float]:
+    """Start and end. A step without times has an empty span."""
+    return step.start or 0.0, step.end or 0.0
+
+
+def has_footage(step: Step) -> bool:
+    start, end = span(step)
+    return start < end
+
+
+def fit_segment(step: Step, duration: float | None) -> str | None:
+    """Clip the step to the video, and take its features away if no footage is left. Gives what was wrong."""
+    start, end = span(step)
+    last = duration or inf
+    if start >= end:
+        reason = "empty_segment" if start == end else "reversed_segment"
+    elif start < 0 or end > last:
+        step.start, step.end = min(max(start, 0.0), last), min(max(end, 0.0), last)
+        reason = "segment_clipped" if has_footage(step) else "segment_outside_video"
+    else:
+        return None
+    if not has_footage(step):
+        step.streams = {}
+    return reason
 
 
 class Rank(IntEnum):

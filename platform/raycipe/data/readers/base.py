@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
-from raycipe.data.manifest import Tally
-from raycipe.data.other_references import OtherReferences
+from raycipe.data.manifest import OtherReferences, Tally
 from raycipe_models.records import Procedure
 
 

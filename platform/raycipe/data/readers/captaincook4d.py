@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from raycipe.data.readers.annotations import VIDEO_STREAM, Annotations, seconds, stated_split
-from raycipe.data.readers.arrays import BadArray, as_rows, open_archive
-from raycipe.data.readers.files import json_lines
 from raycipe.errors import UserError
-from raycipe.runtime.location import Location
+from raycipe.formats.arrays import BadArray, as_rows, open_archive
+from raycipe.formats.files import json_lines
+from raycipe.storage.location import Location
 from raycipe_models.records import Procedure, Step
 
 _KEYS = ("recording_id", "position", "start", "end", "description")

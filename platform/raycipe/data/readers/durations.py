@@ -7,11 +7,11 @@ from itertools import dropwhile
 from math import ceil, isclose
 
 from raycipe.data.readers.annotations import seconds
-from raycipe.data.readers.bare_tables import bare_rows
-from raycipe.data.readers.files import match_keys, suffix
-from raycipe.data.readers.peek import TABLE_SUFFIXES, first_rows
 from raycipe.errors import UserError
-from raycipe.runtime.location import Location
+from raycipe.formats.files import match_keys, suffix
+from raycipe.formats.json_stream import TABLE_SUFFIXES, first_rows
+from raycipe.formats.rows import bare_rows
+from raycipe.storage.location import Location
 
 _COLUMNS = {
     "video": ("video", "video_id", "vid_id", "vid", "id"),

@@ -3,24 +3,54 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from math import isclose
+from math import ceil, floor, isclose
+
+import numpy as np
 
 from raycipe.data.options import PrepareConfig
-from raycipe.data.readers.annotations import VIDEO_STREAM, id_spellings, step_place
+from raycipe.data.readers.annotations import VIDEO_STREAM, fit_segment, has_footage, id_spellings, span, step_place
 from raycipe.data.readers.base import Adjusted, Reading, Unusable
 from raycipe.data.readers.durations import Duration, is_duration_file, read_durations
-from raycipe.data.readers.feature_faults import BadFeatures, Findings, MissingFeatures
-from raycipe.data.readers.feature_files import FeatureFiles, Features
-from raycipe.data.readers.feature_rows import deal_frame_rows, deal_step_rows
-from raycipe.data.readers.files import visible_files
-from raycipe.data.readers.segments import fit_segment, has_footage
+from raycipe.data.readers.feature_files import BadFeatures, FeatureFiles, Features, Findings, MissingFeatures
 from raycipe.errors import UserError
-from raycipe.runtime.location import Location, locate
+from raycipe.formats.files import visible_files
+from raycipe.storage.location import Location, locate
 from raycipe_models.records import Procedure
 
-logger = logging.getLogger(__name__)
+# Extractors lose a row or two at the end of a video, which is no cause to report its last step.
+_SPARE_ROWS = 2
+
+log = logging.getLogger(__name__)
 
 _LENGTH_TOLERANCE = 0.1
+
+
+def clip_rows(start: float, end: float, row_seconds: float, rows: int) -> slice:
+    """SVPC's rule: from the row at or before the start to the row at or after the end, and at least two."""
+    last = min(ceil(end / row_seconds), rows - 1)
+    first = min(floor(start / row_seconds), last - 1)
+    return slice(max(first, 0), last + 1)
+
+
+def deal_step_rows(video: Procedure, rows: np.ndarray) -> None:
+    for index, step in enumerate(video.steps):
+        if has_footage(step):
+            step.streams[VIDEO_STREAM] = rows[index : index + 1]
+
+
+def deal_frame_rows(video: Procedure, rows: np.ndarray, row_seconds: float) -> Iterator[Adjusted]:
+    covered = (len(rows) + _SPARE_ROWS) * row_seconds
+    for index, step in enumerate(video.steps):
+        if not has_footage(step):
+            continue
+        start, end = span(step)
+        if start >= covered:
+            yield Adjusted("segment_outside_features", step_place(video, index))
+            continue
+        if end > covered:
+            yield Adjusted("segment_clipped_to_features", step_place(video, index))
+        # A copy, so that the rest of the video can be freed.
+        step.streams[VIDEO_STREAM] = rows[clip_rows(start, end, row_seconds, len(rows))].copy()
 
 
 def attach_features(records: Reading, config: PrepareConfig) -> Reading:
@@ -67,9 +97,9 @@ def _attach(
                     yield record
     findings.raise_faults(source, arrays.unreadable)
     if findings.per_frame:
-        logger.info("Took the rows in %s for frames, spread evenly over each video", source)
+        log.info("Took the rows in %s for frames, spread evenly over each video", source)
     elif findings.per_step:
-        logger.info("Took the rows in %s for steps, as each video has one a step", source)
+        log.info("Took the rows in %s for steps, as each video has one a step", source)
 
 
 def _durations(config: PrepareConfig, feature_files: Sequence[Location]) -> dict[str, Duration]:
@@ -96,7 +126,7 @@ def _fill(
         return []
     findings.widths[features.widths].append(features.place)
     if not features.rows.any():
-        logger.warning("%s holds nothing but zeros", features.place)
+        log.warning("%s holds nothing but zeros", features.place)
     for step in video.steps:
         step.streams.pop(VIDEO_STREAM, None)
     changes = list(_adopt_duration(video, duration))
@@ -153,7 +183,7 @@ def _row_seconds(video: Procedure, features: Features, duration: Duration | None
         return video.duration / len(features.rows)
     length = len(features.rows) * row_seconds
     if video.duration and not isclose(length, video.duration, rel_tol=_LENGTH_TOLERANCE, abs_tol=3 * row_seconds):
-        logger.warning(
+        log.warning(
             "%s spans %.0f seconds at %.3g rows a second, but the video lasts %.0f. Check the rate",
             features.place,
             length,

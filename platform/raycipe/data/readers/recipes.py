@@ -1,30 +1,162 @@
-"""Written recipes: Recipe1M+, RecipeNLG, and any JSON, JSON Lines, CSV or Parquet with the usual fields."""
+"""Written recipes as `Procedure`s: Recipe1M+, RecipeNLG, and any file with the usual fields."""
 
+import json
 import logging
 import re
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
 from itertools import chain
+from typing import Any
 
 from raycipe.data.options import ReadOptions
-from raycipe.data.readers.base import Reading, Source
-from raycipe.data.readers.files import OversizedRecord, UnknownColumns, empty_file, suffix
-from raycipe.data.readers.peek import JSON_LINES_SUFFIXES, first_keys
-from raycipe.data.readers.recipe1m import read_recipe1m
-from raycipe.data.readers.recipe_files import RECIPE_SUFFIXES, marks_recipe, recipe_records
-from raycipe.data.readers.recipe_records import read_recipe
-from raycipe.data.readers.recipe_splits import hashed_split
-from raycipe.data.readers.split_names import SplitNames
+from raycipe.data.readers.base import Adjusted, Reading, Source, Unusable
+from raycipe.data.readers.ingredients import ingredient_names
+from raycipe.data.readers.recipe_files import (
+    RECIPE_SUFFIXES,
+    BadField,
+    Record,
+    ingredient_lines,
+    items,
+    marks_recipe,
+    recipe_records,
+    scalar,
+)
+from raycipe.data.readers.splits import SplitNames, given_split, hashed_split
+from raycipe.data.readers.text import has_word, split_sentences, without_numbering
 from raycipe.errors import UserError
-from raycipe.runtime.location import FileInfo, Location
-from raycipe_models.records import Procedure
+from raycipe.formats.files import OversizedRecord, UnknownColumns, empty_file, suffix
+from raycipe.formats.json_stream import JSON_LINES_SUFFIXES, first_keys, json_records
+from raycipe.formats.limits import MAX_INGREDIENTS, check_size
+from raycipe.storage.location import FileInfo, Location
+from raycipe_models.records import Procedure, Step
 
-logger = logging.getLogger(__name__)
+_TOKEN_GAP = re.compile(r" ([-/]) | (') ?(?=s\b)| ([',%.!®™])")
+
+log = logging.getLogger(__name__)
 
 _LAYER = "layer1.json"
 _DETECTIONS = "det_ingrs.json"
 _IMAGE_LISTS = ("layer2.json", "layer2+.json")
 _TIME_KEY = re.compile(r"(start|end|stop)([ _-]?(time|timestamp|s|sec|ms|frame))?|timestamps?|segments?", re.IGNORECASE)
 USE_A_TABLE = "Write a table of steps (CSV, JSON Lines or Parquet) with the columns video, start, end and sentence"
+
+
+def read_recipe(record: Record, options: ReadOptions, split_by_default: bool) -> Reading:
+    """The recipe, after what was adjusted in it, or the reason why it is unusable."""
+    fields, where = record.fields, record.where
+    if fields is None:
+        yield Unusable(record.fault, where)
+        return
+    try:
+        identifier = scalar(fields.get("id"), "id") or record.default_id
+        title = scalar(fields.get("title"), "title")
+        label = scalar(fields.get("split"), "split")
+        directions = items(fields.get("directions"), "directions")
+        ingredients = _ingredients(fields, where)
+    except BadField as error:
+        yield Unusable(str(error), where + error.detail)
+        return
+
+    split = given_split(label, where) if label else None
+    by_sentence = split_by_default if options.split_sentences is None else options.split_sentences
+    texts = [text for direction in directions for text in _step_texts(direction, by_sentence)]
+    steps = [text for text in texts if has_word(text)]
+    if len(steps) < options.min_steps:
+        yield Unusable("too_few_steps" if steps else "no_steps", where)
+        return
+    for _ in range(len(texts) - len(steps)):
+        yield Adjusted("step_without_words", where)
+    yield Procedure(
+        id=identifier,
+        steps=[Step(sentence) for sentence in steps],
+        ingredients=ingredients,
+        dish=title,
+        split=split,
+    )
+
+
+def _step_texts(direction: str, by_sentence: bool) -> list[str]:
+    direction = without_numbering(direction)
+    if not by_sentence:
+        return [direction]
+    # Numbers inside a paragraph come out as sentences of their own, and vanish here.
+    return [text for text in map(without_numbering, split_sentences(direction)) if text] or [""]
+
+
+def _ingredients(fields: Mapping[str, Any], where: str) -> list[str]:
+    given = [name.lower() for name in ingredient_lines(fields.get("names"), "names") if has_word(name)]
+    lines = given or ingredient_lines(fields.get("ingredients"), "ingredients")
+    check_size(where, len(lines), "ingredients", MAX_INGREDIENTS)
+    return list(dict.fromkeys(given or (name for line in lines for name in ingredient_names(line))))
+
+
+def read_recipe1m(layer: Location, detections: Location | None, options: ReadOptions) -> Reading:
+    records = recipe_records(layer, options.columns)
+    if detections is None:
+        log.warning("%s has no det_ingrs.json beside it: ingredient names come from the raw lines", layer)
+        for record in records:
+            yield from read_recipe(record, options, split_by_default=False)
+        return
+    with closing(_NamesById(detections)) as detected:
+        for record in records:
+            names = None
+            if record.fields is not None:
+                names = detected.take(str(record.fields.get("id")))
+                if names is not None:
+                    record.fields |= {"names": names, "ingredients": None}
+            for result in read_recipe(record, options, split_by_default=False):
+                if names is None and isinstance(result, Procedure):
+                    yield Adjusted("not_in_det_ingrs", record.where)
+                yield result
+
+
+class _NamesById:
+    """Reads ahead to the id that is asked for. What it passes waits on disk, so any order fits in memory."""
+
+    def __init__(self, location: Location) -> None:
+        self._entries = _entries(location)
+        # The empty name gives a temporary file that SQLite deletes.
+        self._passed = sqlite3.connect("", check_same_thread=False)
+        self._passed.execute("CREATE TABLE names (id TEXT PRIMARY KEY, names TEXT)")
+        self._in_order = True
+
+    def take(self, identifier: str) -> list[str] | None:
+        if not self._in_order:
+            row = self._passed.execute("SELECT names FROM names WHERE id = ?", (identifier,)).fetchone()
+            if row:
+                return json.loads(row[0])
+        for other, names in self._entries:
+            if other == identifier:
+                return names
+            self._in_order = False
+            self._passed.execute("INSERT OR IGNORE INTO names VALUES (?, ?)", (other, json.dumps(names)))
+        return None
+
+    def close(self) -> None:
+        self._entries.close()
+        self._passed.close()
+
+
+def _entries(location: Location) -> Generator[tuple[str, list[str]], None, None]:
+    number = 0
+    for number, (_, entry) in enumerate(json_records(location, lambda key: key == "valid"), 1):
+        try:
+            pairs = zip(entry["ingredients"], entry["valid"], strict=True)
+            named = str(entry["id"]), [_untokenized(item["text"]) for item, valid in pairs if valid]
+        except (KeyError, TypeError, ValueError):
+            raise UserError(
+                f"{location} record {number} is not as Recipe1M+ has it: it needs an id, ingredients "
+                "with a text each, and a list `valid` of the same length"
+            ) from None
+        yield named
+    if not number:
+        raise empty_file(location)
+
+
+def _untokenized(name: str) -> str:
+    """`all - purpose flour` as the directions write it."""
+    return _TOKEN_GAP.sub(r"\1\2\3", name)
 
 
 def open_recipes(files: Sequence[FileInfo], options: ReadOptions, names: SplitNames | None = None) -> Source:
@@ -35,7 +167,7 @@ def open_recipes(files: Sequence[FileInfo], options: ReadOptions, names: SplitNa
     for file in files:
         location = file.location
         if _name(location) in _IMAGE_LISTS:
-            logger.info("Skipping %s, which lists Recipe1M+'s images", location)
+            log.info("Skipping %s, which lists Recipe1M+'s images", location)
         elif suffix(location) not in RECIPE_SUFFIXES:
             raise UserError(f"cannot read {location}: recipe files end in {', '.join(RECIPE_SUFFIXES)}")
         elif not file.size:

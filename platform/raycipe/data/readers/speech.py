@@ -7,11 +7,11 @@ from typing import Any
 
 from raycipe.data.readers.annotations import VIDEO_HEADERS, id_spellings, step_place
 from raycipe.data.readers.base import Adjusted, Reading
-from raycipe.data.readers.files import match_keys, read_json, suffix, visible_files
-from raycipe.data.readers.peek import outline
-from raycipe.data.readers.row_files import possible_headers, records
 from raycipe.errors import UserError
-from raycipe.runtime.location import Location
+from raycipe.formats.files import match_keys, read_json, suffix, visible_files
+from raycipe.formats.json_stream import outline
+from raycipe.formats.rows import possible_headers, records
+from raycipe.storage.location import Location
 from raycipe_models.records import Procedure
 
 _KEY = re.compile(r"(.+)_(\d+)")

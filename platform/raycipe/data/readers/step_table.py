@@ -1,10 +1,12 @@
-"""A plain table of steps, for a user's own videos: CSV, TSV, JSON Lines or Parquet, with one row a step."""
+"""A plain table of steps, for a user's own videos or pictures: CSV, TSV, JSON Lines or Parquet, with one row a step."""
 
 import logging
+import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from unicodedata import normalize
 
@@ -13,20 +15,27 @@ from raycipe.data.readers.annotations import (
     Annotations,
     Rank,
     segment,
+    span,
     stated_split,
     video_duration,
 )
-from raycipe.data.readers.cleaning import clean_text, unescaped
-from raycipe.data.readers.files import match_keys
-from raycipe.data.readers.row_files import possible_headers, records
-from raycipe.data.readers.segments import span
-from raycipe.data.readers.stills import PICTURE_HEADERS, picture_place
-from raycipe.data.readers.written_lists import is_written_list, parse_list
+from raycipe.data.readers.base import Adjusted, Filmed, Reading
+from raycipe.data.readers.text import clean_text, unescaped
 from raycipe.errors import UserError
-from raycipe.runtime.location import Location
+from raycipe.formats.files import match_keys
+from raycipe.formats.rows import is_written_list, parse_list, possible_headers, records
+from raycipe.media.pictures import PICTURE_SUFFIXES
+from raycipe.storage.location import FileInfo, Location, locate
 from raycipe_models.records import Procedure, Step
 
-logger = logging.getLogger(__name__)
+PICTURE_HEADERS = (
+    *(f"{word}{ending}" for word in ("image", "picture", "still", "photo") for ending in ("", "_file", "_path")),
+    *("file", "filename", "path"),
+)
+_SUFFIXES = (*PICTURE_SUFFIXES, ".heic", ".heif")
+"""Phones' own formats cannot be read, and are taken up so that they are reported."""
+
+log = logging.getLogger(__name__)
 
 _UNITS = ("", "_time", "_timestamp", "_s", "_sec", "_seconds", " (s)", " (sec)", " (seconds)")
 STEP_COLUMNS = {
@@ -43,6 +52,47 @@ STEP_COLUMNS = {
 }
 _REQUIRED = ("video", "start", "end", "sentence")
 _REQUIRED_WITH_SEGMENT = ("video", "segment", "sentence")
+
+
+def picture_place(cell: Any, table: Location) -> str | None:
+    """Where the cell's picture lies; None if it names none, as a column headed `file` need not."""
+    name = str(cell or "").strip().replace("\\", "/")
+    if not name.lower().endswith(_SUFFIXES):
+        return None
+    if "://" in name:
+        return name
+    scheme, mark, folder = table.parent.uri.rpartition("://")
+    return scheme + mark + posixpath.normpath(posixpath.join(folder, name))
+
+
+def existing_pictures(places: Iterable[str], table: Location) -> dict[str, FileInfo]:
+    """Those that are files. Each folder beside the table is listed once."""
+    wanted = {place for place in places if "://" not in place.removeprefix("s3://") and "\0" not in place}
+    beside = f"{table.parent.uri.rstrip('/')}/"
+    tops = {
+        beside + place.removeprefix(beside).partition("/")[0] if place.startswith(beside) else place for place in wanted
+    }
+    # A listing reads a folder once, and the table may name it through any of its links.
+    real = cache(lambda folder: folder.target())
+    found = {
+        (real(info.location.parent), info.location.name): info for top in sorted(tops) for info in locate(top).files()
+    }
+    keys = {place: (real(file.parent), file.name) for place in wanted for file in [locate(place)]}
+    places_by_key = defaultdict(list)
+    for place in sorted(wanted):
+        places_by_key[keys[place]].append(place)
+    return {place: info for key, info in found.items() for place in places_by_key[key]}
+
+
+def keep_existing_pictures(records: Reading, existing: Mapping[str, FileInfo]) -> Reading:
+    for record in records:
+        if isinstance(record, Filmed):
+            named = record.media.pictures
+            for places in named.values():
+                yield from (Adjusted("missing_picture", place) for place in places if place not in existing)
+            kept = {index: [place for place in places if place in existing] for index, places in named.items()}
+            record.media.pictures = {index: places for index, places in kept.items() if places}
+        yield record
 
 
 @dataclass
@@ -105,7 +155,7 @@ def _warn_of_near_ids(ids: Iterable[str], location: Location) -> None:
     seen: dict[str, str] = {}
     for id_ in ids:
         if (other := seen.setdefault(normalize("NFKC", id_).casefold().rstrip("."), id_)) != id_:
-            logger.warning(
+            log.warning(
                 "%s: %a and %a are read as two videos. If they are one, spell them alike",
                 location,
                 other,

@@ -8,11 +8,11 @@ import numpy as np
 
 from raycipe.data.manifest import Tally
 from raycipe.data.readers.annotations import id_spellings
-from raycipe.data.readers.arrays import BadArray, array_files, as_rows, open_archive, read_npy
 from raycipe.data.readers.base import Reading, Unusable
-from raycipe.data.readers.files import visible_files
 from raycipe.errors import UserError
-from raycipe.runtime.location import Location
+from raycipe.formats.arrays import BadArray, array_files, as_rows, open_archive, read_npy
+from raycipe.formats.files import visible_files
+from raycipe.storage.location import Location
 from raycipe_models.records import Procedure
 
 

@@ -5,14 +5,12 @@ from collections.abc import Iterator, Sequence
 from unicodedata import normalize
 
 from raycipe.data.options import PrepareConfig
-from raycipe.data.readers.annotations import VIDEO_STREAM, id_spellings, step_place
+from raycipe.data.readers.annotations import VIDEO_STREAM, downloaded_id, id_spellings, span, step_place
 from raycipe.data.readers.base import Adjusted, Media, Reading, Unusable, with_media
-from raycipe.data.readers.segments import span
-from raycipe.data.readers.yt_dlp import downloaded_id
 from raycipe.errors import UserError
 from raycipe.media.subtitles import SUBTITLE_SUFFIXES, Cue, read_subtitles, step_transcripts, subtitle_name
 from raycipe.media.video import is_video
-from raycipe.runtime.location import FileInfo, Location
+from raycipe.storage.location import FileInfo, Location
 from raycipe_models.records import Procedure
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from raycipe.data.readers.files import empty_file, open_text, read_json, read_text, suffix
 from raycipe.errors import UserError
-from raycipe.runtime.location import Location
+from raycipe.formats.files import empty_file, open_text, read_json, read_text, suffix
+from raycipe.storage.location import Location
 
 
 def read_word_list(location: Location) -> list[str]:

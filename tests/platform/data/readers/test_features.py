@@ -4,10 +4,9 @@ import pytest
 
 from raycipe.data.options import PrepareConfig
 from raycipe.data.readers.durations import Duration, is_duration_file, read_durations
-from raycipe.data.readers.feature_rows import clip_rows
-from raycipe.data.readers.features import attach_features
+from raycipe.data.readers.features import attach_features, clip_rows
 from raycipe.errors import UserError
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 from tests.support.real_data import real
 from tests.support.video_files import opened, sorted_out, video, write
 

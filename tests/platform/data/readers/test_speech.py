@@ -5,7 +5,7 @@ import pytest
 from raycipe.data.readers.base import Unusable
 from raycipe.data.readers.speech import attach_speech
 from raycipe.errors import UserError
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 from tests.support.real_data import real
 from tests.support.video_files import opened, sorted_out, video, write
 

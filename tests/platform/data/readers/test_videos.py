@@ -7,7 +7,7 @@ import pytest
 
 from raycipe.data.readers.videos import read_annotation_file
 from raycipe.errors import UserError
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 from raycipe_models.records import Procedure, Step
 from tests.support.real_data import real
 from tests.support.video_files import opened, read, write

@@ -5,7 +5,7 @@ import pytest
 
 from raycipe.data.readers.word_files import read_word_list, read_word_vectors
 from raycipe.errors import UserError
-from raycipe.runtime.location import locate
+from raycipe.storage.location import locate
 from tests.support.video_files import write
 
 VECTORS = ". . . 9 9\nsalt 1 -2.5\nat home 7 7\nat 3 4e-1 \r\nsalt 0 0\n"

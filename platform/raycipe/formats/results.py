@@ -1,0 +1,79 @@
+"""What `infer` writes."""
+
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from raycipe.storage.documents import Document
+
+
+class ModelUsed(BaseModel):
+    ref: str
+    """A version such as `gepsan:3`, or an exported folder. Never an alias."""
+    task: str
+    writes: list[Literal["caption", "next"]]
+    sha256: str
+    """Of its files together."""
+    synthetic: bool
+
+
+class StepResult(BaseModel):
+    start: float
+    end: float
+    caption: str
+    next: list[str]
+    confidence: float
+    transcript: str | None = None
+
+
+class _Line(Document):
+    def to_bytes(self) -> bytes:
+        """One line of ASCII, which can also hold a file name that is not UTF-8."""
+        return json.dumps({"format_version": self.FORMAT, **self.model_dump()}, allow_nan=False).encode() + b"\n"
+
+
+class Identity(BaseModel):
+    """What stays the same wherever a video is moved or copied."""
+
+    video: str
+    """Of its size and its first bytes."""
+    inputs: str
+    """Of the files beside it and its manifest rows."""
+
+
+class VideoResult(_Line):
+    REMEDY = "It is made again when `raycipe infer` next meets its video"
+
+    path: str
+    name: str
+    """Its path within the archive, or the manifest's id for it."""
+    duration: float
+    steps: list[StepResult]
+    boundaries: Literal["given", "detected"]
+    left_out: list[tuple[float, float]]
+    """What lies between detected steps."""
+    ingredients: list[str]
+    ingredients_source: Literal["given", "guessed", "none"]
+    speech: Literal["subtitles", "whisper", "none"]
+    notes: list[str]
+    models: list[ModelUsed]
+    fingerprint: str
+    """Of the video's files and the job's settings: a video is done while it stays the same."""
+    identity: Identity | None = None
+    """Early results have none."""
+
+
+class Failure(_Line):
+    path: str
+    reason: str
+
+
+class OutputRecord(Document):
+    """What every result in one output folder was made with."""
+
+    REMEDY = "Restore it from a copy, or give another --out; cached features are used again"
+
+    models: list[ModelUsed]
+    settings: dict[str, Any]
+    exports: list[str]

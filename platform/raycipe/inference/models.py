@@ -1,0 +1,216 @@
+"""The models of a job and the features that they need. All is settled and checked once, before any video is read."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import Self
+
+import numpy as np
+
+from raycipe.data.readers.ingredients import ingredient_names
+from raycipe.errors import UserError
+from raycipe.evaluation.generation import predict_records
+from raycipe.formats.results import ModelUsed
+from raycipe.inference.config import InferConfig
+from raycipe.inference.frame_classifier import COMMON_INGREDIENTS
+from raycipe.media.video import DEFAULT_FPS
+from raycipe.serving.bridge import Bridge
+from raycipe.serving.bridging import bridge_for, frame_encoder_of
+from raycipe.serving.generation import DescribedStep
+from raycipe.serving.model import Model, load
+from raycipe.storage.store import Store
+from raycipe_models.corpus import EncoderInfo, StreamInfo
+from raycipe_models.encoders.base import SentenceEncoder
+from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, FrameEncoder, sees_frames
+from raycipe_models.encoders.hashing import HashingEncoder
+from raycipe_models.encoders.loading import load_frame_encoder, reload_encoder, reload_frame_encoder
+from raycipe_models.records import Procedure, Step, to_table
+from raycipe_models.task import Decoding
+from raycipe_models.text.tokens import readable
+
+log = logging.getLogger(__name__)
+
+_GUESSABLE_NAMES = 200
+
+_STEPS_AT_ONCE = 32
+"""Twice the longest YouCook2 video. A longer one is captioned in equal parts, so that memory stays bounded."""
+
+
+@dataclass(frozen=True)
+class ModelSet:
+    captioner: Model | None
+    proposer: Model | None
+    encoder: FrameEncoder | None
+    """None where the features come as files and no encoder is known for them."""
+    stream: StreamInfo
+    fps: float
+
+    @classmethod
+    def of(cls, config: InferConfig, store: Store) -> Self:
+        models = [load(ref, store) for ref in config.models]
+        by_role = {model.task.predicts: model for model in models}
+        if len(by_role) < len(models):
+            raise UserError(f"{models[0].ref} and {models[1].ref} do the same work. Give one SVPC, one GEPSAN, or both")
+        for model in models:
+            if model.synthetic:
+                log.warning("warning: %s is a demo model, trained on synthetic recipes: expect nonsense", model.ref)
+            if reads_speech(model) and model.task.assets.streams["speech"].encoder is None:
+                raise UserError(
+                    f"{model.ref} was trained on speech features that came as files, and Raycipe cannot make those "
+                    "from subtitles or sound. Use a model that was trained on transcripts, or without speech"
+                )
+        captioner, proposer = by_role.get("caption"), by_role.get("next_step")
+        if proposer and not (captioner or proposer.task.can_describe):
+            log.warning("warning: %s writes no captions, so they stay empty. Add an SVPC to --model", proposer.ref)
+        trained = {model.ref: stream for model in models if (stream := _video_stream(model))}
+        from_files = [ref for ref, stream in trained.items() if not sees_frames(stream.encoder)]
+        if from_files and config.videos:
+            raise UserError(
+                f"{from_files[0]} was trained on features that came as files (such as ResNet and flow), and Raycipe "
+                "cannot make those from video. Give such files with --features, or use a model that was trained "
+                "on text, or on a dataset prepared from videos or stills"
+            )
+        fps = _frame_rate(config, trained)
+        if from_files:
+            if len({(s.width, s.space, sees_frames(s.encoder)) for s in trained.values()}) > 1 or config.encoder:
+                raise UserError(
+                    f"{from_files[0]} reads features from files, which no other encoder makes. Run it alone"
+                )
+            return cls(captioner, proposer, None, trained[from_files[0]], fps)
+        wanted = {ref: stream.encoder for ref, stream in trained.items() if stream.encoder}
+        if proposer and not reads_speech(proposer) and (info := frame_encoder_of(proposer)):
+            wanted[proposer.ref] = info
+        encoder = _frame_encoder(config.encoder, wanted)
+        if config.features and not (wanted or config.encoder):
+            log.warning("warning: taking the features to be %s's. If they are not, give --encoder", encoder.info.name)
+        return cls(
+            captioner, proposer, encoder, StreamInfo(width=encoder.width, encoder=encoder.info, mean=[], std=[]), fps
+        )
+
+    @property
+    def used(self) -> list[ModelUsed]:
+        captions = self.proposer and self.proposer.task.can_describe and not self.captioner
+        roles = ((self.captioner, ["caption"]), (self.proposer, ["caption", "next"] if captions else ["next"]))
+        return [
+            ModelUsed.model_validate(
+                {"ref": model.ref, "task": model.version.task, "writes": writes}
+                | {"sha256": model.version.checksum, "synthetic": model.synthetic}
+            )
+            for model, writes in roles
+            if model
+        ]
+
+    @property
+    def reads_speech(self) -> bool:
+        return any(map(reads_speech, filter(None, (self.captioner, self.proposer))))
+
+    @property
+    def sees_meaning(self) -> bool:
+        """Whether frames can be compared with sentences."""
+        return self.encoder is not None and not isinstance(self.encoder, HashingEncoder)
+
+    def bridge(self, store: Store) -> Bridge | None:
+        sees = self.proposer is not None and not reads_speech(self.proposer)
+        return bridge_for(self.proposer, self.stream, store) if self.proposer and sees else None
+
+    def guessable_ingredients(self) -> list[str]:
+        names: Sequence[str] = self.proposer.ingredient_vocabulary() if self.proposer else []
+        if not names and self.captioner:
+            task = self.captioner.task
+            names = task.known_ingredients() or [n for n in COMMON_INGREDIENTS if not task.unknown_words(n.split())]
+        return list(names[:_GUESSABLE_NAMES])
+
+
+def _video_stream(model: Model) -> StreamInfo | None:
+    """The one that it was trained or bridged on, and that is no encoding of words."""
+    if model.task.predicts == "caption" and "text" in model.task.config.streams:
+        raise UserError(f"{model.ref} was pretrained on text, and cannot see. Run `raycipe finetune` on video first")
+    if model.bridge:
+        return model.bridge.card.source
+    names = [name for name in model.task.config.streams if name not in ("text", "speech")]
+    if len(names) > 1:
+        raise UserError(f"{model.ref} reads the streams {', '.join(names)}, and a video gives only one besides speech")
+    return model.task.assets.streams[names[0]] if names else None
+
+
+def _frame_rate(config: InferConfig, trained: dict[str, StreamInfo]) -> float:
+    rates = {ref: stream.frame_rate for ref, stream in trained.items() if stream.frame_rate}
+    fps = config.fps or next(iter(rates.values()), DEFAULT_FPS)
+    if config.features and not config.fps:
+        log.warning("warning: taking the features to have %g rows a second. If they have not, give --fps", fps)
+    for ref, rate in rates.items():
+        if rate != fps:
+            log.warning("warning: %s was trained on %g frames a second, and gets %g", ref, rate, fps)
+    return fps
+
+
+def _frame_encoder(asked: str | None, wanted: dict[str, EncoderInfo]) -> FrameEncoder:
+    if not wanted:
+        return load_frame_encoder(asked or DEFAULT_FRAME_ENCODER)
+    (ref, info), *others = wanted.items()
+    for other_ref, other in others:
+        if other != info:
+            raise UserError(
+                f"{ref} reads frames from {info.name} at {info.revision}, and {other_ref} from {other.name} at "
+                f"{other.revision}. Run each by itself, with an --out of its own"
+            )
+    if asked and asked != info.name and load_frame_encoder(asked).info != info:
+        raise UserError(f"{ref} was trained on frames from {info.name}, and cannot read {asked}'s. Leave out --encoder")
+    return reload_frame_encoder(info)
+
+
+def reads_speech(model: Model) -> bool:
+    return "speech" in model.task.config.streams
+
+
+def _speech_encoder(model: Model, device: str) -> SentenceEncoder | None:
+    info = model.task.assets.streams["speech"].encoder if reads_speech(model) else None
+    return reload_encoder(info, device) if info else None
+
+
+class NextStepWriter:
+    def __init__(self, model: Model, bridge: Bridge | None, k: int, seed: int, device: str) -> None:
+        self.model, self.bridge, self.k, self.seed = model, bridge, k, seed
+        self.sentence_encoder = _speech_encoder(model, device)
+
+    def write(
+        self, ingredients: Sequence[str], clips: Sequence[np.ndarray], said: Sequence[str | None]
+    ) -> list[DescribedStep]:
+        if self.sentence_encoder:
+            clips = [self.sentence_encoder.encode([transcript] if transcript else []) for transcript in said]
+        return self.model.watch(ingredients, clips, self.bridge, self.k, self.seed)
+
+
+class CaptionWriter:
+    def __init__(self, model: Model, seed: int, device: str) -> None:
+        self.task = model.task
+        self.streams = {name: self.task.assets.streams[name] for name in self.task.config.streams}
+        self.sentence_encoder = _speech_encoder(model, device)
+        self.decoding = Decoding(beam=model.version.lineage.config["validation"]["beam"], seed=seed)
+        # One that never saw an ingredient has not learnt when to copy one.
+        self.reads_ingredients = getattr(self.task.assets, "ingredients", None) != []
+
+    def write(self, ingredients: Sequence[str], clips: Sequence[np.ndarray], said: Sequence[str | None]) -> list[str]:
+        lines = ingredients if self.reads_ingredients else ()
+        names = [name for line in lines for name in ingredient_names(line.lower()) or [line.lower()]]
+        size = ceil(len(clips) / ceil(len(clips) / _STEPS_AT_ONCE))
+        widths = {name: stream.width for name, stream in self.streams.items()}
+        captions: list[str] = []
+        for first in range(0, len(clips), size):
+            steps = list(map(self._step, clips[first : first + size], said[first : first + size]))
+            (prediction,) = predict_records(
+                self.task, to_table([Procedure("video", steps, names)], widths), self.decoding
+            )
+            captions += map(readable, prediction.sentences)
+        return captions
+
+    def _step(self, clip: np.ndarray, transcript: str | None) -> Step:
+        step = Step(transcript=transcript)
+        for name, stream in self.streams.items():
+            if name != "speech":
+                saw_stills = sees_frames(stream.encoder) and stream.frame_rate is None
+                step.streams[name] = clip[[np.argmax(clip @ clip.mean(0))]] if saw_stills else clip
+            elif transcript and self.sentence_encoder:
+                step.streams[name] = self.sentence_encoder.encode([transcript])
+        return step

@@ -1,0 +1,106 @@
+"""A trained model, loaded from nothing but the store or an exported folder."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from raycipe.data.dataset import Dataset
+from raycipe.errors import UserError
+from raycipe.registry.exported import exported_folder, read_exported
+from raycipe.registry.model_files import task_from_files
+from raycipe.registry.registry import Registry
+from raycipe.registry.version import Version
+from raycipe.serving.bridge import Bridge, describe, interchangeable
+from raycipe.serving.generation import MAX_CANDIDATES, DescribedStep, NextSteps, look_ahead, watch
+from raycipe.serving.inputs import Inputs, Observation
+from raycipe.storage.store import StoreLike
+from raycipe_models.task import AnyTask
+
+__all__ = ["MAX_CANDIDATES", "Model", "load", "load_again"]
+
+
+class Model:
+    def __init__(
+        self, task: AnyTask, version: Version, ref: str, bridge: Bridge | None = None, store: StoreLike = None
+    ) -> None:
+        self.task, self.version, self.ref, self.bridge, self.store = task, version, ref, bridge, store
+
+    @property
+    def synthetic(self) -> bool:
+        return self.version.synthetic
+
+    def check_dataset(self, dataset: Dataset, streams: Sequence[str] | None = None) -> None:
+        """Refuse a dataset whose features, under their own names or `streams`, are not the kind trained on."""
+        trained = self.task.assets.streams
+        own = self.task.config.streams
+        if streams and len(streams) != len(own):
+            raise UserError(f"{self.ref} reads {len(own)} stream(s) ({', '.join(own)}), not {len(streams)}")
+        for name, given in zip(own, streams or own, strict=True):
+            offered = dataset.manifest.streams.get(given)
+            if offered is None:
+                has = ", ".join(dataset.manifest.streams)
+                raise UserError(f"{self.ref} needs the stream {given!r}, but the dataset {dataset.name} has: {has}")
+            if given == "text" and self.task.predicts == "caption":
+                raise UserError("a captioner cannot read the `text` stream: it encodes the very sentence to be written")
+            if not self.task.reads_features and given != "text":
+                raise UserError(f"{self.ref} reads the steps' words. For {given}, fine-tune it with --stream {given}")
+            if self.task.reads_features and not interchangeable(trained[name], offered):
+                raise UserError(
+                    f"{self.ref} was trained on features {describe(trained[name])}, but {given!r} in {dataset.name} "
+                    f"is {describe(offered)}. Prepare the data as the model's was"
+                )
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return Inputs(self)
+
+    def predict(
+        self, ingredients: Sequence[str], steps: Sequence[Observation] = (), k: int = 5, seed: int = 0
+    ) -> list[str]:
+        """`k` distinct candidates for the next step, the best first. A step is its text, or a picture's or clip's path.
+
+        They repeat only if the model cannot write `k` different sentences.
+        """
+        distinct = self.look_ahead(ingredients, steps, k, seed=seed).candidates or [""]
+        return [distinct[index % len(distinct)] for index in range(k)]
+
+    def look_ahead(
+        self, ingredients: Sequence[str], steps: Sequence[Observation] = (), k: int = 5, roll: int = 0, seed: int = 0
+    ) -> NextSteps:
+        """As `predict`, with captions of the pictures and clips, and the recipe rolled forward by `roll` steps."""
+        return look_ahead(self._inputs, ingredients, steps, k, roll, seed)
+
+    def watch(
+        self,
+        ingredients: Sequence[str],
+        clips: Sequence[np.ndarray],
+        bridge: Bridge | None = None,
+        k: int = 3,
+        seed: int = 0,
+    ) -> list[DescribedStep]:
+        """A caption and `k` next steps for each clip's feature rows. Get the bridge from `bridge_for`."""
+        return watch(self._inputs, ingredients, clips, bridge or self.bridge, k, seed)
+
+    def ingredient_vocabulary(self) -> list[str]:
+        return self.task.known_ingredients()
+
+
+def load(ref: str, store: StoreLike = None, device: str = "cpu") -> Model:
+    """`gepsan:3`, `gepsan@best`, or an exported folder. Every file is checked against its checksum."""
+    if folder := exported_folder(ref, store):
+        version, files = read_exported(folder)
+        ref = str(folder)
+    else:
+        registry = Registry(store)
+        version = registry.resolve(ref)
+        ref, files = version.ref, registry.files(version)
+    return Model(task_from_files(files, ref).to(device), version, ref, Bridge.from_files(files, ref), store)
+
+
+def load_again(ref: str, checksum: str, store: StoreLike, device: str) -> Model:
+    """In a worker, the very model that its job began with."""
+    model = load(ref, store, device)
+    if model.version.checksum != checksum:
+        raise UserError(f"{ref} was replaced while this job ran: run the job again")
+    return model

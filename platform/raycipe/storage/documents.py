@@ -1,0 +1,109 @@
+"""Stored JSON documents, each with the version of its format, and groups of files with their checksums."""
+
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel
+
+from raycipe.errors import Damaged, UserError
+from raycipe.storage.location import Location, NotFound
+
+log = logging.getLogger(__name__)
+
+_SEAL = "content_sha256"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def digest(value: Any) -> str:
+    """A fingerprint of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def check_format(version: int, known: int, source: object) -> None:
+    if version > known:
+        raise UserError(f"{source} has format version {version}, and this Raycipe reads up to {known}: upgrade Raycipe")
+
+
+def numbered(folder: Location, digits: int) -> dict[int, Location]:
+    """The folder's files like `0001.json`, in order. Others, such as `.DS_Store`, do not count."""
+    names = (re.fullmatch(r"([0-9]{1,9})\.json", name) for name in folder.children())
+    numbers = sorted(int(name[1]) for name in names if name and name[1] == f"{int(name[1]):0{digits}}")
+    return {number: folder / f"{number:0{digits}}.json" for number in numbers}
+
+
+@contextmanager
+def passing_over_damage() -> Iterator[None]:
+    """For work on many items, which one damaged item must not stop."""
+    try:
+        yield
+    except Damaged as error:
+        log.warning("warning: %s", error)
+
+
+class Document(BaseModel):
+    FORMAT: ClassVar[int] = 1
+    IF_CHANGED: ClassVar[Literal["refuse", "warn"] | None] = None
+    """With this, the file holds its own checksum. What can be made again is refused; other records draw a warning."""
+    REMEDY: ClassVar[str] = "Restore it from a copy"
+
+    def to_bytes(self) -> bytes:
+        fields = self.model_dump(mode="json")
+        seal = {_SEAL: digest(fields)} if self.IF_CHANGED else {}
+        return json.dumps({"format_version": self.FORMAT, **fields, **seal}, indent=1).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes, source: object) -> Self:
+        try:
+            fields = json.loads(data)
+            check_format(int(fields.pop("format_version")), cls.FORMAT, source)
+            if (seal := fields.pop(_SEAL, None)) and seal != digest(fields):
+                if cls.IF_CHANGED == "refuse":
+                    raise ValueError("its checksum is not the recorded one")
+                log.warning("warning: %s has changed since Raycipe wrote it. %s", source, cls.REMEDY)
+            return cls.model_validate(fields)
+        except (ValueError, KeyError, AttributeError, TypeError, OverflowError, RecursionError) as error:
+            cause = str(error).partition("\n")[0]
+            raise Damaged(f"{source} is damaged or not Raycipe's ({cause}). {cls.REMEDY}") from None
+
+    @classmethod
+    def read(cls, location: Location) -> Self:
+        return cls.from_bytes(location.read_bytes(), location)
+
+    def write(self, location: Location) -> None:
+        location.write_bytes(self.to_bytes())
+
+    def create(self, location: Location) -> bool:
+        return location.create(self.to_bytes())
+
+
+def write_files(folder: Location, files: Mapping[str, bytes]) -> dict[str, str]:
+    """Returns each file's SHA-256."""
+    for path, data in files.items():
+        (folder / path).write_bytes(data)
+    return {path: hashlib.sha256(data).hexdigest() for path, data in files.items()}
+
+
+def read_verified(folder: Location, digests: Mapping[str, str]) -> dict[str, bytes]:
+    files = {path: (folder / path).read_bytes() for path in digests}
+    for path, data in files.items():
+        if hashlib.sha256(data).hexdigest() != digests[path]:
+            raise Damaged(f"{folder / path} is damaged: its checksum is not the recorded one. Restore it from a copy")
+    return files
+
+
+def is_sound(read: Callable[..., object], *arguments: object) -> bool:
+    """Whether what `read` reads is there and undamaged."""
+    try:
+        read(*arguments)
+    except (Damaged, NotFound):
+        return False
+    return True

@@ -1,0 +1,59 @@
+"""Who may write to a run or sweep: the newest attempt. Nobody waits for a dead job's lock."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any, Self
+
+from raycipe.errors import Superseded
+from raycipe.storage.documents import Document, now, numbered
+from raycipe.storage.location import Location
+from raycipe.utils.versions import code_versions
+
+
+class Attempt(Document):
+    started: str
+    token: str
+    config: dict[str, Any]
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Fenced:
+    root: Location
+    attempt: int = 0
+    """This job's number among all that have worked here; 0 for a reader."""
+
+    @property
+    def name(self) -> str:
+        return self.root.name
+
+    def claim(self, config: dict[str, Any]) -> Self:
+        """Become the newest attempt. An older job that still lives stops at its next write."""
+        attempt = Attempt(started=now(), token=uuid.uuid4().hex, config=config, versions=code_versions())
+        number = max(numbered(self.root / "attempts", 4), default=0) + 1
+        while not attempt.create(self._attempt_file(number)):
+            number += 1
+        return type(self)(self.root, number)
+
+    def renew(self) -> Self:
+        """The next attempt of this same job, which fences out any of its workers that were only believed dead."""
+        attempt = self.attempt_record(self.attempt).model_copy(update={"started": now(), "token": uuid.uuid4().hex})
+        if not attempt.create(self._attempt_file(self.attempt + 1)):
+            raise self._superseded()
+        return type(self)(self.root, self.attempt + 1)
+
+    def attempt_record(self, number: int) -> Attempt:
+        return Attempt.read(self._attempt_file(number))
+
+    def is_superseded(self) -> bool:
+        return self._attempt_file(self.attempt + 1).is_file()
+
+    def check_fence(self) -> None:
+        if self.is_superseded():
+            raise self._superseded()
+
+    def _superseded(self) -> Superseded:
+        return Superseded(f"a newer job has taken over {self.name!r}, so this one stopped")
+
+    def _attempt_file(self, number: int) -> Location:
+        return self.root / f"attempts/{number:04}.json"

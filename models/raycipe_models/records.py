@@ -161,3 +161,7 @@ def with_stream(records: pa.Table, stream: str, rows: np.ndarray, counts: np.nda
 
 def _width(records: pa.Table, stream: str) -> int:
     return int(records.schema.field(STREAM_PREFIX + stream).metadata[b"width"])
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-12)

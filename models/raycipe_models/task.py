@@ -184,6 +184,21 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
         """The most frequent first; none if the model keeps no list."""
         return []
 
+    @property
+    def reads_ingredients(self) -> bool:
+        """False if a list would only mislead it."""
+        return True
+
+    @property
+    def copies_ingredients(self) -> bool:
+        """Whether it can write an ingredient from the list that it does not know."""
+        return False
+
+    @classmethod
+    def scored_tokens(cls, assets: AssetsT) -> Any:
+        """What its likelihoods are over, as JSON. Those of two models compare only if this is the same."""
+        return getattr(assets, "words", None)
+
     def unknown_words(self, tokens: Sequence[str]) -> list[str]:
         """Those that its vocabulary lacks."""
         return [token for token, known in zip(tokens, self.as_known(tokens), strict=True) if known != token]

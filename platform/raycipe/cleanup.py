@@ -20,7 +20,6 @@ from raycipe.training.run import Run
 
 MIN_UNFINISHED_HOURS = 1
 """Files without a marker may belong to a job that is still going on."""
-MIN_PAYLOAD_AGE_HOURS = MIN_UNFINISHED_HOURS
 """Its earlier name."""
 
 # A store may be a folder that has a `banks/` or `benchmarks/` of the user's own.

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from raycipe.benchmarks.inference import measure
-from raycipe.inference.oldstages import Pool, Stage, run_on_ray
+from raycipe.cluster.actors import Actors, Pool, Stage
 from raycipe.inference.work import Message
 from raycipe.storage.location import locate
 from tests.support.archives import records, run_infer, tiny_gepsan
@@ -52,8 +52,8 @@ def test_a_fast_decoder_waits_for_a_slow_encoder(ray_cluster, tmp_path):
         return encode
 
     chunks = 60
-    stages = [Stage("decode", decoder, (), Pool(1, 0.25)), Stage("encode", encoder, (), Pool(1, 0.5))]
-    leads = [message.content for message in run_on_ray(stages, [Message(None, None)], 1, together=False)]
+    stages = [Stage("decode", decoder, Pool(1, 0.25)), Stage("encode", encoder, Pool(1, 0.5))]
+    leads = [message.content for message in Actors(1, 0).run(stages, [Message(None, None)])]
     assert len(leads) == chunks
     assert max(leads) <= 16
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from raycipe.evaluation.examples import Prediction, Reference, Spool
+from raycipe.evaluation.examples import ById, Prediction, Reference
 from raycipe.evaluation.protocols import make_protocol
 from raycipe.evaluation.scorer import Scorer, System
 
@@ -12,8 +12,8 @@ needs_java = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
 
 def scores(references, predictions, protocol="step", ingredients=(), verbs=(), spelling="as_written", **options):
     """The metrics of `Prediction`s against `Reference`s."""
-    scorer = Scorer(Spool(Reference, references), make_protocol(protocol, ingredients, verbs, spelling), **options)
-    return scorer.metrics(scorer.tally({"model": System.of(Spool(Prediction, predictions))})["model"])
+    scorer = Scorer(ById(references), make_protocol(protocol, ingredients, verbs, spelling), **options)
+    return scorer.metrics(scorer.tally({"model": System.of(ById(predictions))})["model"])
 
 
 def pair_scores(truths, hypotheses, **options):

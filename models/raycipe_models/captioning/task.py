@@ -189,6 +189,10 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
     def as_known(self, tokens: Sequence[str]) -> list[str]:
         return [token.lower() for token in tokens]
 
+    @property
+    def reads_ingredients(self) -> bool:
+        return self.assets.ingredients != []  # one that never saw an ingredient has not learnt when to copy one
+
     def known_ingredients(self) -> list[str]:
         return self.assets.ingredients or []
 

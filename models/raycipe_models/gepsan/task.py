@@ -39,6 +39,10 @@ class Gepsan(NextStepTask[GepsanConfig, GepsanBatch]):
         pointer = IngredientPointer(config) if config.copy_ingredients else None
         self.decoder = SentenceDecoder(len(self.words), config, pointer, config.decoder_dropout)
 
+    @property
+    def copies_ingredients(self) -> bool:
+        return self.config.copy_ingredients
+
     @classmethod
     def schedules(cls, config: GepsanConfig) -> dict[str, tuple[float, Schedule]]:
         return {"beta": (config.beta, config.beta_schedule)}

@@ -125,9 +125,6 @@ class SentenceDecoder(nn.Module):
         losses = logits.logsumexp(-1) - logits.masked_fill(~matches[:, None], NEVER).logsumexp(-1)
         return hidden, self._known(sentences.targets).masked_fill(copied, COPY), (losses * copied[:, None]).sum(0)
 
-    def greedy(self, vectors: Tensor, max_words: int, allow_unknown: bool = True) -> list[list[int]]:
-        return self.write(vectors, max_words, allow_unknown)
-
     def write(
         self,
         vectors: Tensor,

@@ -18,7 +18,7 @@ from raycipe.storage.location import Location, locate
 from raycipe.utils.terminal import Progress
 from raycipe_models.encoders.base import SentenceEncoder
 from raycipe_models.encoders.loading import load_encoder, reload_encoder
-from raycipe_models.records import step_means
+from raycipe_models.records import step_means, unit_rows
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Retrieval:
 def ranks(sentences: np.ndarray, clips: np.ndarray, cosine: bool = False) -> np.ndarray:
     """Of clip i for sentence i, from 1. A tie counts against it, so that equal vectors cannot score."""
     if cosine:
-        clips = clips / np.maximum(np.linalg.norm(clips, axis=1, keepdims=True), 1e-12)
+        clips = unit_rows(clips)
     # Equal clips share one product, which rounding could otherwise tell apart.
     distinct, own, copies = np.unique(clips, axis=0, return_inverse=True, return_counts=True)
     found = []

@@ -4,7 +4,6 @@ import io
 import time
 import uuid
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import av
@@ -13,8 +12,7 @@ from PIL import Image
 
 from raycipe.benchmarks.config import BenchmarkConfig, Case
 from raycipe.benchmarks.scratch import kind_of
-from raycipe.cluster.actors import map_on_actors, pool_size
-from raycipe.cluster.connection import connect
+from raycipe.cluster.actors import Actors, map_on_actors
 from raycipe.data.options import PrepareConfig
 from raycipe.data.preparation.prepare import prepare
 from raycipe.inference.archive import Archive
@@ -67,8 +65,8 @@ def measure(
         if not models:
             store = Store(scratch / "store")
             models = [_small_gepsan(store)]
-        with nullcontext() if workers == 0 else connect():
-            count, gpus = pool_size(workers, None)
+        with Actors.start(workers, None) as actors:
+            count, gpus = actors.workers, actors.gpus
             config = InferConfig(
                 videos=videos or str(_generated_videos(scratch / "videos", _VIDEOS_A_WORKER * (count or 1))),
                 out=str(scratch / "out"),

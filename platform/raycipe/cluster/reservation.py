@@ -13,11 +13,11 @@ from typing import Any
 
 from raycipe.cluster.resources import Capacity
 from raycipe.errors import UserError
+from raycipe.storage.configs import WAIT_MINUTES
 from raycipe.utils.threads import repeatedly
 
 log = logging.getLogger(__name__)
 
-WAIT_MINUTES = 30
 _FIRST_NOTICE_SECONDS, _NOTICE_SECONDS = 5, 60
 _EXTRA_WORKERS_SECONDS = 3
 _GROWTH_SECONDS = 2

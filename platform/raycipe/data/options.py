@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from raycipe.media.video import Limits
+from raycipe.storage.configs import WAIT_MINUTES
 from raycipe_models.settings import Settings
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -70,5 +71,5 @@ class PrepareConfig(ReadOptions):
     """Encoding actors (default: one a GPU, else one a core). 0 encodes in this process, without Ray."""
     gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
     """None: one if the cluster has or can get any. An encoder without weights takes none."""
-    wait_minutes: float | None = Field(default=30, gt=0)
+    wait_minutes: float | None = Field(default=WAIT_MINUTES, gt=0)
     """The longest wait for the first actor. None: no limit."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import ray.data
 
-from raycipe.cluster.actors import ordered_quiet_data
+from raycipe.cluster.actors import quiet_data
 from raycipe.cluster.ray_internals import rest_until_asked
 from raycipe.data.plan import Unit
 from raycipe.storage.aws import AwsSettings
@@ -15,7 +15,7 @@ def stream_units(units: Sequence[Unit], streams: Sequence[str]) -> Iterator[pa.T
     """One pipeline for all epochs, so that none starts with a pause."""
     if not units:
         return
-    ordered_quiet_data()
+    quiet_data().execution_options.preserve_order = True
     aws = AwsSettings.of_this_process()
 
     def read(indices: pa.Table) -> Iterator[pa.Table]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from raycipe.data.readers.word_files import read_word_list
 from raycipe.errors import UserError
-from raycipe.evaluation.examples import Reference, Spool
+from raycipe.evaluation.examples import ById
 from raycipe.evaluation.floors import RANDOM, READ_OUT, REPEAT, floor_systems
 from raycipe.evaluation.matching import Matched
 from raycipe.evaluation.meteor import Meteor, MeteorUnavailable
@@ -132,7 +132,7 @@ class Assessment:
             if protocol != "step":
                 raise UserError("--only-step needs the step protocol: a paragraph is scored whole")
             self.protocol = dataclasses.replace(self.protocol, only_step=options.step)
-            self.videos = Spool(Reference, (v for v in self.videos if self.protocol.examples(v.sentences, v)))
+            self.videos = ById(v for v in self.videos if self.protocol.examples(v.sentences, v))
             if not len(self.videos):
                 raise UserError(f"no reference has a step {options.step}")
 

@@ -12,7 +12,7 @@ from raycipe.data.dataset import Dataset, Piece
 from raycipe.data.preparation.prepare import resolve_dataset
 from raycipe.errors import UserError
 from raycipe.evaluation.assessment import Assessment
-from raycipe.evaluation.examples import Prediction, Spool
+from raycipe.evaluation.examples import ById, Prediction
 from raycipe.evaluation.generation import Generator, GeneratorSetup, cut
 from raycipe.evaluation.matching import match
 from raycipe.evaluation.metric_names import protocol_of
@@ -180,7 +180,7 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Gener
     task, own = model.task, model.task.config.streams
     if generation.samples and not task.can_sample:
         raise UserError(f"{model.ref} draws no candidates: leave out --samples")
-    beam = generation.beam or model.version.lineage.config["validation"]["beam"]
+    beam = generation.beam or model.beam
     if beam > 1 and not task.can_beam_search:
         raise UserError(f"{model.ref} has no beam search: leave out --beam")
     if generation.streams and not len(generation.streams) == len(set(generation.streams)) == len(own):
@@ -195,7 +195,7 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Gener
         ref=model.ref,
         checksum=model.version.checksum,
         store=store,
-        streams=dict(zip(generation.streams or own, own, strict=True)),
+        streams=tuple(generation.streams or own),
         decoding=Decoding(samples, beam, seed, observed=generation.observed, bfloat16=generation.bfloat16),
         batch_size=generation.batch_size,
         shuffle_ingredients=generation.shuffle_ingredients,
@@ -219,11 +219,11 @@ def _pieces(dataset: Dataset, split: str, scoring: Scoring) -> list[Piece]:
     return dataset.pieces(split, scoring.limit, scoring.seed)
 
 
-def _generate(job: GeneratorSetup, pieces: Sequence[Piece], generation: Generation) -> Spool[Prediction]:
+def _generate(job: GeneratorSetup, pieces: Sequence[Piece], generation: Generation) -> ById[Prediction]:
     total = sum(map(len, pieces))
     size = min(_MOST_RECORDS_A_CALL, math.ceil(total / (generation.workers or 1)))
     items = [part for piece in pieces for part in cut(piece, size)]
-    predictions = Spool(Prediction)
+    predictions = ById[Prediction]()
     with Progress(f"generating with {job.ref}", total, "records") as progress:
         for batch in map_on_actors(
             Generator,

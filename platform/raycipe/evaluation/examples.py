@@ -1,8 +1,5 @@
 """What is scored, and what it is scored against. A recipe counts as a video."""
 
-import json
-import sqlite3
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
@@ -102,10 +99,6 @@ class Reference:
     others: list["Reference"] = field(default_factory=list)
     """Further annotators' versions of the video, with steps of their own."""
 
-    def __post_init__(self) -> None:
-        # A spool gives them back as plain JSON.
-        self.others[:] = [Reference(**other) if isinstance(other, dict) else other for other in self.others]
-
     def step_wordings(self) -> list[list[str]]:
         """Each step's sentence, then those of the other annotators' steps that are paired with it."""
         wordings = [[sentence] for sentence in self.sentences]
@@ -119,42 +112,30 @@ class Reference:
 RecordT = TypeVar("RecordT", Prediction, Reference)
 
 
-class Spool(Generic[RecordT]):
-    def __init__(self, kind: type[RecordT], records: Iterable[RecordT] = ()) -> None:
-        self._kind: type[RecordT] = kind
-        # With no name, SQLite uses a temporary file that vanishes with the process, however that ends.
-        self._database = sqlite3.connect("", check_same_thread=False)
-        weakref.finalize(self, self._database.close)
-        self._database.execute("CREATE TABLE records (id BLOB PRIMARY KEY, record TEXT)")
+class ById(Generic[RecordT]):
+    """Records by id, kept on disk so that any number can be joined and read twice."""
+
+    def __init__(self, records: Iterable[RecordT] = ()) -> None:
+        self._table: ScratchTable[RecordT] = ScratchTable()
         for record in records:
             if not self.add(record):
                 raise ValueError(f"the id {record.id!r} occurs twice")
 
     def add(self, record: RecordT) -> bool:
-        """False, and nothing is added, if the id is taken."""
-        row = (_key(record.id), json.dumps(record, default=vars))
-        return self._database.execute("INSERT OR IGNORE INTO records VALUES (?, ?)", row).rowcount == 1
+        return self._table.add(record.id, record)
 
     def put(self, record: RecordT) -> None:
-        """Add it, or replace the record of its id."""
-        row = (_key(record.id), json.dumps(record, default=vars))
-        self._database.execute("REPLACE INTO records VALUES (?, ?)", row)
+        self._table[record.id] = record
 
     def get(self, id: str) -> RecordT | None:
-        row = self._database.execute("SELECT record FROM records WHERE id = ?", (_key(id),)).fetchone()
-        return self._kind(**json.loads(row[0])) if row else None
+        return self._table.get(id)
 
     def __contains__(self, id: str) -> bool:
-        return bool(self._database.execute("SELECT 1 FROM records WHERE id = ?", (_key(id),)).fetchone())
+        return id in self._table
 
     def __len__(self) -> int:
-        return self._database.execute("SELECT count(*) FROM records").fetchone()[0]
+        return len(self._table)
 
     def __iter__(self) -> Iterator[RecordT]:
         """In order of id, so that no result depends on the order of a file."""
-        for (record,) in self._database.execute("SELECT record FROM records ORDER BY id"):
-            yield self._kind(**json.loads(record))
-
-
-def _key(id: str) -> bytes:
-    return id.encode(errors="surrogatepass")
+        return self._table.by_key()

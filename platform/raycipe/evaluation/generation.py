@@ -2,7 +2,7 @@
 
 import dataclasses
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
@@ -14,12 +14,13 @@ from raycipe.errors import UserError
 from raycipe.evaluation.examples import Prediction
 from raycipe.evaluation.references import ingredient_order
 from raycipe.serving.bridge import Bridge
+from raycipe.serving.generation import generate_for
 from raycipe.serving.model import load_again
 from raycipe.storage.store import Store
 from raycipe_models.proposals import propose
-from raycipe_models.records import STREAM_PREFIX, stream_names, stream_rows, unnest, with_stream
+from raycipe_models.records import stream_names, stream_rows, unnest, with_stream
 from raycipe_models.seeds import derive_seed
-from raycipe_models.task import AnyTask, Decoding, generate
+from raycipe_models.task import AnyTask, Decoding
 
 
 def donors_for(piece: Piece, shards: Sequence[Piece], streams: Sequence[str]) -> pa.Table:
@@ -63,8 +64,7 @@ def _clips(records: pa.Table, stream: str) -> list[list[np.ndarray]]:
 
 def predict_records(task: AnyTask, records: pa.Table, decoding: Decoding) -> list[Prediction]:
     """One prediction a record, from a task in `eval()` mode."""
-    batch = task.collate(records, seed=decoding.seed).to(task.device)
-    generated = generate(task, batch, decoding)
+    generated = generate_for(task, records, decoding)
     return [
         Prediction(
             id,
@@ -80,8 +80,8 @@ class GeneratorSetup:
     ref: str
     checksum: str
     store: Store
-    streams: Mapping[str, str]
-    """The dataset's name for a stream -> the model's."""
+    streams: Sequence[str]
+    """The dataset's, in place of the model's own."""
     decoding: Decoding
     batch_size: int
     shuffle_ingredients: bool
@@ -94,17 +94,15 @@ class GeneratorSetup:
 class Generator:
     def __init__(self, job: GeneratorSetup, device: str) -> None:
         self._job = job
-        self._task = load_again(job.ref, job.checksum, job.store, device).task
+        self._inputs = load_again(job.ref, job.checksum, job.store, device).inputs
+        self._task = self._inputs.task
 
     def __call__(self, piece: Piece) -> list[Prediction]:
         job = self._job
-        names = {STREAM_PREFIX + theirs: STREAM_PREFIX + own for theirs, own in job.streams.items()}
-        records = piece.read(list(job.streams))
+        records = piece.read(job.streams)
         if job.donors:
-            records = with_others_features(records, donors_for(piece, job.donors, list(job.streams)), job.decoding.seed)
-        records = records.rename_columns([names.get(column, column) for column in records.column_names])
-        if job.bridge:
-            records = job.bridge.carry(records, "text", "text")
+            records = with_others_features(records, donors_for(piece, job.donors, job.streams), job.decoding.seed)
+        records = self._inputs.from_dataset(records, job.streams, job.bridge)
         if job.shuffle_ingredients:
             records = with_shuffled_ingredients(records, job.decoding.seed)
         return [

@@ -8,11 +8,11 @@ from itertools import islice
 from raycipe.data.readers.annotations import id_spellings
 from raycipe.errors import UserError
 from raycipe.evaluation.examples import (
+    ById,
     Detection,
     Pairing,
     Prediction,
     Reference,
-    Spool,
     are_same,
     in_true_order,
     pair_steps,
@@ -26,7 +26,7 @@ from raycipe.evaluation.result import Ids
 @dataclass(frozen=True)
 class Matched:
     origin: str
-    predictions: Spool[Prediction]
+    predictions: ById[Prediction]
     """Under the references' ids."""
     missing: Ids
     extra: Ids
@@ -36,8 +36,8 @@ class Matched:
     """If steps were paired by time."""
 
 
-def match(origin: str, predictions: Spool[Prediction], references: References) -> Matched:
-    matched, extra, other_length = Spool(Prediction), Ids(), Ids()
+def match(origin: str, predictions: ById[Prediction], references: References) -> Matched:
+    matched, extra, other_length = ById[Prediction](), Ids(), Ids()
     for prediction in predictions:
         video = _video_of(prediction, references)
         if video is None:
@@ -63,7 +63,7 @@ def match_in_time(origin: str, found: PredictionFile, references: References, pa
     by_position = match(origin, found.predictions, references)
     if pairing == "position":
         return by_position
-    aligned, detection, differs = Spool(Prediction), Detection(), False
+    aligned, detection, differs = ById[Prediction](), Detection(), False
     for prediction in found.predictions:
         if (video := _video_of(prediction, references)) is None:
             continue
@@ -89,7 +89,7 @@ def _video_of(prediction: Prediction, references: References) -> Reference | Non
     return next(filter(None, map(references.videos.get, id_spellings(prediction.id))), None)
 
 
-def choose_split(ids: Mapping[str, Iterable[str]], predictions: Spool[Prediction], asked: str | None) -> str:
+def choose_split(ids: Mapping[str, Iterable[str]], predictions: ById[Prediction], asked: str | None) -> str:
     """The first of test, val, any other and train with half its videos predicted; else that with the most."""
     if asked is not None:
         if asked not in ids:

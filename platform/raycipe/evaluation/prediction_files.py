@@ -12,7 +12,7 @@ import ijson
 
 from raycipe.data.readers.annotations import segment
 from raycipe.errors import UserError
-from raycipe.evaluation.examples import Prediction, Span, Spool, Times
+from raycipe.evaluation.examples import ById, Prediction, Span, Times
 from raycipe.evaluation.metric_names import ProtocolName
 from raycipe.formats.files import json_lines, match_keys, open_text, suffix, visible_files
 from raycipe.formats.json_stream import JSON_LINES_SUFFIXES, Feed
@@ -49,7 +49,7 @@ class Header(Document):
 @dataclass
 class PredictionFile:
     header: Header = field(default_factory=Header)
-    predictions: Spool[Prediction] = field(default_factory=lambda: Spool(Prediction))
+    predictions: ById[Prediction] = field(default_factory=ById[Prediction])
     times: Times = field(default_factory=Times)
     """Of the videos whose every step has a start and an end."""
 

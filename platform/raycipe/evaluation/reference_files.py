@@ -11,7 +11,7 @@ from raycipe.data.readers.videos import read_annotation_file
 from raycipe.data.readers.youcook2 import lists_steps, read_ingredient_annotations, read_official
 from raycipe.errors import UserError
 from raycipe.evaluation import ptb
-from raycipe.evaluation.examples import Reference, Spool, all_times
+from raycipe.evaluation.examples import ById, Reference, all_times
 from raycipe.evaluation.references import BANK_SIZE, References
 from raycipe.formats.files import suffix
 from raycipe.formats.json_stream import Outline, json_records, outline
@@ -28,7 +28,7 @@ class AnnotationFiles:
     """
 
     def __init__(self, files: Sequence[Location], apart: str | None = None) -> None:
-        self._splits: dict[str, Spool[Reference]] = defaultdict(lambda: Spool(Reference))
+        self._splits: dict[str, ById[Reference]] = defaultdict(ById[Reference])
         self._ingredients: set[str] = set()
         self._with_steps: set[str] = set()
         names = SplitNames(files)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from raycipe.data.dataset import Dataset, Piece
 from raycipe.errors import UserError
-from raycipe.evaluation.examples import Reference, Spool, all_times, pair_steps
+from raycipe.evaluation.examples import ById, Reference, all_times, pair_steps
 from raycipe.evaluation.metric_names import ProtocolName
 from raycipe.evaluation.protocols import Protocol, Spelling, make_protocol
 from raycipe_models.seeds import derive_seed
@@ -26,7 +26,7 @@ class References:
     """A sample, for the floor that draws from them."""
     whole_paragraphs: bool = False
     """Each video's sentences came as one text."""
-    videos: Spool[Reference] = field(default_factory=lambda: Spool(Reference))
+    videos: ById[Reference] = field(default_factory=ById[Reference])
     unlabelled: list[str] = field(default_factory=list)
     """Videos without a single sentence, which cannot be scored."""
     blank_steps: int = 0

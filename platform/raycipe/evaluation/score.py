@@ -6,7 +6,7 @@ from typing import get_args
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.evaluation.assessment import Assessment
-from raycipe.evaluation.examples import Pairing, Prediction, Spool
+from raycipe.evaluation.examples import ById, Pairing, Prediction
 from raycipe.evaluation.matching import choose_split, match_in_time
 from raycipe.evaluation.metric_names import ProtocolName
 from raycipe.evaluation.options import Place, Scoring
@@ -65,7 +65,7 @@ def score(
 
 def _references(
     sources: Sequence[Place],
-    predictions: Spool[Prediction],
+    predictions: ById[Prediction],
     protocol: ProtocolName,
     split: str | None,
     scoring: Scoring,

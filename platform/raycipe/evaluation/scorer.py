@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from raycipe.evaluation import ptb
-from raycipe.evaluation.examples import Prediction, Reference, Spool
+from raycipe.evaluation.examples import ById, Prediction, Reference
 from raycipe.evaluation.meteor import Meteor
 from raycipe.evaluation.metric_names import BLEU, DISTINCT, ORACLE, SENTENCE
 from raycipe.evaluation.metrics import (
@@ -72,7 +72,7 @@ class System:
     curve: bool = False
 
     @classmethod
-    def of(cls, predictions: Spool[Prediction], curve: bool = False) -> Self:
+    def of(cls, predictions: ById[Prediction], curve: bool = False) -> Self:
         """A video without a prediction scores as empty."""
         samples = max((len(step) for prediction in predictions for step in prediction.samples), default=0)
         return cls(lambda video: predictions.get(video.id) or Prediction(video.id, []), samples, curve)
@@ -110,7 +110,7 @@ class Scorer:
 
     def __init__(
         self,
-        references: Spool[Reference],
+        references: ById[Reference],
         protocol: Protocol,
         meteor: Meteor | None = None,
         sentence_average: bool = False,

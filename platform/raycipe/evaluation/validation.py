@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
 from raycipe.data.dataset import Dataset, Piece
 from raycipe.errors import UserError
-from raycipe.evaluation.examples import Prediction, Spool
+from raycipe.evaluation.examples import ById, Prediction
 from raycipe.evaluation.floors import floor_systems
 from raycipe.evaluation.meteor import Meteor
 from raycipe.evaluation.metric_names import MENTIONS, ORACLE, SENTENCE, protocol_of
@@ -74,7 +74,7 @@ class ValidationScorer:
 
     def score(self, predictions: Iterable[Prediction]) -> dict[str, float]:
         """In any order. With samples, there are `oracle_` metrics too."""
-        model = System.of(Spool(Prediction, predictions))
+        model = System.of(ById(predictions))
         self._samples = model.samples
         return self._metrics({"model": model})["model"]
 

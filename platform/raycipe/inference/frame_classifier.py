@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from raycipe.inference.cache import About, DamagedCache, pack, unpack
-from raycipe.media.scenes import unit_rows
 from raycipe.storage.documents import digest
 from raycipe.storage.location import Location, NotFound
+from raycipe_models.records import unit_rows
 
 if TYPE_CHECKING:
     from raycipe_models.encoders.base import SentenceEncoder

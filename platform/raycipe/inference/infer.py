@@ -153,7 +153,7 @@ def _precision(config: InferConfig, own: str | None, pipeline: Pipeline) -> str 
     """One for the whole job. A worker without fast bfloat16 uses float32 in its place, but never the reverse."""
     if own is None:
         return None
-    return config.precision if config.precision != "auto" else "bfloat16" if pipeline.gpus else own
+    return config.precision if config.precision != "auto" else "bfloat16" if pipeline.actors.gpus else own
 
 
 def _placed(items: Iterable[WorkItem], setup: JobSetup, precision: str | None) -> ScratchTable[WorkItem]:

@@ -3,38 +3,25 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
 from typing import Self
 
-import numpy as np
-
-from raycipe.data.readers.ingredients import ingredient_names
 from raycipe.errors import UserError
-from raycipe.evaluation.generation import predict_records
 from raycipe.formats.results import ModelUsed
 from raycipe.inference.config import InferConfig
 from raycipe.inference.frame_classifier import COMMON_INGREDIENTS
 from raycipe.media.video import DEFAULT_FPS
 from raycipe.serving.bridge import Bridge
 from raycipe.serving.bridging import bridge_for, frame_encoder_of
-from raycipe.serving.generation import DescribedStep
 from raycipe.serving.model import Model, load
 from raycipe.storage.store import Store
 from raycipe_models.corpus import EncoderInfo, StreamInfo
-from raycipe_models.encoders.base import SentenceEncoder
 from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, FrameEncoder, sees_frames
 from raycipe_models.encoders.hashing import HashingEncoder
-from raycipe_models.encoders.loading import load_frame_encoder, reload_encoder, reload_frame_encoder
-from raycipe_models.records import Procedure, Step, to_table
-from raycipe_models.task import Decoding
-from raycipe_models.text.tokens import readable
+from raycipe_models.encoders.loading import load_frame_encoder, reload_frame_encoder
 
 log = logging.getLogger(__name__)
 
 _GUESSABLE_NAMES = 200
-
-_STEPS_AT_ONCE = 32
-"""Twice the longest YouCook2 video. A longer one is captioned in equal parts, so that memory stays bounded."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +42,7 @@ class ModelSet:
         for model in models:
             if model.synthetic:
                 log.warning("warning: %s is a demo model, trained on synthetic recipes: expect nonsense", model.ref)
-            if reads_speech(model) and model.task.assets.streams["speech"].encoder is None:
+            if model.inputs.reads_speech and model.task.assets.streams["speech"].encoder is None:
                 raise UserError(
                     f"{model.ref} was trained on speech features that came as files, and Raycipe cannot make those "
                     "from subtitles or sound. Use a model that was trained on transcripts, or without speech"
@@ -79,7 +66,7 @@ class ModelSet:
                 )
             return cls(captioner, proposer, None, trained[from_files[0]], fps)
         wanted = {ref: stream.encoder for ref, stream in trained.items() if stream.encoder}
-        if proposer and not reads_speech(proposer) and (info := frame_encoder_of(proposer)):
+        if proposer and not proposer.inputs.reads_speech and (info := frame_encoder_of(proposer)):
             wanted[proposer.ref] = info
         encoder = _frame_encoder(config.encoder, wanted)
         if config.features and not (wanted or config.encoder):
@@ -103,7 +90,7 @@ class ModelSet:
 
     @property
     def reads_speech(self) -> bool:
-        return any(map(reads_speech, filter(None, (self.captioner, self.proposer))))
+        return any(model.inputs.reads_speech for model in (self.captioner, self.proposer) if model)
 
     @property
     def sees_meaning(self) -> bool:
@@ -111,7 +98,7 @@ class ModelSet:
         return self.encoder is not None and not isinstance(self.encoder, HashingEncoder)
 
     def bridge(self, store: Store) -> Bridge | None:
-        sees = self.proposer is not None and not reads_speech(self.proposer)
+        sees = self.proposer is not None and not self.proposer.inputs.reads_speech
         return bridge_for(self.proposer, self.stream, store) if self.proposer and sees else None
 
     def guessable_ingredients(self) -> list[str]:
@@ -158,59 +145,3 @@ def _frame_encoder(asked: str | None, wanted: dict[str, EncoderInfo]) -> FrameEn
     if asked and asked != info.name and load_frame_encoder(asked).info != info:
         raise UserError(f"{ref} was trained on frames from {info.name}, and cannot read {asked}'s. Leave out --encoder")
     return reload_frame_encoder(info)
-
-
-def reads_speech(model: Model) -> bool:
-    return "speech" in model.task.config.streams
-
-
-def _speech_encoder(model: Model, device: str) -> SentenceEncoder | None:
-    info = model.task.assets.streams["speech"].encoder if reads_speech(model) else None
-    return reload_encoder(info, device) if info else None
-
-
-class NextStepWriter:
-    def __init__(self, model: Model, bridge: Bridge | None, k: int, seed: int, device: str) -> None:
-        self.model, self.bridge, self.k, self.seed = model, bridge, k, seed
-        self.sentence_encoder = _speech_encoder(model, device)
-
-    def write(
-        self, ingredients: Sequence[str], clips: Sequence[np.ndarray], said: Sequence[str | None]
-    ) -> list[DescribedStep]:
-        if self.sentence_encoder:
-            clips = [self.sentence_encoder.encode([transcript] if transcript else []) for transcript in said]
-        return self.model.watch(ingredients, clips, self.bridge, self.k, self.seed)
-
-
-class CaptionWriter:
-    def __init__(self, model: Model, seed: int, device: str) -> None:
-        self.task = model.task
-        self.streams = {name: self.task.assets.streams[name] for name in self.task.config.streams}
-        self.sentence_encoder = _speech_encoder(model, device)
-        self.decoding = Decoding(beam=model.version.lineage.config["validation"]["beam"], seed=seed)
-        # One that never saw an ingredient has not learnt when to copy one.
-        self.reads_ingredients = getattr(self.task.assets, "ingredients", None) != []
-
-    def write(self, ingredients: Sequence[str], clips: Sequence[np.ndarray], said: Sequence[str | None]) -> list[str]:
-        lines = ingredients if self.reads_ingredients else ()
-        names = [name for line in lines for name in ingredient_names(line.lower()) or [line.lower()]]
-        size = ceil(len(clips) / ceil(len(clips) / _STEPS_AT_ONCE))
-        widths = {name: stream.width for name, stream in self.streams.items()}
-        captions: list[str] = []
-        for first in range(0, len(clips), size):
-            steps = list(map(self._step, clips[first : first + size], said[first : first + size]))
-            (prediction,) = predict_records(
-                self.task, to_table([Procedure("video", steps, names)], widths), self.decoding
-            )
-            captions += map(readable, prediction.sentences)
-        return captions
-
-    def _step(self, clip: np.ndarray, transcript: str | None) -> Step:
-        step = Step(transcript=transcript)
-        for name, stream in self.streams.items():
-            if name != "speech":
-                saw_stills = sees_frames(stream.encoder) and stream.frame_rate is None
-                step.streams[name] = clip[[np.argmax(clip @ clip.mean(0))]] if saw_stills else clip
-            elif transcript and self.sentence_encoder:
-                step.streams[name] = self.sentence_encoder.encode([transcript])
-        return step

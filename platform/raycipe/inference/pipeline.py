@@ -4,21 +4,18 @@ import logging
 import time
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from math import ceil, floor
 from typing import Self
 
-from raycipe.cluster.actors import MAX_RESTARTS, pool_size
-from raycipe.cluster.checks import preflight
-from raycipe.cluster.connection import connect, private_cores
-from raycipe.cluster.reservation import Reservation
+from raycipe.cluster.actors import Actors, Pool, Stage, Worker, until_done
+from raycipe.cluster.connection import private_cores
 from raycipe.cluster.resources import Capacity
-from raycipe.errors import WorkersDied
 from raycipe.formats.results import Failure
-from raycipe.inference.oldstages import Pool, Stage, run_here, run_on_ray
 from raycipe.inference.output import OutputFolder
 from raycipe.inference.pending import with_missing
 from raycipe.inference.stages import Decode, Describe, Encode
@@ -93,45 +90,48 @@ class Pools:
 @dataclass(frozen=True)
 class Pipeline:
     setup: JobSetup
-    workers: int
-    """0 runs in this process."""
-    gpus: float
+    actors: Actors
     cpus: float
 
     @classmethod
     @contextmanager
     def start(cls, setup: JobSetup) -> Iterator["Pipeline"]:
-        with nullcontext() if setup.config.workers == 0 else connect():
-            workers, gpus = pool_size(setup.config.workers, setup.config.gpus_per_worker)
-            cpus = private_cores() or Capacity.of_cluster().known.cpus if workers else 1
-            yield cls(setup, workers, gpus, cpus)
+        config = setup.config
+        models = [locate(model.ref) if "/" in model.ref else setup.store.root for model in setup.job.models]
+        reads = [locate(config.videos or config.features or ""), *dict.fromkeys(models)]
+        with Actors.start(config.workers, config.gpus_per_worker, reads=reads, writes=[setup.cache]) as actors:
+            yield cls(setup, actors, private_cores() or Capacity.of_cluster().known.cpus if actors.workers else 1)
 
     def pools(self, load: Backlog) -> Pools:
-        return Pools.for_workers(self.workers or 1, self.gpus, self.cpus, load)
+        return Pools.for_workers(self.actors.workers or 1, self.actors.gpus, self.cpus, load)
 
-    def run(self, items: Iterable[WorkItem], load: Backlog, *, together: bool = False) -> Iterator[Message]:
-        setup, config, pools = self.setup, self.setup.config, self.pools(load)
-        stages = [Stage("describe", Describe, (setup,), pools.describe)]
+    def run(self, items: Sequence[WorkItem], *, together: bool = False) -> Iterator[Message]:
+        setup, load = self.setup, Backlog.of(items)
+        workers: dict[str, Callable[[str], Worker]] = {}
         if load.to_decode:
             assert setup.encoder is not None
             encoders = (setup.encoder if load.has_frames else None, setup.whisper if load.has_sound else None)
-            stages[:0] = [
-                Stage(
-                    "decode", Decode, (sampling_for(setup.encoder, setup.fps), config.limits, setup.until), pools.decode
-                ),
-                Stage("encode", Encode, encoders, pools.encode),
-            ]
-        messages = (Message(item, CacheState.MISSING if item.missing else CacheState.ENCODED) for item in items)
-        if not self.workers:
-            yield from run_here(stages, messages)
-            return
-        room, busy = Reservation(1, self.gpus), max(pools.encode.size * bool(load.to_decode), pools.describe.size)
-        room.wait_for_first(busy)
-        models = [locate(model.ref) if "/" in model.ref else setup.store.root for model in setup.job.models]
-        reads = [locate(config.videos or config.features or ""), *dict.fromkeys(models)]
-        preflight(writes=[setup.cache], reads=reads, gpus=self.gpus)
-        with room.growing_cluster(busy):
-            yield from run_on_ray(stages, messages, load.videos, together=together)
+            sampling = sampling_for(setup.encoder, setup.fps)
+            workers["decode"] = partial(Decode, sampling, setup.config.limits, setup.until)
+            workers["encode"] = partial(Encode, *encoders)
+        workers["describe"] = partial(Describe, setup)
+        pools = self.pools(load)
+        stages = [Stage(name, partial(_Timed, name, build), getattr(pools, name)) for name, build in workers.items()]
+        messages = [Message(item, CacheState.MISSING if item.missing else CacheState.ENCODED) for item in items]
+        return self.actors.run(stages, messages, together=together)
+
+
+class _Timed:
+    """A stage's worker, whose messages say how long it took."""
+
+    def __init__(self, name: str, build: Callable[[str], Worker], device: str) -> None:
+        self.name, self.work = name, build(device)
+
+    def __call__(self, message: Message) -> Iterator[Message]:
+        since = time.time()
+        for made in self.work(message):
+            yield replace(made, spent=made.spent | {self.name: time.time() - since}, begun=made.begun or since)
+            since = time.time()
 
 
 @dataclass
@@ -156,31 +156,22 @@ class Collector:
     def finish(self, pipeline: Pipeline, items: Iterable[WorkItem], *, together: bool = False) -> None:
         waiting = iter(items)
         while wave := list(islice(waiting, _VIDEOS_A_WAVE)):
-            self._finish_wave(pipeline, wave, together)
+            for message in until_done(
+                partial(pipeline.run, together=together),
+                partial(self._left, wave),
+                progress=lambda: self.counts.frames,
+                cause="its cached features vanish or are damaged",
+            ):
+                self._take(message)
 
-    def _finish_wave(self, pipeline: Pipeline, items: list[WorkItem], together: bool) -> None:
-        """Run the pipeline, and again for whatever a dead worker or a damaged cache file left undone."""
-        fruitless = 0
-        while items:
-            before, cause = (len(self.settled), self.counts.frames), "its cached features vanish or are damaged"
-            try:
-                for message in pipeline.run(items, Backlog.of(items), together=together):
-                    self._take(message)
-            except WorkersDied as error:
-                cause = str(error)
-                log.warning("A worker or its node died; going on with the videos that are left")
-            fruitless = fruitless + 1 if before == (len(self.settled), self.counts.frames) else 0
-            items = list(map_in_threads(with_missing, (each for each in items if not self.settled.get(each.path))))
-            if fruitless > MAX_RESTARTS:
-                raise WorkersDied(
-                    f"{fruitless} tries in a row got no further than {items[0].path}: {cause}\n"
-                    "What was finished is kept; try fewer --workers"
-                )
+    def _left(self, items: list[WorkItem]) -> dict[str, WorkItem]:
+        unsettled = (item for item in items if item.path not in self.settled)
+        return {item.path: item for item in map_in_threads(with_missing, unsettled)}
 
     def _take(self, message: Message) -> None:
         counts, content, path = self.counts, message.content, message.item.path
         counts.frames += message.frames
-        settles = isinstance(content, Described | Failure) and not self.settled.get(path)
+        settles = isinstance(content, Described | Failure) and path not in self.settled
         if settles:
             self.fence.check_fence()
             self.settled[path] = True
@@ -221,7 +212,7 @@ def estimate(pipeline: Pipeline, items: Iterable[WorkItem], load: Backlog) -> tu
     spent: dict[str, Counter[str]] = defaultdict(Counter)
     described, failures = {}, []
     try:
-        for message in timed.run(sample, Backlog.of(sample), together=True):
+        for message in timed.run(sample, together=True):
             spent[message.item.path].update(message.spent)
             if isinstance(message.content, Described):
                 described[message.item.path] = message.item.size, message.content
@@ -229,7 +220,7 @@ def estimate(pipeline: Pipeline, items: Iterable[WorkItem], load: Backlog) -> tu
                 failures.append(message.content)
     finally:
         trial.delete()
-    found = Estimate(load.videos, load.videos - load.to_decode, len(described), pipeline.workers, None, None)
+    found = Estimate(load.videos, load.videos - load.to_decode, len(described), pipeline.actors.workers, None, None)
     if not (sampled_bytes := sum(size for size, _ in described.values())):
         return found, failures
 
@@ -243,8 +234,8 @@ def estimate(pipeline: Pipeline, items: Iterable[WorkItem], load: Backlog) -> tu
         "describe": scaled("describe", load.bytes),
     }
     seconds = max(each / getattr(pools, stage).size for stage, each in work.items())
-    if not pipeline.gpus:  # the stages share the same cores
-        seconds = max(seconds, sum(work.values()) / (pipeline.workers or 1))
+    if not pipeline.actors.gpus:  # the stages share the same cores
+        seconds = max(seconds, sum(work.values()) / (pipeline.actors.workers or 1))
     footage = sum(each.result.duration / each.share for _, each in described.values()) * load.bytes / sampled_bytes
     return replace(found, video_seconds=round(footage, 1), seconds=round(seconds, 1)), failures
 

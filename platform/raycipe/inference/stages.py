@@ -13,7 +13,6 @@ from raycipe.formats.results import Failure, StepResult, VideoResult
 from raycipe.inference.cache import THUMBNAIL, About, DamagedCache, pack
 from raycipe.inference.features import VideoFeatures, cached_features, features_from_file
 from raycipe.inference.given import Given, read_chapters, read_sidecar
-from raycipe.inference.models import CaptionWriter, NextStepWriter, reads_speech
 from raycipe.inference.work import CacheState, Described, JobSetup, Message, WorkItem
 from raycipe.media.decoder import Decoder, local_video
 from raycipe.media.features import TimedFeatures
@@ -21,6 +20,7 @@ from raycipe.media.scenes import Span, find_steps
 from raycipe.media.subtitles import Cue, read_subtitles, step_transcripts
 from raycipe.media.video import BadVideo, FrameChunk, Limits, Sampling, SoundChunk
 from raycipe.media.whisper import Transcriber
+from raycipe.serving.generation import caption, watch
 from raycipe.serving.model import load_again
 from raycipe.storage.location import Location
 from raycipe_models.corpus import EncoderInfo
@@ -99,10 +99,8 @@ class Describe:
         self.setup, self.config = setup, setup.config
         loaded = (load_again(used.ref, used.sha256, setup.store, device) for used in setup.job.models)
         models = {model.task.predicts: model for model in loaded}
-        captioner, proposer, seed = models.get("caption"), models.get("next_step"), setup.config.seed
-        self.captioner = CaptionWriter(captioner, seed, device) if captioner else None
-        self.proposer = NextStepWriter(proposer, setup.bridge, setup.config.k, seed, device) if proposer else None
-        self.reads_speech = any(map(reads_speech, models.values()))
+        self.captioner, self.proposer = models.get("caption"), models.get("next_step")
+        self.reads_speech = any(model.inputs.reads_speech for model in models.values())
 
     def __call__(self, message: Message) -> Iterator[Message]:
         content = message.content
@@ -142,12 +140,12 @@ class Describe:
             StepResult(
                 start=round(span.start, 3),
                 end=round(span.end, 3),
-                caption=caption,
+                caption=sentence,
                 next=following,
                 confidence=round(span.confidence, 3),
                 transcript=transcript,
             )
-            for span, transcript, (caption, following) in zip(
+            for span, transcript, (sentence, following) in zip(
                 spans, said, self._write(ingredients, clips, said), strict=True
             )
         ]
@@ -216,10 +214,14 @@ class Describe:
         captions, following = [], [list[str]() for _ in clips]
         try:
             if self.proposer:
-                watched = self.proposer.write(ingredients, clips, said)
+                inputs, bridge = self.proposer.inputs, self.setup.bridge or self.proposer.bridge
+                steps = [inputs.filmed(rows, transcript, bridge) for rows, transcript in zip(clips, said, strict=True)]
+                watched = watch(inputs, ingredients, steps, self.config.k, self.config.seed)
                 captions, following = [step.caption for step in watched], [list(step.next) for step in watched]
             if self.captioner:
-                captions = self.captioner.write(ingredients, clips, said)
+                inputs = self.captioner.inputs
+                steps = [inputs.filmed(rows, transcript, None) for rows, transcript in zip(clips, said, strict=True)]
+                captions = caption(inputs, ingredients, steps, self.config.seed)
         except UserError as error:
             raise BadVideo(str(error)) from None
         return list(zip(captions, following, strict=True))

@@ -8,6 +8,7 @@ from math import inf
 import numpy as np
 
 from raycipe.media.features import TimedFeatures
+from raycipe_models.records import unit_rows
 
 _WINDOW_ROWS = 600
 """The search for change points is quadratic where nothing changes, so it sees this many rows at a time."""
@@ -98,10 +99,6 @@ def find_steps(
         Span(*times(step), float(cooking[step.first : step.stop].mean()) * (1 - 0.5 ** max(min(sides), 1)))
         for step, sides in zip(steps, pairwise(edges), strict=False)
     ]
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-9)
 
 
 def _cuts(rows: np.ndarray, min_rows: int) -> Iterator[int]:

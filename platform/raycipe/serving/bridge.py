@@ -12,7 +12,7 @@ from safetensors.numpy import load, save
 from raycipe.registry.model_files import BRIDGE_ARRAYS, BRIDGE_CARD
 from raycipe.storage.documents import Document
 from raycipe_models.corpus import StreamInfo
-from raycipe_models.records import step_means, with_stream
+from raycipe_models.records import step_means, unit_rows, with_stream
 
 
 def same_space(one: StreamInfo, other: StreamInfo) -> bool:
@@ -63,16 +63,16 @@ class Bridge:
         """After DeCap (Li et al., 2023). `keys` are sentences in the video's space, `values` in the model's."""
         card = BridgeCard(method="memory", source=video, temperature=temperature, bank_dataset=dataset)
         mean = np.asarray(video.mean, np.float32) if centre else np.zeros(video.width, np.float32)
-        return cls(card, {"centre": mean, "keys": _unit(keys - keys.mean(0) * centre), "values": values})
+        return cls(card, {"centre": mean, "keys": unit_rows(keys - keys.mean(0) * centre), "values": values})
 
     def __call__(self, steps: np.ndarray) -> np.ndarray:
         """`[steps, video width]` to `[steps, text width]`."""
         if self.card.method == "swap":
             return steps * self.arrays["scale"] + self.arrays["shift"]
-        scores = _unit(steps - self.arrays["centre"]) @ self.arrays["keys"].T / self.card.temperature
+        scores = unit_rows(steps - self.arrays["centre"]) @ self.arrays["keys"].T / self.card.temperature
         weights, values = np.exp(scores - scores.max(1, keepdims=True)), self.arrays["values"]
         # An average is shorter than its parts, and the model has seen only whole sentences.
-        return _unit(weights @ values) * np.linalg.norm(values, axis=1).mean()
+        return unit_rows(weights @ values) * np.linalg.norm(values, axis=1).mean()
 
     def carry(self, records: pa.Table, source: str, target: str) -> pa.Table:
         """The records with `target` made from `source`. A step without the one has not the other."""
@@ -93,7 +93,3 @@ class Bridge:
             if BRIDGE_CARD in files
             else None
         )
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)

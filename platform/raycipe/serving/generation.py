@@ -1,19 +1,17 @@
-"""What a next-step model makes of the steps so far."""
+"""What a model makes of the steps that it is shown: their captions, and the steps that may follow."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 
-import numpy as np
 import pyarrow as pa
-import torch
 
 from raycipe.errors import UserError
 from raycipe.formats.limits import check_limits
-from raycipe.serving.bridge import Bridge
 from raycipe.serving.inputs import Inputs, Observation
 from raycipe_models.proposals import propose
-from raycipe_models.records import Procedure, Step, to_table
-from raycipe_models.task import Decoding
+from raycipe_models.records import Procedure, Step
+from raycipe_models.task import AnyTask, Decoding, Generated, generate
 from raycipe_models.text.consensus import content_words
 from raycipe_models.text.tokens import readable, tokenize
 
@@ -21,7 +19,7 @@ MAX_CANDIDATES = 100
 MAX_ROLL = 50
 _ROLL_CANDIDATES = 5
 _WINDOW_STEPS = 32
-"""A long video is read in windows: no recipe that a model has seen has hundreds of steps."""
+"""Twice the longest YouCook2 video. A longer one is read in windows, as no model has seen hundreds of steps."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,7 @@ class DescribedStep:
 def look_ahead(
     inputs: Inputs, ingredients: Sequence[str], observations: Sequence[Observation], k: int, roll: int, seed: int
 ) -> NextSteps:
+    _require_next_steps(inputs)
     if not 1 <= k <= MAX_CANDIDATES:
         raise UserError(f"k must be from 1 to {MAX_CANDIDATES}, not {k}")
     if not 0 <= roll <= MAX_ROLL:
@@ -56,7 +55,7 @@ def look_ahead(
     steps = [inputs.step(observation, names) for observation in observations]
 
     def proposals(count: int) -> list[str]:
-        found = propose(inputs.task, _records(inputs, names, [*steps, Step()]), count, seed, last_only=True)
+        found = propose(inputs.task, inputs.record(names, [*steps, Step()]), count, seed, last_only=True)
         return [readable(text) for text in found[0][-1]]
 
     said = [step.sentence for step in steps]
@@ -75,27 +74,43 @@ def look_ahead(
     return NextSteps(observed, candidates, rollout)
 
 
-def watch(
-    inputs: Inputs, ingredients: Sequence[str], clips: Sequence[np.ndarray], bridge: Bridge | None, k: int, seed: int
-) -> list[DescribedStep]:
-    names, steps = inputs.ingredients(ingredients, warn=False), [inputs.seen(rows, bridge) for rows in clips]
-    watched = []
+def watch(inputs: Inputs, ingredients: Sequence[str], steps: list[Step], k: int, seed: int) -> list[DescribedStep]:
+    """A next-step model's caption of each step, if it writes any, and its `k` candidates for the step after."""
+    _require_next_steps(inputs)
+    names, watched = inputs.ingredients(ingredients, warn=False), []
     for first in range(0, len(steps), _WINDOW_STEPS):
         earlier = min(first, _WINDOW_STEPS // 4)
         window = steps[first - earlier : first + _WINDOW_STEPS]
-        records = _records(inputs, names, [*window, Step()])
+        records = inputs.record(names, [*window, Step()])
         following = propose(inputs.task, records, k, seed)[0][1:] if k else [[] for _ in window]
         both = list(zip(_captions(inputs, names, window), following, strict=True))[earlier:]
         watched += [DescribedStep(caption, list(map(readable, candidates))) for caption, candidates in both]
     return watched
 
 
+def caption(inputs: Inputs, ingredients: Sequence[str], steps: list[Step], seed: int) -> list[str]:
+    """A captioner's sentence for each step, with the beam that it was validated with."""
+    names, decoding = inputs.ingredients(ingredients, warn=False), Decoding(beam=inputs.model.beam, seed=seed)
+    size = ceil(len(steps) / ceil(len(steps) / _WINDOW_STEPS))
+    windows = (inputs.record(names, steps[first : first + size]) for first in range(0, len(steps), size))
+    return [readable(step.sentence) for window in windows for step in generate_for(inputs.task, window, decoding)[0]]
+
+
+def generate_for(task: AnyTask, records: pa.Table, decoding: Decoding) -> list[list[Generated]]:
+    """Output for every step of every record, from a task in `eval()` mode."""
+    return generate(task, task.collate(records, seed=decoding.seed).to(task.device), decoding)
+
+
+def _require_next_steps(inputs: Inputs) -> None:
+    if inputs.task.predicts != "next_step":
+        raise UserError(
+            f"{inputs.model.ref} does not propose next steps. Use a model from `raycipe pretrain`, "
+            "or run this one with `raycipe infer` or `raycipe evaluate`"
+        )
+
+
 def _words(text: str) -> tuple[str, ...]:
     return content_words(" ".join(tokenize(text)))
-
-
-def _records(inputs: Inputs, names: list[str], steps: list[Step]) -> pa.Table:
-    return to_table([Procedure("query", steps, names)], {inputs.stream: inputs.info.width})
 
 
 def _captions(inputs: Inputs, names: list[str], steps: list[Step]) -> list[str]:
@@ -103,7 +118,5 @@ def _captions(inputs: Inputs, names: list[str], steps: list[Step]) -> list[str]:
     task = inputs.task
     if not task.can_describe or all(step.sentence for step in steps):
         return [""] * len(steps)
-    with torch.inference_mode():
-        batch = task.collate(_records(inputs, names, steps)).to(task.device)
-        (generated,) = task.generate(batch, Decoding(observed=True, allow_unknown=False))
+    (generated,) = generate_for(task, inputs.record(names, steps), Decoding(observed=True, allow_unknown=False))
     return [readable(output.sentence) if step.streams else "" for output, step in zip(generated, steps, strict=True)]

@@ -1,4 +1,4 @@
-"""From what a user has (ingredient lines, sentences, pictures, clips) to what a next-step model reads."""
+"""The one way from ingredient lines, text, speech, pictures, clips or a dataset's features to what a model reads."""
 
 import logging
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
 from raycipe.data.readers.ingredients import ingredient_names
 from raycipe.errors import UserError
@@ -15,9 +16,9 @@ from raycipe.serving.bridging import bridge_for, frame_encoder_of
 from raycipe.storage.location import Location, locate
 from raycipe_models.corpus import StreamInfo
 from raycipe_models.encoders.base import SentenceEncoder
-from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, FrameEncoder
+from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, FrameEncoder, sees_frames
 from raycipe_models.encoders.loading import load_frame_encoder, reload_encoder, reload_frame_encoder
-from raycipe_models.records import Step
+from raycipe_models.records import STREAM_PREFIX, Procedure, Step, to_table
 from raycipe_models.text.tokens import join_names, tokenize
 
 if TYPE_CHECKING:
@@ -33,59 +34,98 @@ class Inputs:
     """Loads each encoder when it is first needed."""
 
     def __init__(self, model: "Model") -> None:
-        if model.task.predicts != "next_step":
-            raise UserError(
-                f"{model.ref} does not propose next steps. Use a model from `raycipe pretrain`, "
-                "or run this one with `raycipe infer` or `raycipe evaluate`"
-            )
         self.model, self.task = model, model.task
-        (self.stream,) = self.task.config.streams
-        self.info = self.task.assets.streams[self.stream]
+        self.streams = {name: self.task.assets.streams[name] for name in self.task.config.streams}
+        self._sentence_encoders: dict[str, SentenceEncoder] = {}
 
     @property
     def reads_text(self) -> bool:
-        return not self.task.reads_features or (self.info.encoder is not None and self.stream != "video")
+        return not self.task.reads_features or self._text_stream is not None
+
+    @property
+    def reads_speech(self) -> bool:
+        return "speech" in self.streams
 
     def ingredients(self, lines: Sequence[str], warn: bool = True) -> list[str]:
         """Each as the model knows it: as given, else without amounts, else in the other number."""
-        unknown_among, names = self.task.unknown_ingredients, []
-        for line in filter(None, (line.strip().lower() for line in lines)):
-            for name in ingredient_names(line) or [line] if unknown_among([line]) else [line]:
+        task, names = self.task, []
+        # A captioner copies words from the list, so it always gets bare names.
+        as_given = set(task.known_ingredients() if task.predicts == "next_step" else ())
+        for line in filter(None, (line.strip().lower() for line in lines if task.reads_ingredients)):
+            for name in [line] if line in as_given else ingredient_names(line) or [line]:
                 forms = [name, f"{name}s", f"{name}es", name.removesuffix("s"), name.removesuffix("es")]
-                names.append(next((form for form in forms if not unknown_among([form])), name))
-        if warn and (unknown := unknown_among(names)):
-            fate = "can only copy" if getattr(self.task.config, "copy_ingredients", False) else "ignores"
+                names.append(next((form for form in forms if not task.unknown_ingredients([form])), name))
+        if warn and (unknown := task.unknown_ingredients(names)):
+            fate = "can only copy" if task.copies_ingredients else "ignores"
             log.warning("%s does not know these ingredients, and %s them: %s", self.model.ref, fate, ", ".join(unknown))
         return names
 
     def step(self, observation: Observation, ingredients: Sequence[str] = ()) -> Step:
+        """From its text, or from a file with its picture or clip."""
         if not isinstance(observation, str):
-            rows = self._frame_rows(locate(observation))
-            return self.seen(rows, self._bridge)
+            return self.seen(self._frame_rows(locate(observation)), self._bridge)
         if not observation.strip():
             raise UserError("a step is empty: leave it out, or give its text")
-        streams = {self.stream: self._sentences.encode([observation])} if self.task.reads_features else {}
+        if not self.reads_text:
+            raise UserError(
+                f"{self.model.ref} reads {' and '.join(self.streams)} features that cannot be made from a step's text. "
+                "Give it pictures or clips if it was trained on those, or use a model from `raycipe pretrain`"
+            )
+        stream = self._text_stream if self.task.reads_features else None
+        streams = {stream: self._encoded(stream, observation)} if stream else {}
         return Step(observation, join_names(tokenize(observation), self._one_token(ingredients)), streams=streams)
+
+    def seen(self, rows: np.ndarray, bridge: Bridge | None) -> Step:
+        """A step of which only its rows of features are known."""
+        if len(rows) == 0 or not (name := self._clip_stream or next(iter(self.streams), None)):
+            return Step()
+        if bridge:
+            rows = bridge(rows.mean(0, keepdims=True))
+        elif (
+            self.task.predicts == "caption"
+            and sees_frames((info := self.streams[name]).encoder)
+            and not info.frame_rate
+        ):
+            rows = rows[[np.argmax(rows @ rows.mean(0))]]  # it was trained on stills, so it gets the most typical frame
+        return Step(streams={name: rows})
+
+    def filmed(self, rows: np.ndarray, transcript: str | None, bridge: Bridge | None) -> Step:
+        """A step of a video, from its frames' features and what is said in it."""
+        step = self.seen(rows, bridge) if self._clip_stream else Step()
+        step.transcript = transcript
+        if transcript and self.reads_speech:
+            step.streams["speech"] = self._encoded("speech", transcript)
+        return step
+
+    def record(self, ingredients: list[str], steps: list[Step]) -> pa.Table:
+        id_ = "query" if self.task.predicts == "next_step" else "video"  # a record's id seeds its draws
+        return to_table([Procedure(id_, steps, ingredients)], {name: info.width for name, info in self.streams.items()})
+
+    def from_dataset(self, records: pa.Table, streams: Sequence[str], bridge: Bridge | None) -> pa.Table:
+        """Prepared records, whose `streams` stand for the model's own, in their order."""
+        names = {STREAM_PREFIX + theirs: STREAM_PREFIX + own for theirs, own in zip(streams, self.streams, strict=True)}
+        records = records.rename_columns([names.get(column, column) for column in records.column_names])
+        return bridge.carry(records, "text", "text") if bridge else records
+
+    @property
+    def _clip_stream(self) -> str | None:
+        return next((name for name in self.streams if name != "speech"), None)
+
+    @property
+    def _text_stream(self) -> str | None:
+        return next((name for name, info in self.streams.items() if info.encoder and name != "video"), None)
+
+    def _encoded(self, stream: str, text: str) -> np.ndarray:
+        if stream not in self._sentence_encoders:
+            info = self.streams[stream].encoder
+            assert info is not None
+            self._sentence_encoders[stream] = reload_encoder(info, str(self.task.device))
+        return self._sentence_encoders[stream].encode([text])
 
     def _one_token(self, ingredients: Sequence[str]) -> list[str]:
         """The names that the model's training data wrote as one token, as Recipe1M writes `olive_oil`."""
         listed = set(self.task.known_ingredients()).intersection(ingredients)
         return [name for name in listed if not self.task.unknown_words([name.replace(" ", "_")])]
-
-    def seen(self, rows: np.ndarray, bridge: Bridge | None) -> Step:
-        """A step of which only its frames' features are known."""
-        if len(rows) == 0:
-            return Step()
-        return Step(streams={self.stream: bridge(rows.mean(0, keepdims=True)) if bridge else rows})
-
-    @cached_property
-    def _sentences(self) -> SentenceEncoder:
-        if self.info.encoder is None or not self.reads_text:
-            raise UserError(
-                f"{self.model.ref} reads {self.stream} features that cannot be made from a step's text. "
-                "Give it pictures or clips if it was trained on those, or use a model from `raycipe pretrain`"
-            )
-        return reload_encoder(self.info.encoder, str(self.task.device))
 
     @cached_property
     def _frames(self) -> FrameEncoder:
@@ -108,9 +148,9 @@ class Inputs:
         encoder = self._frames
         if not is_video(file.name):
             return encoder.encode_frames(read_picture(file, encoder.info)[None])
-        trained = self.model.bridge.card.source if self.model.bridge else self.info
+        trained = self.model.bridge.card.source if self.model.bridge else self.streams.get(self._clip_stream or "")
         try:
             with local_video(file) as path, Decoder(Limits()) as decoder:
-                return video_features(path, decoder, encoder, trained.frame_rate or DEFAULT_FPS).rows
+                return video_features(path, decoder, encoder, (trained and trained.frame_rate) or DEFAULT_FPS).rows
         except BadVideo as error:
             raise UserError(f"cannot use the clip {file}: {error}") from None

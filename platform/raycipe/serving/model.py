@@ -30,6 +30,11 @@ class Model:
     def synthetic(self) -> bool:
         return self.version.synthetic
 
+    @property
+    def beam(self) -> int:
+        """The one that it was validated with."""
+        return self.version.lineage.config["validation"]["beam"]
+
     def check_dataset(self, dataset: Dataset, streams: Sequence[str] | None = None) -> None:
         """Refuse a dataset whose features, under their own names or `streams`, are not the kind trained on."""
         trained = self.task.assets.streams
@@ -52,7 +57,7 @@ class Model:
                 )
 
     @cached_property
-    def _inputs(self) -> Inputs:
+    def inputs(self) -> Inputs:
         return Inputs(self)
 
     def predict(
@@ -69,7 +74,7 @@ class Model:
         self, ingredients: Sequence[str], steps: Sequence[Observation] = (), k: int = 5, roll: int = 0, seed: int = 0
     ) -> NextSteps:
         """As `predict`, with captions of the pictures and clips, and the recipe rolled forward by `roll` steps."""
-        return look_ahead(self._inputs, ingredients, steps, k, roll, seed)
+        return look_ahead(self.inputs, ingredients, steps, k, roll, seed)
 
     def watch(
         self,
@@ -80,7 +85,8 @@ class Model:
         seed: int = 0,
     ) -> list[DescribedStep]:
         """A caption and `k` next steps for each clip's feature rows. Get the bridge from `bridge_for`."""
-        return watch(self._inputs, ingredients, clips, bridge or self.bridge, k, seed)
+        steps = [self.inputs.seen(rows, bridge or self.bridge) for rows in clips]
+        return watch(self.inputs, ingredients, steps, k, seed)
 
     def ingredient_vocabulary(self) -> list[str]:
         return self.task.known_ingredients()

@@ -11,6 +11,9 @@ from pydantic import BaseModel, ValidationError
 from raycipe.errors import UserError
 from raycipe.storage.location import locate
 
+WAIT_MINUTES = 30
+"""How long a job waits for room on the cluster, unless its config says otherwise."""
+
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 _MAX_BYTES = 2**20

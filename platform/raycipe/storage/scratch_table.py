@@ -1,4 +1,4 @@
-"""A dictionary on disk, so that memory does not grow with the number of videos."""
+"""A dictionary on disk, so that memory does not grow with the number of records or videos."""
 
 import pickle
 import sqlite3
@@ -22,6 +22,14 @@ class ScratchTable(Generic[ValueT]):
         upsert = "INSERT INTO items VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
         self._database.execute(upsert, (_blob(key), pickle.dumps(value)))
 
+    def add(self, key: str, value: ValueT) -> bool:
+        """False, and nothing changes, if the key is taken."""
+        row = (_blob(key), pickle.dumps(value))
+        return self._database.execute("INSERT OR IGNORE INTO items VALUES (?, ?)", row).rowcount == 1
+
+    def __contains__(self, key: str) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM items WHERE key = ?", (_blob(key),)).fetchone())
+
     def get(self, key: str) -> ValueT | None:
         row = self._database.execute("SELECT value FROM items WHERE key = ?", (_blob(key),)).fetchone()
         return pickle.loads(row[0]) if row else None
@@ -35,8 +43,10 @@ class ScratchTable(Generic[ValueT]):
         return self._database.execute("SELECT count(*) FROM items").fetchone()[0]
 
     def __iter__(self) -> Iterator[ValueT]:
-        for (value,) in self._database.execute("SELECT value FROM items ORDER BY rowid"):
-            yield pickle.loads(value)
+        return (pickle.loads(value) for (value,) in self._database.execute("SELECT value FROM items ORDER BY rowid"))
+
+    def by_key(self) -> Iterator[ValueT]:
+        return (pickle.loads(value) for (value,) in self._database.execute("SELECT value FROM items ORDER BY key"))
 
 
 def _blob(key: str) -> bytes:

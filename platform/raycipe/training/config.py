@@ -8,7 +8,7 @@ from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from raycipe.errors import UserError
 from raycipe.evaluation.metric_names import text_metrics
-from raycipe.storage.configs import merge, read_yaml, validated
+from raycipe.storage.configs import WAIT_MINUTES, merge, read_yaml, validated
 from raycipe.storage.store import checked_name
 from raycipe_models.catalog import task_type
 from raycipe_models.schedules import OptimConfig
@@ -31,7 +31,7 @@ class ClusterConfig(Settings):
     cpus_per_worker: float = Field(default=1, gt=0)
     threads: int | None = Field(default=None, ge=1)
     max_failures: int = Field(default=3, ge=0)
-    wait_minutes: float | None = Field(default=30, gt=0)
+    wait_minutes: float | None = Field(default=WAIT_MINUTES, gt=0)
     grow_after_minutes: float = Field(default=2, gt=0)
 
     @model_validator(mode="after")

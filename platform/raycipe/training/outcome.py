@@ -89,9 +89,11 @@ def _default_name(config: RunConfig, data: DataRecord) -> str:
 def _score(job: Job, metrics: dict[str, float], card: ModelCard) -> Score:
     validation = job.config.validation
     metric = validation.metric
-    settings = [card.config.get(key, False) for key in job.config.task_type.vocabulary_settings]
+    task = job.config.task_type
+    settings = [card.config.get(key, False) for key in task.vocabulary_settings]
+    tokens = task.scored_tokens(task.assets_type.model_validate(card.assets))
     # An option that is off is left out, so that versions from before it existed stay comparable.
-    vocabulary = [card.assets.get("words"), *(value for value in settings if value is not False)]
+    vocabulary = [tokens, *(value for value in settings if value is not False)]
     basis = {
         "records": [[piece.shard.sha256, piece.rows] for piece in job.validation_pieces()],
         # A smaller vocabulary has a lower cross-entropy, and more candidates a higher oracle score.

@@ -6,7 +6,7 @@ import pytest
 
 from raycipe.data.dataset import Dataset
 from raycipe.data.options import PrepareConfig
-from raycipe.data.preparation.encoding import ShardEncoder, encode_text
+from raycipe.data.preparation.encoding import ShardEncoder
 from raycipe.data.preparation.prepare import prepare, resolve_dataset
 from raycipe.data.sample.generator import sample_procedures
 from raycipe.errors import UserError
@@ -14,6 +14,7 @@ from raycipe.storage.location import locate
 from raycipe.storage.store import open_store
 from raycipe_models.encoders.loading import load_encoder
 from raycipe_models.records import SPLITS, from_table, step_means, to_table
+from raycipe_models.text.tokens import join_names, tokenize
 from tests.support.commands import run
 from tests.support.datasets import make_dataset, sample_dataset
 from tests.support.real_data import real
@@ -24,6 +25,21 @@ RECIPES = [
     {"id": "a", "split": "train", "ingredients": [], "directions": ["Boil water.", "Serve."]},
     {"id": "b", "split": "val", "ingredients": ["1 quince"], "directions": ["Poach the quince.", "Serve."]},
 ]
+
+
+def encode_text(procedures, encoder, joins_names):
+    """The plain way to fill in each step's tokens, and its `text` and `speech` streams."""
+    texts = []
+    for procedure in procedures:
+        for step in procedure.steps:
+            step.tokens = tokenize(step.sentence)
+            if joins_names:
+                step.tokens = join_names(step.tokens, procedure.ingredients)
+            spoken_or_written = (("text", step.sentence), ("speech", step.transcript))
+            texts += [(step, stream, text) for stream, text in spoken_or_written if text]
+    vectors = encoder.encode([text for _, _, text in texts])
+    for (step, stream, _), vector in zip(texts, vectors, strict=True):
+        step.streams[stream] = vector[None]
 
 
 @pytest.fixture

@@ -7,15 +7,15 @@ import pyarrow.parquet as pq
 import pysubs2
 import pytest
 
+from raycipe.cluster import actors
 from raycipe.data.dataset import load_dataset
 from raycipe.errors import Superseded, UserError, WorkersDied
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.score import score
-from raycipe.inference import models, pipeline, stages
+from raycipe.inference import models, stages
 from raycipe.inference.cache import Track
 from raycipe.inference.features import cached_features
 from raycipe.inference.infer import TooManyFailures
-from raycipe.inference.models import NextStepWriter
 from raycipe.inference.output import OutputFolder
 from raycipe.media.subtitles import Cue
 from raycipe.serving.model import load
@@ -110,8 +110,8 @@ def test_bad_files_are_listed_while_the_rest_finish(store, videos, out):
 
 
 def test_a_model_that_fails_on_one_video_stops_no_other(store, videos, out, monkeypatch):
-    write = NextStepWriter.write
-    monkeypatch.setattr(NextStepWriter, "write", lambda *given: write(*given) if len(given[2]) == 1 else 1 / 0)
+    write = stages.watch
+    monkeypatch.setattr(stages, "watch", lambda *given: write(*given) if len(given[2]) == 1 else 1 / 0)
     found = run_infer(store, videos, out)
     assert found.done == 1
     assert "ZeroDivisionError" in found.failed[0].reason
@@ -312,8 +312,8 @@ def test_repeated_tasks_and_dead_workers_change_nothing(store, videos, tmp_path,
 
     write_video(videos / "long.mp4", scenes(30, 40, rate=2), rate=2)
     run_infer(store, videos, tmp_path / "calm", cache=tmp_path / "one")
-    run_here = pipeline.run_here
-    monkeypatch.setattr(pipeline, "run_here", unreliable)
+    run_here = actors.run_here
+    monkeypatch.setattr(actors, "run_here", unreliable)
     assert run_infer(store, videos, tmp_path / "rough", cache=tmp_path / "two", limit=2).done == 2
     with pytest.raises(WorkersDied, match=r"no further than .*long\.mp4"):
         run_infer(store, videos, tmp_path / "rough", cache=tmp_path / "two")
@@ -327,8 +327,8 @@ def test_a_newer_job_stops_an_older_one(store, videos, out, monkeypatch):
         Fenced(locate(out)).claim({})
         return run_here(stages, messages)
 
-    run_here = pipeline.run_here
-    monkeypatch.setattr(pipeline, "run_here", overtaken)
+    run_here = actors.run_here
+    monkeypatch.setattr(actors, "run_here", overtaken)
     with pytest.raises(Superseded):
         run_infer(store, videos, out)
     assert not records(out)

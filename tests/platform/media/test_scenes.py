@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from raycipe.media.features import TimedFeatures
-from raycipe.media.scenes import find_steps, unit_rows
+from raycipe.media.scenes import find_steps
+from raycipe_models.records import unit_rows
 
 TALK = 0
 

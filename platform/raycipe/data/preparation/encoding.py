@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from raycipe.data.manifest import Tally
-from raycipe.data.preparation.shards import EncodedShard, Moments, write_shard
+from raycipe.data.preparation.shards import write_shard
 from raycipe.data.preparation.staging import MediaPlan, Staged, StagedShard, read_staged, staged_media
 from raycipe.data.readers.annotations import VIDEO_STREAM, fit_segment, has_footage, span, step_place
 from raycipe.data.readers.base import Adjusted, Media, Reading, Unusable
@@ -25,11 +25,8 @@ from raycipe.storage.location import Location, locate
 from raycipe_models.encoders.base import SentenceEncoder
 from raycipe_models.encoders.frames import FrameEncoder
 from raycipe_models.encoders.loading import reload_encoder, reload_frame_encoder
-from raycipe_models.records import STREAM_PREFIX, Procedure, Step, from_table, to_table
+from raycipe_models.records import STREAM_PREFIX, Procedure, from_table, to_table
 from raycipe_models.seeds import derive_seed
-from raycipe_models.text.tokens import join_names, tokenize
-
-__all__ = ["EncodedShard", "Moments", "ShardEncoder", "encode_text"]
 
 
 class MediaEncoder:
@@ -111,21 +108,6 @@ class MediaEncoder:
                     yield Adjusted("unreadable_sound", f"{media.video}: {chunk.ending.fault}")
             yield from set_transcripts(video, cues)
         yield video
-
-
-def encode_text(procedures: Sequence[Procedure], encoder: SentenceEncoder, joins_names: bool) -> None:
-    """Fill in each step's tokens, and its `text` and `speech` streams."""
-    texts: list[tuple[Step, str, str]] = []
-    for procedure in procedures:
-        for step in procedure.steps:
-            step.tokens = tokenize(step.sentence)
-            if joins_names:
-                step.tokens = join_names(step.tokens, procedure.ingredients)
-            spoken_or_written = (("text", step.sentence), ("speech", step.transcript))
-            texts += [(step, stream, text) for stream, text in spoken_or_written if text]
-    vectors = encoder.encode([text for _, _, text in texts])
-    for (step, stream, _), vector in zip(texts, vectors, strict=True):
-        step.streams[stream] = vector[None]
 
 
 class ShardEncoder:

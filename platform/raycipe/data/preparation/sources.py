@@ -2,9 +2,7 @@
 
 import hashlib
 import re
-import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -30,6 +28,7 @@ from raycipe.formats.limits import check_limits
 from raycipe.formats.rows import PARQUET_SUFFIX
 from raycipe.media.video import TRANSPORT_SUFFIXES, is_video
 from raycipe.storage.location import FileInfo, Location, locate
+from raycipe.storage.scratch_table import ScratchTable
 from raycipe_models.records import Procedure
 
 PLACES = ("videos", "features", "text_features", "speech", "durations")
@@ -183,21 +182,16 @@ def _sha256(file: Location) -> str:
 
 def _checked(records: Reading, limit: int | None) -> Reading:
     """The first `limit` procedures, each within the limits and under an id of its own."""
-    # The empty name gives a temporary file that SQLite deletes. A set would grow with the corpus.
-    with closing(sqlite3.connect("", check_same_thread=False)) as seen:
-        seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY) WITHOUT ROWID")
-
-        def is_new(id_: str) -> bool:
-            return seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", (id_,)).rowcount == 1
-
-        for record in records:
-            if isinstance(record, Procedure):
-                check_limits(record)
-                given = record.id
-                while not is_new(record.id):
-                    record.id += f"#{seen.total_changes + 1}"
-                if record.id != given:
-                    yield Adjusted("repeated_id_renamed", f"{given} -> {record.id}")
-            yield record
-            if seen.total_changes == limit:
-                return
+    seen: ScratchTable[None] = ScratchTable()
+    count = 0
+    for record in records:
+        if isinstance(record, Procedure):
+            check_limits(record)
+            given, count = record.id, count + 1
+            while not seen.add(record.id, None):
+                record.id += f"#{count}"
+            if record.id != given:
+                yield Adjusted("repeated_id_renamed", f"{given} -> {record.id}")
+        yield record
+        if count == limit:
+            return

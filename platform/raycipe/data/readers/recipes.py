@@ -1,9 +1,7 @@
 """Written recipes as `Procedure`s: Recipe1M+, RecipeNLG, and any file with the usual fields."""
 
-import json
 import logging
 import re
-import sqlite3
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
@@ -29,6 +27,7 @@ from raycipe.formats.files import OversizedRecord, UnknownColumns, empty_file, s
 from raycipe.formats.json_stream import JSON_LINES_SUFFIXES, first_keys, json_records
 from raycipe.formats.limits import MAX_INGREDIENTS, check_size
 from raycipe.storage.location import FileInfo, Location
+from raycipe.storage.scratch_table import ScratchTable
 from raycipe_models.records import Procedure, Step
 
 _TOKEN_GAP = re.compile(r" ([-/]) | (') ?(?=s\b)| ([',%.!®™])")
@@ -116,26 +115,21 @@ class _NamesById:
 
     def __init__(self, location: Location) -> None:
         self._entries = _entries(location)
-        # The empty name gives a temporary file that SQLite deletes.
-        self._passed = sqlite3.connect("", check_same_thread=False)
-        self._passed.execute("CREATE TABLE names (id TEXT PRIMARY KEY, names TEXT)")
+        self._passed: ScratchTable[list[str]] = ScratchTable()
         self._in_order = True
 
     def take(self, identifier: str) -> list[str] | None:
-        if not self._in_order:
-            row = self._passed.execute("SELECT names FROM names WHERE id = ?", (identifier,)).fetchone()
-            if row:
-                return json.loads(row[0])
+        if not self._in_order and (passed := self._passed.get(identifier)) is not None:
+            return passed
         for other, names in self._entries:
             if other == identifier:
                 return names
             self._in_order = False
-            self._passed.execute("INSERT OR IGNORE INTO names VALUES (?, ?)", (other, json.dumps(names)))
+            self._passed.add(other, names)
         return None
 
     def close(self) -> None:
         self._entries.close()
-        self._passed.close()
 
 
 def _entries(location: Location) -> Generator[tuple[str, list[str]], None, None]:

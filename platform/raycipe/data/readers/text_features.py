@@ -1,8 +1,6 @@
 """The `text` stream, from files that map each record's id to one row a step."""
 
-import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
 
 import numpy as np
 
@@ -13,6 +11,7 @@ from raycipe.errors import UserError
 from raycipe.formats.arrays import BadArray, array_files, as_rows, open_archive, read_npy
 from raycipe.formats.files import visible_files
 from raycipe.storage.location import Location
+from raycipe.storage.scratch_table import ScratchTable
 from raycipe_models.records import Procedure
 
 
@@ -29,16 +28,16 @@ def attach_text_features(records: Reading, source: Location, skip_missing: bool)
 
 def _attach(records: Reading, source: Location, files: Sequence[Location], skip_missing: bool) -> Reading:
     faults, matched = Tally(), False
-    with closing(_RowsById(files)) as features:
-        for record in records:
-            if isinstance(record, Procedure):
-                if fault := _fill(record, features.find(record.id)):
-                    faults.add(fault.reason, fault.where)
-                    yield fault
-                    continue
-                matched = True
-            if skip_missing or not faults.counts:
-                yield record
+    features = _RowsById(files)
+    for record in records:
+        if isinstance(record, Procedure):
+            if fault := _fill(record, features.find(record.id)):
+                faults.add(fault.reason, fault.where)
+                yield fault
+                continue
+            matched = True
+        if skip_missing or not faults.counts:
+            yield record
     if faults.counts and not (skip_missing and matched):
         fix = "Add or mend them, or leave those records out with --skip-missing-features"
         raise UserError(
@@ -64,9 +63,7 @@ class _RowsById:
     def __init__(self, files: Sequence[Location]) -> None:
         self._files = iter(files)
         self._width: tuple[int, str] | None = None
-        # The empty name gives a temporary file that SQLite deletes.
-        self._index = sqlite3.connect("", check_same_thread=False)
-        self._index.execute("CREATE TABLE features (id TEXT UNIQUE, file TEXT, steps INTEGER, rows BLOB)")
+        self._index: ScratchTable[tuple[str, np.ndarray]] = ScratchTable()
 
     def find(self, id_: str) -> np.ndarray | None:
         while True:
@@ -79,8 +76,8 @@ class _RowsById:
         return next((rows for name in id_spellings(id_)[1:] if (rows := self._stored(name)) is not None), None)
 
     def _stored(self, id_: str) -> np.ndarray | None:
-        found = self._index.execute("SELECT steps, rows FROM features WHERE id = ?", (id_,)).fetchone()
-        return np.frombuffer(found[1], np.float32).reshape(found[0], -1) if found else None
+        found = self._index.get(id_)
+        return found[1] if found else None
 
     def _add(self, file: Location) -> None:
         place = str(file)
@@ -102,13 +99,6 @@ class _RowsById:
         width, first = self._width = self._width or (rows.shape[1], f"{file}[{id_}]")
         if rows.shape[1] != width:
             raise BadArray(f"has width {rows.shape[1]}, but {first} has {width}")
-        try:
-            self._index.execute("INSERT INTO features VALUES (?, ?, ?, ?)", (id_, file, len(rows), rows.tobytes()))
-        except sqlite3.IntegrityError:
-            (other,) = self._index.execute("SELECT file FROM features WHERE id = ?", (id_,)).fetchone()
-            raise BadArray(f"is also in {other}: keep one") from None
-        except sqlite3.OperationalError as error:
-            raise BadArray(f"cannot be indexed ({error}). Set TMPDIR to a disk with room for all features") from None
-
-    def close(self) -> None:
-        self._index.close()
+        if earlier := self._index.get(id_):
+            raise BadArray(f"is also in {earlier[0]}: keep one")
+        self._index[id_] = file, rows

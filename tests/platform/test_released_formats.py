@@ -23,7 +23,24 @@ NAMED_VAL = ["prepare", "--source", "steps_val.csv", "--encoder", "hashing", "--
 EVALUATE = ["evaluate", "--data", "old", "--split", "train", "--workers", "0", "--no-meteor", "--resamples", "0"]
 
 
-def run_release(commit, folder, commands):
+# The release's own sweep, with its trials one after another in this process, since Ray is slow to start.
+WITHOUT_RAY = """
+from contextlib import nullcontext
+from importlib import import_module
+from raycipe.sweeps.trial import TrialRunner
+
+def run_trials(setting, queue, concurrency):
+    while trial := queue.take():
+        queue.record(trial, TrialRunner(setting, trial).advance(), is_last=True)
+
+sweep = import_module("raycipe.sweeps.sweep")
+sweep.connect, sweep.check_needs = nullcontext, lambda *_: None
+sweep.place = lambda *_: import_module("raycipe.training.placement").Placement(workers=1, cpus=1, gpus=0, threads=1)
+import_module("raycipe.sweeps.tune").run_trials = run_trials
+"""
+
+
+def run_release(commit, folder, commands, preamble=""):
     """In that folder and its `store`. Returns what each command answered."""
     unpack(commit, folder)
     program = f"""
@@ -31,6 +48,7 @@ import sys
 sys.path[:0] = ["platform", "models"]
 from raycipe.cli import main
 assert "{folder.name}" in main.__file__ or main.__file__.startswith("platform")
+{preamble}
 sys.exit(any(main.main([*command, "--store", "store", "--json"]) for command in {list(commands.values())}))
 """
     printed = subprocess.run([sys.executable, "-c", program], cwd=folder, capture_output=True, text=True, check=True)

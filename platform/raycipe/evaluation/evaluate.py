@@ -107,7 +107,7 @@ def evaluate(
     if generation.other_video:
         jobs = [dataclasses.replace(job, donors=tuple(dataset.pieces(split))) for job in jobs]
     fence = Fenced(folder).claim({"models": [job.ref for job in jobs], "dataset": dataset.name, "split": split})
-    places, matched = ("predictions", "against"), []
+    places, matched, kept = ("predictions", "against"), [], {}
     for place in places:
         interrupted = list(OwnFiles(folder / place, PART_FILES))
         _check_turn(fence)
@@ -118,6 +118,7 @@ def evaluate(
             header = Header(protocol=protocol, model=job.ref, dataset=dataset.name, split=split)
             for part, content in prediction_parts(header, predictions):
                 _write_in_turn(fence, folder / place / part, content)
+            kept[place] = header, predictions
             matched.append(match(job.ref, predictions, references))
 
     settings = {
@@ -146,6 +147,10 @@ def evaluate(
     fence.check_fence()
     if not evaluation.create(folder / RESULT):
         _check_free(folder)
+    if fence.is_superseded():  # by a job that came too late to win, but may have cleared the predictions
+        for place, (header, predictions) in kept.items():
+            for part, content in prediction_parts(header, predictions):
+                (folder / place / part).write_bytes(content)
     return evaluation
 
 

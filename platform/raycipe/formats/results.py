@@ -30,7 +30,7 @@ class StepResult(BaseModel):
 class _Line(Document):
     def to_bytes(self) -> bytes:
         """One line of ASCII, which can also hold a file name that is not UTF-8."""
-        return json.dumps({"format_version": self.FORMAT, **self.model_dump()}, allow_nan=False).encode() + b"\n"
+        return json.dumps(self._stored(self.model_dump()), allow_nan=False).encode() + b"\n"
 
 
 class Identity(BaseModel):
@@ -43,7 +43,8 @@ class Identity(BaseModel):
 
 
 class VideoResult(_Line):
-    REMEDY = "It is made again when `raycipe infer` next meets its video"
+    IF_CHANGED = "warn"  # and not made again, as a user may have corrected a caption
+    REMEDY = "If it is wrong, delete it: `raycipe infer` makes it again"
 
     path: str
     name: str
@@ -72,6 +73,7 @@ class Failure(_Line):
 class OutputRecord(Document):
     """What every result in one output folder was made with."""
 
+    IF_CHANGED = "warn"
     REMEDY = "Restore it from a copy, or give another --out; cached features are used again"
 
     models: list[ModelUsed]

@@ -9,7 +9,7 @@ from os import PathLike
 from typing import Self, TypeVar
 from unicodedata import normalize
 
-from raycipe.errors import UserError
+from raycipe.errors import Damaged, UserError
 from raycipe.formats.results import Failure, OutputRecord, VideoResult
 from raycipe.storage.configs import differences
 from raycipe.storage.documents import passing_over_damage
@@ -109,12 +109,10 @@ class OutputFolder:
     def fingerprint(self, path: str) -> str | None:
         """That of the video's result, if it has one that is whole."""
         try:
-            data = self._result_file(path).read_bytes()
+            return self.result(path).fingerprint
         except NotFound:
             return None
-        try:
-            return VideoResult.from_bytes(data, path).fingerprint
-        except UserError:
+        except Damaged:
             return ""
 
     def save(self, result: VideoResult, thumbnails: Mapping[int, bytes]) -> None:

@@ -56,17 +56,19 @@ class Document(BaseModel):
     REMEDY: ClassVar[str] = "Restore it from a copy"
 
     def to_bytes(self) -> bytes:
-        fields = self.model_dump(mode="json")
-        seal = {_SEAL: digest(fields)} if self.IF_CHANGED else {}
-        return json.dumps({"format_version": self.FORMAT, **fields, **seal}, indent=1).encode()
+        return json.dumps(self._stored(self.model_dump(mode="json")), indent=1).encode()
+
+    def _stored(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"format_version": self.FORMAT, **fields} | ({_SEAL: digest(fields)} if self.IF_CHANGED else {})
 
     @classmethod
-    def from_bytes(cls, data: bytes, source: object) -> Self:
+    def from_bytes(cls, data: bytes, source: object, *, strict: bool = False) -> Self:
+        """`strict` refuses any changed file, for a caller that can make it again."""
         try:
             fields = json.loads(data)
             check_format(int(fields.pop("format_version")), cls.FORMAT, source)
             if (seal := fields.pop(_SEAL, None)) and seal != digest(fields):
-                if cls.IF_CHANGED == "refuse":
+                if strict or cls.IF_CHANGED == "refuse":
                     raise ValueError("its checksum is not the recorded one")
                 log.warning("warning: %s has changed since Raycipe wrote it. %s", source, cls.REMEDY)
             return cls.model_validate(fields)
@@ -75,8 +77,8 @@ class Document(BaseModel):
             raise Damaged(f"{source} is damaged or not Raycipe's ({cause}). {cls.REMEDY}") from None
 
     @classmethod
-    def read(cls, location: Location) -> Self:
-        return cls.from_bytes(location.read_bytes(), location)
+    def read(cls, location: Location, *, strict: bool = False) -> Self:
+        return cls.from_bytes(location.read_bytes(), location, strict=strict)
 
     def write(self, location: Location) -> None:
         location.write_bytes(self.to_bytes())

@@ -14,16 +14,19 @@ FULL = 1000
 """Progress is counted in thousandths of a trial's own steps, so that trials of different lengths compare."""
 
 
-class SweepRecord(Document):
+class _Record(Document):
+    IF_CHANGED = "warn"
+    REMEDY = "Restore it from a copy, or give the sweep another --name"
+
+
+class SweepRecord(_Record):
     created: str
     settings: dict[str, Any]
     dataset: str
     data_fingerprint: str
 
 
-class Trial(Document):
-    REMEDY = "Restore it from a copy, or give the sweep another --name"
-
+class Trial(_Record):
     id: int
     params: Params
     run: str

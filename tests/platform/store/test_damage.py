@@ -8,6 +8,8 @@ import pytest
 from raycipe import Registry, UserError, clean, load, load_dataset
 from raycipe.data.preparation.encoding import ShardEncoder
 from raycipe.inference.cache import About, DamagedCache, pack, unpack
+from raycipe.formats.results import OutputRecord, VideoResult
+from raycipe.sweeps.records import Trial
 from raycipe.serving.bank import bank_vectors
 from raycipe.storage.location import locate
 from raycipe.storage.store import open_store
@@ -67,6 +69,28 @@ def test_a_flipped_letter_is_noticed_and_a_lost_index_only_costs_time(source, tm
     flip(tmp_path / "store/datasets/d/manifest.json", b"hashing")
     load_dataset("d", tmp_path / "store")
     assert "manifest.json has changed" in caplog.text
+    assert prepare_files(tmp_path / "store", source, name="d").manifest.options == dataset.manifest.options
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        Trial(id=0, params={"model.shape": "fried"}, run="r"),
+        OutputRecord(models=[], settings={"encoder": "fried"}, exports=[]),
+        VideoResult(
+            **{"path": "fried.mp4", "name": "a", "duration": 1, "steps": [], "left_out": [(0, 1)], "ingredients": []},
+            **{"boundaries": "given", "ingredients_source": "none", "speech": "none", "notes": [], "models": []},
+            fingerprint="",
+        ),
+    ],
+    ids=lambda record: type(record).__name__,
+)
+def test_a_changed_record_that_cannot_be_made_again_draws_a_warning(record, tmp_path, caplog):
+    record.write(file := locate(tmp_path / "record.json"))
+    assert (type(record).read(file), caplog.text) == (record, "")
+    flip(file.path, b"fried")
+    assert type(record).read(file) != record
+    assert "record.json has changed" in caplog.text
 
 
 def test_one_damaged_record_stops_no_other(store, capsys):

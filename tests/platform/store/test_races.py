@@ -1,6 +1,10 @@
 """Commands that are killed or overtaken at every moment in turn."""
 
 import json
+from contextlib import suppress
+from unittest import mock
+from raycipe.evaluation.result import Evaluation
+from tests.support.moments import Killed
 import shutil
 from itertools import count
 
@@ -80,6 +84,20 @@ def test_of_two_evaluations_under_one_name_one_wins_whole(store, moment):
     first_line = (store / "evaluations/z/predictions/part-00000.jsonl").read_text().splitlines()[0]
     assert won == [json.loads((store / "evaluations/z/result.json").read_text())["model"]]
     assert won == [json.loads(first_line)["model"]]
+
+
+def test_an_evaluation_that_wins_just_as_a_rival_begins_keeps_its_predictions(store):
+    options = {"generation": Generation(workers=0, samples=0), "scoring": Scoring(meteor=False, resamples=0, limit=1)}
+    create = Evaluation.create
+
+    def after_the_rival_has_begun(evaluation, file):
+        with mock.patch("raycipe.evaluation.evaluate._generate", side_effect=Killed), suppress(Killed):
+            evaluate("m:2", "d", split="train", name="z", **options)
+        return create(evaluation, file)
+
+    with mock.patch.object(Evaluation, "create", after_the_rival_has_begun):
+        evaluate("m:1", "d", split="train", name="z", **options)
+    assert '"m:1"' in (store / "evaluations/z/predictions/part-00000.jsonl").read_text()
 
 
 def test_stray_files_and_gaps_change_no_number(store):

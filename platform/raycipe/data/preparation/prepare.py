@@ -141,18 +141,20 @@ class Preparation:
         stem = re.sub(r"[^A-Za-z0-9_]+", "-", stem).strip("-_")[:60] or "data"
         return self.config.name or f"{stem}-{request[:8]}"
 
+    def _manifest(self) -> Manifest:
+        return Manifest.read(self.root / MANIFEST, strict=self.repairs)
+
     def finished(self) -> Dataset | None:
         if not (self.root / MANIFEST).is_file():
             return None
         try:
-            dataset = Dataset.open(self.root)
+            dataset = Dataset(self.root, self._manifest())
         except Damaged as error:
             if list(filter(is_work_folder, self.root.children())) != [self.work]:
                 raise UserError(
                     f"{error}. If this is that command, its files have changed: choose another --name"
                 ) from None
             log.warning("warning: %s is damaged, so the dataset is prepared again", self.root / MANIFEST)
-            (self.root / MANIFEST).delete()
             return None
         if dataset.manifest.request != self.request:
             before = dataset.manifest.options
@@ -303,6 +305,8 @@ class Preparation:
             return  # these counts are of other records
         counts_path = f"{self.work}/counts.json"
         totals.counts().write(self.root / counts_path)
+        if (self.root / MANIFEST).is_file() and not is_sound(self._manifest):
+            (self.root / MANIFEST).delete()  # only now that it can be replaced
         Manifest(
             name=self.name,
             created=now(),

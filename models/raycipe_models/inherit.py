@@ -10,7 +10,7 @@ from raycipe_models.task import AnyTask, ModelConfig
 def inherit(parent: AnyTask, config: ModelConfig, streams: Mapping[str, StreamInfo]) -> tuple[AnyTask, list[str]]:
     """The child, and the names of its stream modules that start afresh because the parent's do not fit."""
     own = {name: _statistics(parent.assets.streams.get(name), streams[name]) for name in config.streams}
-    child = type(parent)(config, parent.assets.model_copy(update={"streams": own}))
+    child = parent.restore(config, parent.assets.model_copy(update={"streams": own}), parent.saved_files())
     old, new = parent.state_dict(), child.state_dict()
     unfit = [key for key in old | new if key not in old or key not in new or old[key].shape != new[key].shape]
 

@@ -1,9 +1,10 @@
 """A model as a folder of its own, outside any store."""
 
 import logging
+import re
 
 from raycipe.errors import UserError
-from raycipe.registry.model_files import BRIDGE_ARRAYS, BRIDGE_CARD, CARD, WEIGHTS, task_from_files
+from raycipe.registry.model_files import BRIDGE_ARRAYS, BRIDGE_CARD, CARD, MODEL_FILES, WEIGHTS, task_from_files
 from raycipe.registry.registry import Registry
 from raycipe.registry.version import Version
 from raycipe.storage.documents import read_verified
@@ -53,8 +54,10 @@ def read_exported(folder: Location) -> tuple[Version, dict[str, bytes]]:
     if not (folder / RECORD).is_file():
         raise UserError(f"{folder} is not an exported model: it has no {RECORD}. Make one with `raycipe models export`")
     version = Version.read(folder / RECORD)
-    if set(version.files) not in ({CARD, WEIGHTS}, {CARD, WEIGHTS, BRIDGE_CARD, BRIDGE_ARRAYS}):
-        raise UserError(f"{folder / RECORD} is damaged: it must list {CARD} and {WEIGHTS}")
+    names = set(version.files)
+    is_whole = {CARD, WEIGHTS} <= names and (BRIDGE_CARD in names) == (BRIDGE_ARRAYS in names)
+    if not (is_whole and all(re.fullmatch(MODEL_FILES, name) for name in names)):
+        raise UserError(f"{folder / RECORD} is damaged: it must list {CARD} and {WEIGHTS}, and only a model's files")
     return version, read_verified(folder, version.files)
 
 

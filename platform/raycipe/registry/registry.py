@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from raycipe.errors import Damaged, UserError
+from raycipe.registry.model_files import MODEL_FILES
 from raycipe.registry.version import AliasMove, Deletion, Version
 from raycipe.storage.documents import now, numbered, passing_over_damage, read_verified, write_files
 from raycipe.storage.location import Location, NotFound
@@ -23,7 +24,6 @@ Decision = Callable[[], tuple[int | None, str] | None]
 _REF = re.compile(r"(?P<name>[^:@/]+)(?::(?P<number>[0-9]{1,18})|@(?P<alias>[^/]+))?")
 _RECORD = re.compile(r"([0-9]{6})\.(json|deleted)")
 _PAYLOAD = re.compile(r"[0-9a-f]{32}")
-MODEL_FILES = r"(weights|bridge)\.safetensors|(model|bridge)\.json"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ class WeightAverage:
 
     def __init__(self, model: nn.Module, decay: float | None) -> None:
         self.decay = decay
-        self.trained = dict(model.named_parameters()) if decay else {}
+        self.trained = {name: weight for name, weight in model.named_parameters() if decay and weight.requires_grad}
         self.averaged = [parameter.detach().clone() for parameter in self.trained.values()]
 
     @torch.no_grad()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from raycipe.data.plan import Position
 from raycipe.errors import UserError
 from raycipe.evaluation.metric_names import higher_is_better
-from raycipe.registry.registry import MODEL_FILES
+from raycipe.registry.model_files import MODEL_FILES
 from raycipe.storage.documents import Document, read_verified, write_files
 from raycipe.storage.location import NotFound
 from raycipe.storage.retry import without_retries

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from raycipe.data.manifest import MANIFEST, STAGED_FILES, WORK_FILES, Manifest, is_work_folder
 from raycipe.errors import UserError
 from raycipe.registry.registry import Registry
+from raycipe.runs.checkpoints import Checkpoints
+from raycipe.runs.run import Run
 from raycipe.serving import bank
 from raycipe.storage.documents import passing_over_damage
 from raycipe.storage.store import OwnFiles, Store, StoreLike, open_store
-from raycipe.training.checkpoints import Checkpoints
-from raycipe.training.run import Run
 
 MIN_UNFINISHED_HOURS = 1
 """Files without a marker may belong to a job that is still going on."""

@@ -8,8 +8,8 @@ import torch
 import yaml
 
 from raycipe.cluster.local import STORE
+from raycipe.runs.run import Run
 from raycipe.storage.store import open_store
-from raycipe.training.run import Run
 from tests.support.archives import tiny_gepsan
 from tests.support.autoscaler import autoscaled_cluster
 from tests.support.datasets import sample_dataset, upload_recipes

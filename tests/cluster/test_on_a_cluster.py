@@ -24,16 +24,16 @@ from raycipe.data.preparation.prepare import prepare
 from raycipe.data.sample.generator import sample_procedures
 from raycipe.errors import UserError
 from raycipe.registry.model_files import task_from_files
+from raycipe.runs.checkpoints import MARKER, Checkpoints
+from raycipe.runs.run import Run
 from raycipe.serving.model import load
 from raycipe.storage.configs import merge
 from raycipe.storage.disk import DiskLocation
 from raycipe.storage.location import locate
 from raycipe.storage.store import Store
 from raycipe.sweeps.records import SweepFolder
-from raycipe.training.checkpoints import MARKER, Checkpoints
 from raycipe.training.config import RunConfig
 from raycipe.training.recording import read_metrics
-from raycipe.training.run import Run
 from raycipe.training.train import pretrain
 from tests.support.archives import records, run_infer, tiny_gepsan
 from tests.support.datasets import sample_dataset

@@ -11,12 +11,12 @@ import psutil
 import pytest
 
 from raycipe.errors import UserError
+from raycipe.runs.checkpoints import Checkpoints
+from raycipe.runs.run import Run
 from raycipe.storage.location import locate
 from raycipe.storage.store import open_store
-from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.config import RunConfig
 from raycipe.training.recording import read_metrics
-from raycipe.training.run import Run
 from raycipe.training.train import pretrain
 from tests.support.commands import run_json
 from tests.support.datasets import sample_dataset, upload_recipes

@@ -4,10 +4,10 @@ import yaml
 from ray.util import placement_group_table, state
 
 from raycipe.registry.registry import Registry
+from raycipe.runs.run import Run
 from raycipe.storage.store import open_store
 from raycipe.sweeps.records import SweepFolder
 from raycipe.training.config import RunConfig
-from raycipe.training.run import Run
 from tests.support.commands import run, run_json
 from tests.support.datasets import sample_dataset
 from tests.support.processes import job_until_killed, wait_for, while_alive

@@ -14,11 +14,11 @@ import yaml
 
 from raycipe.cluster.connection import environment
 from raycipe.cluster.local import STORE
+from raycipe.runs.checkpoints import Checkpoints
+from raycipe.runs.run import Run
 from raycipe.serving.model import load
 from raycipe.storage.store import open_store
-from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.recording import read_metrics
-from raycipe.training.run import Run
 from tests.machines import hosts
 from tests.support.datasets import upload_recipes
 from tests.support.processes import kill_tree, wait_for

@@ -7,8 +7,8 @@ import pytest
 
 import raycipe
 from raycipe.benchmarks.scratch import scratch_store
+from raycipe.runs.run import Run
 from raycipe.storage.store import open_store
-from raycipe.training.run import Run
 from tests.support.datasets import sample_dataset
 from tests.support.training import train_tiny
 

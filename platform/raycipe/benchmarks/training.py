@@ -18,6 +18,7 @@ from raycipe.cluster.stopping import stop_on_sigterm
 from raycipe.data.dataset import Dataset, rebatch
 from raycipe.data.plan import Position
 from raycipe.errors import Terminated, UserError, WorkersDied
+from raycipe.runs.run import Status
 from raycipe.storage.store import Store
 from raycipe.training.config import RunConfig
 from raycipe.training.job import Job, plan_for
@@ -25,7 +26,6 @@ from raycipe.training.monitor import watching
 from raycipe.training.placement import place
 from raycipe.training.ray_train import WorkersLost, fit_on_workers
 from raycipe.training.recording import read_metrics
-from raycipe.training.run import Status
 from raycipe.training.start import open_job
 from raycipe.utils.threads import repeatedly
 

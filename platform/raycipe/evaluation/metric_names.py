@@ -22,10 +22,6 @@ def protocol_of(task_type: "type[AnyTask]") -> ProtocolName:
     return "step" if task_type.predicts == "next_step" else "paragraph"
 
 
-def higher_is_better(metric: str) -> bool:
-    return not (metric.endswith("_nll") or metric.removeprefix(ORACLE).startswith("repetition"))
-
-
 def text_metrics(task_type: "type[AnyTask]") -> list[str]:
     """Every name that scoring can give for this task."""
     averaged = [SENTENCE + name for name in (*BLEU, "meteor")]

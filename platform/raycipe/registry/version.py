@@ -8,6 +8,10 @@ from raycipe.storage.documents import Document, digest
 from raycipe_models.corpus import EncoderInfo
 
 
+def higher_is_better(metric: str) -> bool:
+    return not (metric.endswith("_nll") or metric.removeprefix("oracle_").startswith("repetition"))
+
+
 class Score(BaseModel):
     metric: str
     value: float

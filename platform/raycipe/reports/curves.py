@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from raycipe.evaluation.metric_names import DISTINCT, ORACLE, higher_is_better
+from raycipe.evaluation.metric_names import DISTINCT, ORACLE
+from raycipe.registry.version import higher_is_better
 from raycipe.reports.charts import Chart, Series, line_chart
 from raycipe.reports.page import Section
 from raycipe.reports.tables import HEADLINE_METRICS, Table, floor_rows, heading, scores

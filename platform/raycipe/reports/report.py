@@ -18,10 +18,10 @@ from raycipe.reports.evaluations import evaluations_on, stored_evaluations
 from raycipe.reports.page import HTML, format_of, write_page
 from raycipe.reports.run import ANALYSED_VIDEOS, run_page
 from raycipe.reports.trained import Trained, all_versions
+from raycipe.runs.run import Run
 from raycipe.storage.location import locate
 from raycipe.storage.store import Store, StoreLike, is_name, open_store
 from raycipe.sweeps.records import SweepFolder
-from raycipe.training.run import Run
 
 log = logging.getLogger(__name__)
 

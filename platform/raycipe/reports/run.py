@@ -18,10 +18,10 @@ from raycipe.reports.comparison import evaluation_sections
 from raycipe.reports.page import SYNTHETIC, Page, Part, Section, readable_time
 from raycipe.reports.tables import heading
 from raycipe.reports.trained import Trained
+from raycipe.runs.run import Status
 from raycipe.serving.model import Model
 from raycipe.storage.configs import flatten
 from raycipe.training.recording import read_metrics
-from raycipe.training.run import Status
 from raycipe_models.task import AnyTask
 from raycipe_models.text.tokens import readable
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from raycipe.evaluation.floors import RANDOM, READ_OUT, REPEAT
-from raycipe.evaluation.metric_names import ORACLE, ProtocolName, higher_is_better
+from raycipe.evaluation.metric_names import ORACLE, ProtocolName
 from raycipe.evaluation.result import Interval
+from raycipe.registry.version import higher_is_better
 
 HEADLINE_METRICS = (
     *("bleu1", "bleu4", "meteor", "cider", "rouge_l", "ing", "verb"),

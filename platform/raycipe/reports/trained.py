@@ -12,12 +12,12 @@ from raycipe.registry.model_files import WEIGHTS, task_from_files
 from raycipe.registry.registry import Registry
 from raycipe.registry.version import Version
 from raycipe.reports.tables import Floors, fair_floors
+from raycipe.runs.checkpoints import Checkpoint, Checkpoints
+from raycipe.runs.run import Run
 from raycipe.serving.model import load
 from raycipe.storage.documents import passing_over_damage
 from raycipe.storage.location import NotFound
 from raycipe.storage.store import Store
-from raycipe.training.checkpoints import Checkpoint, Checkpoints
-from raycipe.training.run import Run
 from raycipe_models.catalog import task_paths, task_type
 from raycipe_models.task import AnyTask
 

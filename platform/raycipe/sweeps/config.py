@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from raycipe.errors import UserError
-from raycipe.evaluation.metric_names import higher_is_better
+from raycipe.registry.version import higher_is_better
 from raycipe.storage.configs import flatten, merge, read_yaml, validated
 from raycipe.storage.store import checked_name
 from raycipe.sweeps.space import Dimension, Params

@@ -13,12 +13,12 @@ from rich.table import Table
 from rich.text import Text
 
 from raycipe.errors import UserError
+from raycipe.runs.run import Run
 from raycipe.storage.store import Store
 from raycipe.sweeps.config import SweepConfig
 from raycipe.sweeps.records import SweepFolder, Trial
 from raycipe.sweeps.study import next_params
 from raycipe.sweeps.trial import Report
-from raycipe.training.run import Run
 from raycipe.utils.terminal import cell
 
 log = logging.getLogger(__name__)

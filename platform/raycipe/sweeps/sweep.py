@@ -10,6 +10,7 @@ import yaml
 from raycipe.cluster.connection import connect
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
+from raycipe.runs.run import Run
 from raycipe.storage.configs import differences
 from raycipe.storage.documents import digest, now
 from raycipe.storage.store import Store, StoreLike, checked_name, open_store
@@ -21,7 +22,6 @@ from raycipe.sweeps.trial import TrialSetting, run_config, settling_step
 from raycipe.training.job import job_for
 from raycipe.training.outcome import register_best
 from raycipe.training.placement import check_needs, place, trials_that_fit
-from raycipe.training.run import Run
 from raycipe.training.start import behind_links
 from raycipe.training.train import find_training_data
 

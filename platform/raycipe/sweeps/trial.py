@@ -12,11 +12,11 @@ from threading import Event
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import Diverged, UserError
+from raycipe.runs.checkpoints import ranked
 from raycipe.storage.retry import without_retries
 from raycipe.storage.store import Store
 from raycipe.sweeps.config import LOSS_PREFIX, SweepConfig
 from raycipe.sweeps.records import FULL, SweepFolder, Trial, TrialStatus
-from raycipe.training.checkpoints import ranked
 from raycipe.training.config import RunConfig
 from raycipe.training.job import Job
 from raycipe.training.monitor import log_to_mlflow

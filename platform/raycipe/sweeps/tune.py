@@ -22,15 +22,15 @@ from raycipe.cluster.reservation import Reservation
 from raycipe.cluster.resources import Capacity
 from raycipe.cluster.stopping import StopFlag, flag_when, stop_on_flag, stop_on_sigterm
 from raycipe.errors import Terminated, UserError
+from raycipe.runs.checkpoints import Checkpoints
+from raycipe.runs.run import Run
 from raycipe.storage.aws import AwsSettings
 from raycipe.storage.retry import without_retries
 from raycipe.storage.store import Store
 from raycipe.sweeps.records import FULL, Trial
 from raycipe.sweeps.search import TrialQueue
 from raycipe.sweeps.trial import Report, TrialRunner, TrialSetting, rungs
-from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.placement import check_needs
-from raycipe.training.run import Run
 from raycipe.utils.threads import repeatedly
 
 log = logging.getLogger(__name__)

@@ -7,13 +7,13 @@ from typing import Any
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
+from raycipe.runs.run import Run
 from raycipe.serving.model import load
 from raycipe.storage.configs import flatten, merge, read_yaml
 from raycipe.storage.location import locate
 from raycipe.storage.store import StoreLike, open_store
 from raycipe.training.config import RunConfig
 from raycipe.training.outcome import RunResult
-from raycipe.training.run import Run
 from raycipe.training.start import Covered, coverage
 from raycipe.training.train import train
 from raycipe_models.catalog import task_type

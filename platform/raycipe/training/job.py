@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from raycipe.data.dataset import Dataset, Piece
 from raycipe.data.plan import EvenOrder, Plan
 from raycipe.data.readers.word_files import read_word_list
+from raycipe.runs.checkpoints import Checkpoint
+from raycipe.runs.run import Run, State
 from raycipe.storage.location import locate
-from raycipe.training.checkpoints import Checkpoint
 from raycipe.training.config import RunConfig
-from raycipe.training.run import Run, State
 from raycipe_models.schedules import Clock
 
 

@@ -16,12 +16,12 @@ from raycipe.data.dataset import rebatch
 from raycipe.data.plan import Unit
 from raycipe.errors import Diverged
 from raycipe.registry.model_files import task_from_files, task_to_files
+from raycipe.runs.checkpoints import Checkpoint, Checkpoints
+from raycipe.runs.run import Status, Validation
 from raycipe.training.average import WeightAverage
-from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.group import Group
 from raycipe.training.job import Job, plan_for
 from raycipe.training.recording import Recorder
-from raycipe.training.run import Status, Validation
 from raycipe.training.update import Prepared, Updater
 from raycipe.training.validation import Validator
 from raycipe.utils.threads import ahead

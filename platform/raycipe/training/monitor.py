@@ -6,12 +6,12 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 
 from raycipe.errors import UserError
+from raycipe.runs.run import Status, Validation
 from raycipe.storage.configs import flatten
 from raycipe.storage.retry import without_retries
 from raycipe.training.config import RunConfig
 from raycipe.training.job import Job
 from raycipe.training.recording import read_metrics
-from raycipe.training.run import Status, Validation
 from raycipe.utils.terminal import Progress
 from raycipe.utils.threads import repeatedly
 

@@ -3,17 +3,16 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from raycipe.evaluation.metric_names import higher_is_better
 from raycipe.registry.model_files import CARD, WEIGHTS, ModelCard
 from raycipe.registry.registry import Registry
-from raycipe.registry.version import Lineage, Score
+from raycipe.registry.version import Lineage, Score, higher_is_better
+from raycipe.runs.checkpoints import Checkpoints
+from raycipe.runs.run import DataRecord, State
 from raycipe.storage.documents import digest, passing_over_damage
 from raycipe.storage.location import NotFound
 from raycipe.storage.store import Store
-from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.config import RunConfig
 from raycipe.training.job import Job
-from raycipe.training.run import DataRecord, State
 
 
 @dataclass(frozen=True)

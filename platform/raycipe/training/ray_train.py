@@ -14,14 +14,14 @@ from raycipe.cluster.stopping import StopFlag, flag_when, stop_on_flag
 from raycipe.cluster.worker_group import SIGTERM_SEEN, run_on_workers, take_device
 from raycipe.data.stream import stream_units
 from raycipe.errors import Diverged, Terminated, UserError, WorkersDied, WorkersLost
+from raycipe.runs.checkpoints import Checkpoint, Checkpoints
+from raycipe.runs.run import Status
 from raycipe.storage.aws import AwsSettings
 from raycipe.storage.retry import without_retries
-from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.group import Group
 from raycipe.training.job import Job
 from raycipe.training.loop import fit
 from raycipe.training.placement import Placement, check_needs
-from raycipe.training.run import Status
 
 log = logging.getLogger(__name__)
 

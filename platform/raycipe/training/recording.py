@@ -16,9 +16,9 @@ from tensorboardX.record_writer import RecordWriter
 from tensorboardX.summary import scalar
 
 from raycipe.errors import UserError
+from raycipe.runs.run import Run, Status
 from raycipe.storage.documents import check_format
 from raycipe.storage.location import NotFound
-from raycipe.training.run import Run, Status
 
 log = logging.getLogger(__name__)
 

@@ -12,15 +12,15 @@ from raycipe.data.corpus import corpus_of
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.registry.model_files import task_to_files
+from raycipe.runs.checkpoints import Checkpoint, Checkpoints
+from raycipe.runs.run import DataRecord, Run
 from raycipe.serving.model import Model, load
 from raycipe.storage.configs import differences
 from raycipe.storage.documents import digest
 from raycipe.storage.location import locate
 from raycipe.storage.store import Store, fresh_name
-from raycipe.training.checkpoints import Checkpoint, Checkpoints
 from raycipe.training.config import RunConfig
 from raycipe.training.job import Job, job_for
-from raycipe.training.run import DataRecord, Run
 from raycipe_models.corpus import Corpus, Counts, by_frequency
 from raycipe_models.inherit import inherit
 from raycipe_models.seeds import derive_seed

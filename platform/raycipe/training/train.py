@@ -14,9 +14,10 @@ from raycipe.data.options import PrepareConfig
 from raycipe.data.preparation.prepare import Preparation, find_data
 from raycipe.errors import UserError
 from raycipe.evaluation.meteor import Meteor
+from raycipe.runs.checkpoints import Checkpoints
+from raycipe.runs.run import Run
 from raycipe.storage.location import locate
 from raycipe.storage.store import Store, StoreLike, open_store
-from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.config import RunConfig
 from raycipe.training.group import Group
 from raycipe.training.job import Job
@@ -25,7 +26,6 @@ from raycipe.training.monitor import check_mlflow, log_to_mlflow, watching
 from raycipe.training.outcome import RunResult, register_best
 from raycipe.training.placement import Placement, check_needs, place
 from raycipe.training.ray_train import train_until_done
-from raycipe.training.run import Run
 from raycipe.training.start import check_same_settings, open_job
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from raycipe.evaluation import metrics, scorer
 from raycipe.evaluation.examples import Prediction, Reference
-from raycipe.evaluation.metric_names import higher_is_better
+from raycipe.registry.version import higher_is_better
 from tests.support.scoring import annotated_by_several, pair_scores, scores
 
 

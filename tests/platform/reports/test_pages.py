@@ -12,8 +12,8 @@ from raycipe.reports.evaluations import stored_evaluations
 from raycipe.reports.page import write_page
 from raycipe.reports.report import report
 from raycipe.reports.trained import Trained, all_versions
+from raycipe.runs.run import Run
 from raycipe.storage.location import locate
-from raycipe.training.run import Run
 from tests.support.browser import opened
 from tests.support.reporting import MARKUP, jpeg, new_archive, video_result, write_sweep
 

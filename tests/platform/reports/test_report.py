@@ -16,10 +16,10 @@ from raycipe.reports.exports import as_csv, as_latex, as_markdown
 from raycipe.reports.report import report
 from raycipe.reports.tables import Score, Table
 from raycipe.reports.trained import Trained
+from raycipe.runs.run import Run
 from raycipe.storage.location import locate
 from raycipe.storage.store import open_store
 from raycipe.sweeps.records import FULL, SweepFolder, SweepRecord, Trial
-from raycipe.training.run import Run
 from tests.support.commands import run, run_json
 from tests.support.real_data import ROOT
 from tests.support.reporting import MARKUP, new_archive, video_result, write_sweep

@@ -7,14 +7,14 @@ import pytest
 
 from raycipe import Registry, UserError, clean, load, load_dataset
 from raycipe.data.preparation.encoding import ShardEncoder
-from raycipe.inference.cache import About, DamagedCache, pack, unpack
 from raycipe.formats.results import OutputRecord, VideoResult
-from raycipe.sweeps.records import Trial
+from raycipe.inference.cache import About, DamagedCache, pack, unpack
+from raycipe.runs.run import Run
 from raycipe.serving.bank import bank_vectors
 from raycipe.storage.location import locate
 from raycipe.storage.store import open_store
+from raycipe.sweeps.records import Trial
 from raycipe.training.recording import read_metrics
-from raycipe.training.run import Run
 from raycipe_models.encoders.hashing import HashingEncoder
 from tests.support.commands import run, run_json
 from tests.support.datasets import prepare_files, records_of, sample_dataset

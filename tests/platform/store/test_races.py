@@ -1,21 +1,20 @@
 """Commands that are killed or overtaken at every moment in turn."""
 
 import json
-from contextlib import suppress
-from unittest import mock
-from raycipe.evaluation.result import Evaluation
-from tests.support.moments import Killed
 import shutil
+from contextlib import suppress
 from itertools import count
+from unittest import mock
 
 import pytest
 
 from raycipe import Generation, Registry, Scoring, UserError, evaluate, finetune, finetuning_config, load, load_dataset
+from raycipe.evaluation.result import Evaluation
 from raycipe.registry.exported import export_model
+from raycipe.runs.run import Run
 from raycipe.storage.store import open_store
-from raycipe.training.run import Run
 from tests.support.datasets import sample_dataset
-from tests.support.moments import before_change, killed_at
+from tests.support.moments import Killed, before_change, killed_at
 from tests.support.training import train_tiny
 
 

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from raycipe.errors import UserError
+from raycipe.runs.run import Run
 from raycipe.storage.store import open_store
 from raycipe.sweeps.config import SweepConfig
 from raycipe.sweeps.records import FULL, SweepFolder, Trial, best_first
@@ -18,7 +19,6 @@ from raycipe.sweeps.tune import scheduler_for
 from raycipe.training.config import RunConfig
 from raycipe.training.job import job_for
 from raycipe.training.placement import Placement
-from raycipe.training.run import Run
 from raycipe.training.train import train
 from tests.support.datasets import sample_dataset
 from tests.support.real_data import ROOT

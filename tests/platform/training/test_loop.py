@@ -7,13 +7,13 @@ from tensorboardX.proto.event_pb2 import Event
 from raycipe.data.sample.generator import sample_procedures
 from raycipe.errors import Diverged, Superseded, UserError
 from raycipe.registry.registry import Registry
+from raycipe.runs.checkpoints import Checkpoints
+from raycipe.runs.run import Run
 from raycipe.storage.store import open_store
 from raycipe.training.average import WeightAverage
-from raycipe.training.checkpoints import Checkpoints
 from raycipe.training.group import Group
 from raycipe.training.loop import fit, read_directly
 from raycipe.training.recording import read_metrics
-from raycipe.training.run import Run
 from raycipe.training.start import open_job
 from raycipe.training.train import train
 from raycipe_models.gepsan.task import Gepsan

@@ -6,7 +6,7 @@ from raycipe.cli.output import Output, as_yaml
 from raycipe.utils.terminal import as_table
 
 if TYPE_CHECKING:
-    from raycipe.training.run import Run
+    from raycipe.runs.run import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> Output:
 
 
 def _summary(run: "Run") -> dict[str, Any]:
-    from raycipe.training.checkpoints import ranked
+    from raycipe.runs.checkpoints import ranked
 
     record, status = run.record(), run.status()
     metric = record.config["validation"]["metric"]
@@ -39,9 +39,9 @@ def _summary(run: "Run") -> dict[str, Any]:
 
 
 def _list(args: argparse.Namespace) -> Output:
+    from raycipe.runs.run import Run
     from raycipe.storage.documents import passing_over_damage
     from raycipe.storage.store import open_store
-    from raycipe.training.run import Run
 
     store = open_store(args.store)
     runs = []
@@ -53,9 +53,9 @@ def _list(args: argparse.Namespace) -> Output:
 
 
 def _show(args: argparse.Namespace) -> Output:
+    from raycipe.runs.checkpoints import Checkpoints
+    from raycipe.runs.run import Run
     from raycipe.storage.store import open_store
-    from raycipe.training.checkpoints import Checkpoints
-    from raycipe.training.run import Run
 
     run = Run.named(args.name, open_store(args.store))
     record, status = run.record(), run.status()

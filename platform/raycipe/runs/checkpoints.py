@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from raycipe.data.plan import Position
 from raycipe.errors import UserError
-from raycipe.evaluation.metric_names import higher_is_better
 from raycipe.registry.model_files import MODEL_FILES
+from raycipe.registry.version import higher_is_better
+from raycipe.runs.run import Run, Validation
 from raycipe.storage.documents import Document, read_verified, write_files
 from raycipe.storage.location import NotFound
 from raycipe.storage.retry import without_retries
 from raycipe.storage.store import OwnFiles
-from raycipe.training.run import Run, Validation
 
 MARKER = "checkpoint.json"
 RESUME_FILE = "resume/state.pt"

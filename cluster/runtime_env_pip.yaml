@@ -19,6 +19,7 @@ pip: # as in pyproject.toml. The cluster's own Ray satisfies its line, and only 
   - nltk>=3.9
   - numpy>=2
   - optuna>=4
+  - peft>=0.22
   - pillow>=11
   - psutil>=6
   - pyarrow>=21
@@ -36,4 +37,4 @@ pip: # as in pyproject.toml. The cluster's own Ray satisfies its line, and only 
   - tensorboardX>=2.6
   - torch>=2.11
   - tqdm>=4.66
-  - transformers>=5
+  - transformers>=5.24

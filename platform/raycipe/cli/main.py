@@ -20,6 +20,7 @@ from raycipe.errors import UserError, shortages_explained
 
 COMMANDS = {
     "prepare": "turn recipes or annotated videos into a dataset",
+    "train": "train any task, by its name or from a config file",
     "pretrain": "train GEPSAN to propose the next step",
     "finetune": "train a registered model further, on text, video or speech",
     "transfer": "carry a model trained on text over to video, without training",

@@ -1,0 +1,13 @@
+# SmolLM2 proposes each step from the ingredient list, in no order, and the earlier steps:
+#   python jobs/train.py --config jobs/configs/lm_next_step.yaml --data yc2
+task: lm-next-step
+preset: small
+model:
+  base: HuggingFaceTB/SmolLM2-135M
+  frozen_layers: 18
+  speech_words: 0
+train:
+  batch_size: 6
+  epochs: 2
+validation:
+  generate: false

@@ -1,0 +1,24 @@
+import argparse
+
+from raycipe.cli.output import Output
+from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report
+from raycipe.errors import UserError
+from raycipe_models.catalog import task_paths
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--task", metavar="NAME", help=f"one of {', '.join(task_paths())} (default: the config's)")
+    add_training_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> Output:
+    if not (args.task or args.config):
+        raise UserError(f"say what to train, with --config FILE or with --task and one of: {', '.join(task_paths())}")
+
+    from raycipe.training.config import RunConfig
+    from raycipe.training.train import train
+
+    config = RunConfig.load(args.config, ({"task": args.task} if args.task else {}) | overrides_of(args))
+    result = train(config, args.store)
+    evaluate = next_command(args, "evaluate", "--model", result.model, "--data", result.dataset)
+    return report(result, ["Try next:", f"  {evaluate}"])

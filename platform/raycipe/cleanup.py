@@ -20,7 +20,6 @@ from raycipe.storage.store import OwnFiles, Store, StoreLike, open_store
 
 MIN_UNFINISHED_HOURS = 1
 """Files without a marker may belong to a job that is still going on."""
-"""Its earlier name."""
 
 # A store may be a folder that has a `banks/` or `benchmarks/` of the user's own.
 _BANK = re.compile(r"[0-9a-f]{24}")

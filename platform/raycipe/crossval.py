@@ -105,6 +105,9 @@ def folds(
 ) -> FoldsResult:
     """Fine-tune and test `model` on four folds of dishes. `file` and `overrides` are as for `finetuning_config`."""
     store, scoring, transfer = open_store(store), scoring or Scoring(), transfer or TransferConfig()
+    protocols = [protocols] if isinstance(protocols, str) else protocols  # type: ignore[list-item]
+    if unknown := set(protocols) - set(PROTOCOLS):
+        raise UserError(f"unknown protocol {min(unknown)!r}; choose from: {', '.join(PROTOCOLS)}")
     parent = load(model, store)
     if parent.task.predicts != "next_step":
         raise UserError(f"{parent.ref} is a captioner, and these protocols are for next-step models")

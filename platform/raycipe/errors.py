@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from raycipe_models.errors import UserError
 
-__all__ = ["Damaged", "Diverged", "Superseded", "Terminated", "UserError", "WorkersDied", "WorkersLost"]
+__all__ = ["Damaged", "Diverged", "Stopped", "Superseded", "Terminated", "UserError", "WorkersDied", "WorkersLost"]
 
 _TORCH_OUT_OF_MEMORY = ("can't allocate memory", "CUDA out of memory")
 
@@ -40,6 +40,14 @@ class Terminated(SystemExit):
 
     def __init__(self, code: int = 128 + signal.SIGTERM) -> None:
         super().__init__(code)
+
+
+class Stopped(Terminated):
+    """As `Terminated`, after `runs stop` or `sweeps stop`. A command then exits with 0, or a scheduler would retry it."""
+
+    def __init__(self, outcome: dict[str, object]) -> None:
+        super().__init__()
+        self.outcome = outcome
 
 
 @contextmanager

@@ -33,7 +33,7 @@ from raycipe.storage.location import locate
 from raycipe.storage.store import Store
 from raycipe.sweeps.records import SweepFolder
 from raycipe.training.config import RunConfig
-from raycipe.training.recording import read_metrics
+from raycipe.runs.recording import read_metrics
 from raycipe.training.train import pretrain
 from tests.support.archives import records, run_infer, tiny_gepsan
 from tests.support.datasets import sample_dataset

@@ -16,7 +16,7 @@ from raycipe.runs.run import Run
 from raycipe.storage.location import locate
 from raycipe.storage.store import open_store
 from raycipe.training.config import RunConfig
-from raycipe.training.recording import read_metrics
+from raycipe.runs.recording import read_metrics
 from raycipe.training.train import pretrain
 from tests.support.commands import run_json
 from tests.support.datasets import sample_dataset, upload_recipes

@@ -18,7 +18,7 @@ from raycipe.runs.checkpoints import Checkpoints
 from raycipe.runs.run import Run
 from raycipe.serving.model import load
 from raycipe.storage.store import open_store
-from raycipe.training.recording import read_metrics
+from raycipe.runs.recording import read_metrics
 from tests.machines import hosts
 from tests.support.datasets import upload_recipes
 from tests.support.processes import kill_tree, wait_for

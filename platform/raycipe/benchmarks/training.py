@@ -25,7 +25,7 @@ from raycipe.training.job import Job, plan_for
 from raycipe.training.monitor import watching
 from raycipe.training.placement import place
 from raycipe.training.ray_train import WorkersLost, fit_on_workers
-from raycipe.training.recording import read_metrics
+from raycipe.runs.recording import read_metrics
 from raycipe.training.start import open_job
 from raycipe.utils.threads import repeatedly
 

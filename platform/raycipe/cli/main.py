@@ -6,6 +6,7 @@ They import torch and Ray inside `run`, so that help is immediate.
 
 import argparse
 import contextlib
+import difflib
 import io
 import json
 import logging
@@ -16,7 +17,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from raycipe.cli.output import Output
-from raycipe.errors import UserError, shortages_explained
+from raycipe.errors import Stopped, UserError, shortages_explained
 
 COMMANDS = {
     "prepare": "turn recipes or annotated videos into a dataset",
@@ -36,15 +37,30 @@ COMMANDS = {
     "benchmark": "measure speed against this machine's own baselines",
     "doctor": "check the cluster and the store",
     "models": "list, show, alias, export, import and delete registered models",
-    "runs": "list and show training runs",
+    "runs": "list, show, resume, stop, register, diff and delete training runs",
+    "sweeps": "list, show, stop and delete sweeps",
+    "datasets": "list, show and delete prepared datasets",
     "clean": "remove files that nothing needs",
 }
 
 Action = Callable[[argparse.Namespace], Output]
 
 
+class _ShowVersion(argparse.Action):
+    """Unlike argparse's own, it looks the version up only when asked."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from raycipe.utils.versions import code_versions
+
+        versions = code_versions()
+        commit = f" (commit {versions['git']})" if "git" in versions else ""
+        print(f"raycipe {versions.get('raycipe', 'not installed')}{commit}")
+        parser.exit()
+
+
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="raycipe", description="Cooking-video models on Ray.")
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
@@ -52,11 +68,12 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             module = import_module(f"raycipe.cli.commands.{name.replace('-', '_')}")
             add_common_arguments(command)
             module.add_arguments(command)
-            command.set_defaults(run=module.run)
+            command.set_defaults(run=module.run, parser=command)
     rest, overrides = _take_overrides(argv)
-    args = parser.parse_args(rest, argparse.Namespace(store=None, json=False))
-    if overrides and "overrides" not in args:
-        parser.error(f"unrecognized arguments: --{next(iter(overrides))}")
+    args, unknown = parser.parse_known_args(rest, argparse.Namespace(store=None, json=False, parser=parser))
+    if unknown := unknown + [f"--{key}" for key in overrides if "overrides" not in args]:
+        nearest = difflib.get_close_matches(unknown[0].partition("=")[0], args.parser._option_string_actions, n=1)
+        args.parser.error(f"unrecognized arguments: {' '.join(unknown)}" + "".join(f"; did you mean {n}?" for n in nearest))
     args.overrides = overrides
     return args
 
@@ -108,6 +125,8 @@ def main(argv: Sequence[str]) -> int:
         args = _parse(argv)
         with _logs_on_stderr(), shortages_explained():
             output = args.run(args)
+    except Stopped as stopped:
+        output = Output(stopped.outcome, "Stopped on request")
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -133,7 +152,7 @@ def action_adder(parser: argparse.ArgumentParser) -> Callable[[str, Action, str]
     def add(name: str, action: Action, purpose: str) -> argparse.ArgumentParser:
         added = actions.add_parser(name, help=purpose, description=purpose)
         add_common_arguments(added)
-        added.set_defaults(action=action)
+        added.set_defaults(action=action, parser=added)
         return added
 
     return add

@@ -6,8 +6,10 @@ import shlex
 from typing import TYPE_CHECKING, Any
 
 from raycipe.cli.output import Output
+from raycipe.errors import UserError
 
 if TYPE_CHECKING:
+    from raycipe.training.config import RunConfig
     from raycipe.training.outcome import RunResult
 
 # Flag: the config key that it sets, its value's name, and its help.
@@ -22,7 +24,8 @@ _FLAGS = {
         "N",
         "use the first N records of raw files, or N training records of a dataset",
     ),
-    "--encoder": (
+    "--subset": ("data.subset", "N", "train on a fixed random N of the training records"),
+    "--sentence-encoder --encoder": (
         "data.encoder",
         "NAME",
         "the sentence encoder for raw files: a Hugging Face name, a folder or hashing",
@@ -53,22 +56,61 @@ _FLAGS = {
 }
 
 
-def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+_RESUMING_FLAGS = ("--max-steps", "--workers", "--min-workers", "--gpus-per-worker", "--register", "--mlflow", "--data")
+
+
+def add_training_arguments(parser: argparse.ArgumentParser, seeds: bool = True) -> None:
     parser.add_argument("--config", metavar="FILE", help="a YAML file, which flags override")
-    for flag, (key, value, purpose) in _FLAGS.items():
-        parser.add_argument(flag, dest=key, metavar=value, help=purpose)
+    _add_flags(parser, _FLAGS)
+    if seeds:
+        purpose = "train NAME-seed-N for each, as many at once as fit"
+        parser.add_argument("--seeds", nargs="+", action="extend", type=int, metavar="N", help=purpose)
+
+
+def add_resuming_arguments(parser: argparse.ArgumentParser) -> None:
+    _add_flags(parser, {flag: (*_FLAGS[flag][:2], "default: as in the run's last job") for flag in _RESUMING_FLAGS})
+
+
+def _add_flags(parser: argparse.ArgumentParser, flags: dict[str, tuple[str, str, str]]) -> None:
+    for names, (key, value, purpose) in flags.items():
+        parser.add_argument(*names.split(), dest=key, metavar=value, help=purpose)
     parser.set_defaults(overrides={})
     parser.epilog = "Any config key can be set by its dotted name, such as --model.alpha 1 or --train.epochs 3."
 
 
 def overrides_of(args: argparse.Namespace) -> dict[str, Any]:
     """Values stay text: the config knows each key's type."""
-    flags = {key: value for key, _, _ in _FLAGS.values() if (value := getattr(args, key)) is not None}
-    return flags | {key: None if value == "null" else value for key, value in args.overrides.items()}
+    flags = {key: value for key, _, _ in _FLAGS.values() if (value := getattr(args, key, None)) is not None}
+    return {key: None if value == "null" else value for key, value in (flags | args.overrides).items()}
 
 
 def next_command(args: argparse.Namespace, *words: str) -> str:
     return shlex.join(["raycipe", *words, *(["--store", args.store] if args.store else [])])
+
+
+def train_on_seeds(config: "RunConfig", args: argparse.Namespace) -> Output:
+    from tabulate import tabulate
+
+    from raycipe.training.seeds import train_seeds
+
+    if args.seed is not None:
+        raise UserError("give --seed or --seeds, not both")
+    result = train_seeds(config, args.seeds, args.store)
+    first, names = result.runs[0], _shown(result.mean)
+    rows = [[run.run, run.model, *(run.metrics[name] for name in names)] for run in result.runs]
+    rows += [[label, "", *map(getattr(result, label).get, names)] for label in ("mean", "deviation")]
+    lines = [
+        f"Group {result.group}, validation on {first.dataset}" + " (synthetic data)" * first.synthetic + ":",
+        tabulate(rows, ["run", "model", *names], floatfmt=".2f"),
+        "",
+        "To score it on the test split, and against other groups that you add:",
+        "  " + next_command(args, "compare", result.group, "--data", first.dataset),
+    ]
+    return Output(dataclasses.asdict(result), "\n".join(lines))
+
+
+def _shown(metrics: dict[str, float]) -> list[str]:
+    return [name for name in metrics if name.endswith("_nll") or name.removeprefix("oracle_") in _SHOWN]
 
 
 def report(result: "RunResult", closing: list[str]) -> Output:
@@ -80,7 +122,7 @@ def report(result: "RunResult", closing: list[str]) -> Output:
         f"Its best checkpoint, of step {result.best_step}, is {result.model}."
     ]
     if result.metrics:
-        names = [n for n in result.metrics if n.endswith("_nll") or n.removeprefix("oracle_") in _SHOWN]
+        names = _shown(result.metrics)
         rows = {result.model: result.metrics} | {f"floor: {name}": floor for name, floor in result.floors.items()}
         table = [[label, *(metrics.get(name) for name in names)] for label, metrics in rows.items()]
         title = f"Validation on {result.dataset}" + " (synthetic data)" * result.synthetic

@@ -33,7 +33,7 @@ SIGTERM_SEEN = Event()
 """In a worker. The function runs on a second thread there, which could not catch the signal."""
 _TIMEOUT = timedelta(minutes=30)
 _RENDEZVOUS: list[socket.socket] = []
-_TRAIN_SETTINGS = {
+TRAIN_SETTINGS = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # each worker watches its own node
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -73,7 +73,7 @@ def run_on_workers(
     no_retries: Any = {field.name: 0 for field in fields(ray.train.FailureConfig) if field.name in limits}
     on_interrupt = signal.getsignal(signal.SIGINT)
     # Ray Train's own files are of no use afterwards, so they stay out of the store.
-    with environment(_TRAIN_SETTINGS), tempfile.TemporaryDirectory(prefix="raycipe-") as scratch:
+    with environment(TRAIN_SETTINGS), tempfile.TemporaryDirectory(prefix="raycipe-") as scratch:
         trainer = ray_internals.lean_trainer(
             lambda: work(),
             _ProcessGroupConfig(backend_for(reservation.gpus), timeout),

@@ -117,6 +117,7 @@ class Dataset:
 
     def select(self, ids: Sequence[str]) -> pa.Table:
         """These records of any split, in this order and with all their streams."""
+        ids = [ids] if isinstance(ids, str) else ids
         wanted, streams = pa.array(ids, pa.string()), list(self.manifest.streams)
         found = [to_table([], {name: self.manifest.streams[name].width for name in streams})]
         lacking = set(ids)

@@ -29,6 +29,10 @@ log = logging.getLogger(__name__)
 _AT_ONCE = 250
 
 FEW_EXAMPLES = 50
+ONE_SEED_CAVEAT = (
+    "The paired test is about these two models only. It does not show that one way of training is better: two seeds of "
+    "one config often differ as much. For that, train each with --seeds, and use `raycipe compare`."
+)
 _GIVE_TRAINING = "add the training annotations to the references"
 
 
@@ -128,6 +132,8 @@ class Assessment:
             references.ingredients = read_word_list(locate(options.ingredient_list))
         self.references, self.protocol, self.options = references, references.protocol(protocol), options
         self.videos = references.videos
+        self.resampled: dict[str, np.ndarray] = {}
+        """Once it has scored, the first system's metrics in the bootstrap's first resamples."""
         if options.step:
             if protocol != "step":
                 raise UserError("--only-step needs the step protocol: a paragraph is scored whole")
@@ -159,6 +165,7 @@ class Assessment:
         floors = floor_systems(references, model.samples, options.seed)
         tallies = scorer.tally(systems | floors)
         draws = {name: resampled(scorer, tallies[name], options.resamples, options.seed) for name in systems}
+        self.resampled = {name: values[: Scoring.resamples] for name, values in draws["model"].items()}
         result = Result(
             protocol=self.protocol.name,
             split=references.split,
@@ -188,6 +195,7 @@ class Assessment:
                 for name, value in theirs.items()
             }
             result.comparison = Comparison(against=other.origin, metrics=theirs, differences=differences)
+            result.notes.append(ONE_SEED_CAVEAT)
         return result
 
     def _settings(self, samples: int) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from raycipe.evaluation.metric_names import protocol_of
 from raycipe.evaluation.options import Scoring, at_least, at_most
 from raycipe.evaluation.prediction_files import PART_FILES, Header, prediction_parts
 from raycipe.evaluation.references import dataset_references
-from raycipe.evaluation.result import Evaluation
+from raycipe.evaluation.result import RESAMPLES, Evaluation, Resamples
 from raycipe.serving.bridging import bridge_for, reads_sentences
 from raycipe.serving.model import Model, load
 from raycipe.storage.documents import now
@@ -58,6 +58,8 @@ class Generation:
     bfloat16: bool = False
 
     def __post_init__(self) -> None:
+        if isinstance(self.streams, str):
+            object.__setattr__(self, "streams", self.streams.split(","))
         at_least("--samples", self.samples, 0)
         at_most("--samples", self.samples, MAX_SAMPLES)
         at_most("--beam", self.beam, MAX_BEAM)
@@ -144,6 +146,8 @@ def evaluate(
         evaluation.notes.append("Rare words of the references are unknown tokens, which a model can match.")
     if evaluation.synthetic:
         evaluation.notes.append("The data or the model is synthetic: these scores say nothing about real cooking.")
+    if assessment.resampled:
+        _write_in_turn(fence, folder / RESAMPLES, Resamples.of(assessment.resampled).to_bytes())
     fence.check_fence()
     if not evaluation.create(folder / RESULT):
         _check_free(folder)

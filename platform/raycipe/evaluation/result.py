@@ -1,6 +1,6 @@
 """What scoring gives back. All scores are times 100."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -9,6 +9,7 @@ from raycipe.storage.documents import Document
 
 Metrics = dict[str, float]
 Interval = tuple[float, float]
+RESAMPLES = "resamples.json"
 _IDS_KEPT = 1000
 _IDS_SHOWN = 5
 
@@ -68,6 +69,19 @@ class Result(Document):
     """How to read the result."""
     warnings: list[str]
     """What may be wrong with it. They are logged too."""
+
+
+class Resamples(Document):
+    """An evaluation's scores in each resample of its bootstrap, kept so that groups of models can be compared."""
+
+    IF_CHANGED = "refuse"
+    REMEDY = "Evaluate the model again"
+
+    metrics: dict[str, list[float]]
+
+    @classmethod
+    def of(cls, metrics: Mapping[str, Iterable[float]]) -> Self:
+        return cls(metrics={name: [round(float(v), 4) for v in values] for name, values in metrics.items()})
 
 
 class Evaluation(Result):

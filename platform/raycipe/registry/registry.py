@@ -245,13 +245,16 @@ class Registry:
                 pass
 
     def _heir(self, name: str, best: int, gone: set[int | None]) -> int | None:
-        scores = {v.number: v.score for v in self.versions(name) if v.score and v.number not in gone}
+        left = [version for version in self.versions(name) if version.score and version.number not in gone]
         try:
-            basis = self._read(name, best).score
+            deleted: Version | None = self._read(name, best)
         except Damaged:
-            basis = scores[max(scores)] if scores else None
-        rivals = [number for number, score in scores.items() if basis and score.is_comparable(basis)]
-        return max(rivals, key=lambda number: scores[number].merit, default=None)
+            deleted = left[-1] if left else None
+        heir = None
+        for rival in left:
+            if deleted and rival.common_scores(deleted) and (heir is None or _challenge(rival, heir)[0]):
+                heir = rival
+        return heir.number if heir else None
 
     def _offer_as_best(self, version: Version) -> None:
         best = self.alias(version.name, "best")
@@ -294,20 +297,15 @@ class Registry:
 
 
 def _challenge(challenger: Version, holder: Version) -> tuple[bool, str]:
-    new, old = challenger.score, holder.score
-    if new is None:
+    if challenger.score is None:
         return False, f"{challenger.ref} has no validation score"
-    if old is None:
+    if holder.score is None:
         return True, f"{holder.ref} has no validation score"
-    if not new.is_comparable(old):
-        cause = (
-            f"by {new.metric}, not {old.metric}"
-            if new.metric != old.metric
-            else "on other validation data or with another vocabulary"
-        )
-        return (
-            False,
-            f"{challenger.ref} was scored {cause}. To move it: raycipe models alias {challenger.ref} best",
-        )
+    if (scores := challenger.common_scores(holder)) is None:
+        cause = "on other validation data"
+        if challenger.shares_validation_with(holder):
+            cause = "by no metric that the two have in common"
+        return False, f"{challenger.ref} was scored {cause}. To move it: raycipe models alias {challenger.ref} best"
+    new, old = scores
     wins = new.merit > old.merit
     return wins, f"{new.metric} {new.value:.4f} {'beats' if wins else 'does not beat'} {old.value:.4f}"

@@ -8,6 +8,10 @@ from raycipe.storage.documents import Document, digest
 from raycipe_models.corpus import EncoderInfo
 
 
+COMMON_METRIC = "cider"
+"""Every validation that writes sentences has it, and it depends on no vocabulary, word list or number of draws."""
+
+
 def higher_is_better(metric: str) -> bool:
     return not (metric.endswith("_nll") or metric.removeprefix("oracle_").startswith("repetition"))
 
@@ -18,6 +22,9 @@ class Score(BaseModel):
     higher_is_better: bool
     basis: str
     """A fingerprint of the validation records and of whatever else changes the metric's meaning."""
+    records: str | None = None
+    """A fingerprint of the validation records alone. Early versions have neither this nor the next."""
+    vocabulary: str | None = None
 
     def is_comparable(self, other: "Score") -> bool:
         return (self.metric, self.basis) == (other.metric, other.basis)
@@ -67,6 +74,32 @@ class Version(Document):
     def checksum(self) -> str:
         """Of its files together. Results belong to this, as a name or a folder may come to hold another model."""
         return digest(self.files)
+
+    def shares_validation_with(self, other: "Version") -> bool:
+        if self.score and other.score and self.score.records and other.score.records:
+            return self.score.records == other.score.records
+        return self._validation_subset() == other._validation_subset()
+
+    def _validation_subset(self) -> list[Any]:
+        validation = self.lineage.config["validation"]
+        return [self.lineage.data_fingerprint, validation["limit"], validation["seed"], self.task]
+
+    def common_scores(self, other: "Version") -> tuple[Score, Score] | None:
+        """The two on one scale: the metric that chose both, else one that both have on the same validation records."""
+        if not (self.score and other.score):
+            return None
+        if self.score.is_comparable(other.score):
+            return self.score, other.score
+        same_words = self.score.vocabulary is not None and self.score.vocabulary == other.score.vocabulary
+        fair = [COMMON_METRIC, *(name for name in sorted(self.metrics) if same_words and name.endswith("_nll"))]
+        metric = next((name for name in fair if name in self.metrics and name in other.metrics), None)
+        if metric is None or not self.shares_validation_with(other):
+            return None
+        own, theirs = (
+            Score(metric=metric, value=each.metrics[metric], higher_is_better=higher_is_better(metric), basis="")
+            for each in (self, other)
+        )
+        return own, theirs
 
 
 class AliasMove(Document):

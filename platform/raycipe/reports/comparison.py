@@ -26,7 +26,7 @@ from raycipe.reports.trained import Trained
 from raycipe.storage.configs import flatten
 from raycipe.storage.documents import digest
 from raycipe.training.config import RunConfig
-from raycipe.training.recording import read_metrics
+from raycipe.runs.recording import read_metrics
 from raycipe.utils.terminal import cell
 
 _CHARTED = ("bleu4", "cider", "ing", "ingredient_f1")

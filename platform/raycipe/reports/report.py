@@ -83,7 +83,7 @@ def _find(names: Sequence[Place], store: Store) -> list[Subject]:
         if kind in ("", "runs", "sweeps") and is_name(bare) and not name.startswith("/"):
             run, folder = Run.named(bare, store), SweepFolder(store.folder("sweep", bare))
             is_run = kind != "sweeps" and run.exists()
-            is_sweep = kind != "runs" and (folder.root / sweep.RECORD).is_file()
+            is_sweep = kind != "runs" and folder.exists()
             if is_run and is_sweep:
                 raise UserError(f"{name} is both a run and a sweep: write runs/{name} or sweeps/{name}")
             if is_run or is_sweep:

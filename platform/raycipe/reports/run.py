@@ -21,7 +21,7 @@ from raycipe.reports.trained import Trained
 from raycipe.runs.run import Status
 from raycipe.serving.model import Model
 from raycipe.storage.configs import flatten
-from raycipe.training.recording import read_metrics
+from raycipe.runs.recording import read_metrics
 from raycipe_models.task import AnyTask
 from raycipe_models.text.tokens import readable
 

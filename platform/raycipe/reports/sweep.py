@@ -19,12 +19,11 @@ from raycipe.reports.trained import all_versions
 from raycipe.storage.configs import flatten
 from raycipe.storage.store import Store
 from raycipe.sweeps.config import SweepConfig
-from raycipe.sweeps.records import FULL, SweepFolder, SweepRecord, Trial, best_first
-from raycipe.sweeps.space import Dimension, Value
+from raycipe.sweeps.records import FULL, SweepFolder, Trial, Value, best_first
+from raycipe.sweeps.space import Dimension
 from raycipe.sweeps.study import importances
 from raycipe.utils.terminal import cell
 
-RECORD = "sweep.json"
 _RED = "#c0392b"
 _BEST, _COMPLETE = Key("best", ORANGE), Key("complete", BLUE)
 _UNFINISHED, _BROKEN = Key("stopped or running", GREY), Key("diverged or failed", _RED, "dashed")
@@ -32,7 +31,7 @@ _FEW_TRIALS = 20
 
 
 def sweep_page(folder: SweepFolder, store: Store) -> Page:
-    record, trials = SweepRecord.read(folder.root / RECORD), folder.trials()
+    record, trials = folder.record(), folder.trials()
     space = {key: Dimension.model_validate(dimension) for key, dimension in record.settings["space"].items()}
     # Only these two matter here, so a sweep of a task that is not installed opens too.
     config = SweepConfig.model_construct(space=space, metric=record.settings["metric"])  # type: ignore[call-arg]

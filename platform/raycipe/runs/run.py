@@ -7,6 +7,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel
 
 from raycipe.data.plan import EvenOrder
+from raycipe.data.dataset import Dataset
+from raycipe.runs.heartbeat import has_live_job
 from raycipe.errors import UserError
 from raycipe.storage.documents import Document, now, passing_over_damage
 from raycipe.storage.fence import Fenced
@@ -37,6 +39,8 @@ class RunRecord(Document):
     parent: str | None = None
     sweep: str | None = None
     trial: int | None = None
+    group: str | None = None
+    """The name that it shares with the runs of its other seeds."""
     even_batches: bool = False
     """Fixed at the start, since a checkpoint's position holds for one order of the data only."""
     even_order: EvenOrder = "stratified"
@@ -54,6 +58,7 @@ class Validation(BaseModel):
 
 
 State = Literal["running", "finished", "stopped_early", "paused", "diverged", "failed"]
+LIVE_STATES = ("starting", "running")
 
 
 class Status(Document):
@@ -80,6 +85,16 @@ class Run(Fenced):
     def all(cls, store: Store) -> list[Self]:
         return [run for name in store.names("run") if (run := cls.named(name, store)).exists()]
 
+    @classmethod
+    def of_group(cls, group: str, store: Store) -> list[Self]:
+        named = (cls.named(name, store) for name in store.names("run") if name.startswith(f"{group}-seed-"))
+        return [run for run in named if run.exists() and run.record().group == group]
+
+    @classmethod
+    def called(cls, name: str, store: Store) -> list[Self]:
+        """The run of that name, else those of that group."""
+        return [run] if (run := cls.named(name, store)).exists() else cls.of_group(name, store)
+
     def exists(self) -> bool:
         return (self.root / "run.json").is_file()
 
@@ -95,6 +110,27 @@ class Run(Fenced):
         with suppress(NotFound), passing_over_damage():
             return Status.read(self.root / "status.json")
         return None
+
+    def state(self) -> str:
+        """The stored `State`, or what only a reader can tell: `starting`, and `died` if its job is gone."""
+        status = self.status()
+        if status and status.state != "running" and status.attempt >= self.newest_attempt():
+            return status.state
+        if has_live_job(self, status.updated if status else self.record().created):
+            return "running" if status and status.attempt >= self.newest_attempt() else "starting"
+        status = self.status()  # the job may have ended just now
+        return status.state if status and status.state != "running" else "died"
+
+    def settings(self) -> dict[str, Any]:
+        """The config of its last job."""
+        record, attempt = self.record(), self.last_attempt()
+        return attempt.config if attempt else record.config
+
+    def dataset(self, store: Store) -> Dataset | None:
+        """By name first, as the store may have moved since."""
+        data = self.record().data
+        found = (Dataset.find(place, store) for place in (data.name, data.uri))
+        return next((each for each in found if each and each.manifest.fingerprint == data.fingerprint), None)
 
     def set_status(self, status: Status) -> None:
         self.check_fence()

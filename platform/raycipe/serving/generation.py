@@ -1,6 +1,6 @@
 """What a model makes of the steps that it is shown: their captions, and the steps that may follow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from raycipe.errors import UserError
 from raycipe.formats.limits import check_limits
-from raycipe.serving.inputs import Inputs, Observation
+from raycipe.serving.inputs import Ingredients, Inputs, Observation, Observations, ingredient_lines, observations
 from raycipe_models.proposals import propose
 from raycipe_models.records import Procedure, Step
 from raycipe_models.task import AnyTask, Decoding, Generated, generate
@@ -37,12 +37,8 @@ class DescribedStep:
     next: list[str]
 
 
-def look_ahead(
-    inputs: Inputs, ingredients: Sequence[str], observations: Sequence[Observation], k: int, roll: int, seed: int
-) -> NextSteps:
-    _require_next_steps(inputs)
-    if not 1 <= k <= MAX_CANDIDATES:
-        raise UserError(f"k must be from 1 to {MAX_CANDIDATES}, not {k}")
+def look_ahead(inputs: Inputs, ingredients: Ingredients, done: Observations, k: int, roll: int, seed: int) -> NextSteps:
+    _check_request(inputs, k)
     if not 0 <= roll <= MAX_ROLL:
         raise UserError(f"a recipe can be rolled forward by 0 to {MAX_ROLL} steps, not {roll}")
     if roll > 1 and not inputs.reads_text:
@@ -50,9 +46,8 @@ def look_ahead(
             f"{inputs.model.ref} cannot read the steps that it writes, so it rolls forward by 1 at most. "
             "Use a model that was trained on text"
         )
-    check_limits(Procedure("query", [Step(o if isinstance(o, str) else "") for o in observations], list(ingredients)))
-    names = inputs.ingredients(ingredients)
-    steps = [inputs.step(observation, names) for observation in observations]
+    names, seen = _checked(inputs, ingredients, done)
+    steps = [inputs.step(observation, names) for observation in seen]
 
     def proposals(count: int) -> list[str]:
         found = propose(inputs.task, inputs.record(names, [*steps, Step()]), count, seed, last_only=True)
@@ -64,9 +59,9 @@ def look_ahead(
     rollout: list[str] = []
     for _ in range(roll):
         # A model's likeliest next step is often one that it has just written.
-        done = {_words(text) for text in [*observed, *rollout]}
+        written = {_words(text) for text in [*observed, *rollout]}
         options = candidates + proposals(_ROLL_CANDIDATES) if not rollout else proposals(_ROLL_CANDIDATES)
-        if not (fresh := [text for text in options if _words(text) not in done]):
+        if not (fresh := [text for text in options if _words(text) not in written]):
             break
         rollout.append(fresh[0])
         if len(rollout) < roll:
@@ -74,7 +69,44 @@ def look_ahead(
     return NextSteps(observed, candidates, rollout)
 
 
-def watch(inputs: Inputs, ingredients: Sequence[str], steps: list[Step], k: int, seed: int) -> list[DescribedStep]:
+def next_steps_of_many(
+    inputs: Inputs, recipes: Iterable[tuple[Ingredients, Observations]], k: int, seed: int, batch_size: int
+) -> list[list[str]]:
+    """The candidates that `look_ahead` gives each recipe, from one call of the model for each batch."""
+    _check_request(inputs, k)
+    if batch_size < 1:
+        raise UserError(f"batch_size must be at least 1, not {batch_size}")
+    checked = []
+    for index, recipe in enumerate(recipes):
+        if not (isinstance(recipe, tuple | list) and len(recipe) == 2):
+            raise UserError(f"recipe {index} must be a pair (ingredients, steps), not {recipe!r:.80}")
+        try:
+            checked.append(_checked(inputs, *recipe))
+        except UserError as error:
+            raise UserError(f"recipe {index}: {error}") from None
+    candidates = []
+    for first in range(0, len(checked), batch_size):
+        batch = checked[first : first + batch_size]
+        with inputs.encoding_together(step for _, seen in batch for step in seen if isinstance(step, str)):
+            records = [inputs.record(names, [*(inputs.step(s, names) for s in seen), Step()]) for names, seen in batch]
+        found = propose(inputs.task, pa.concat_tables(records).combine_chunks(), k, seed, last_only=True)
+        candidates += [[readable(text) for text in steps[-1]] for steps in found]
+    return candidates
+
+
+def _check_request(inputs: Inputs, k: int) -> None:
+    _require_next_steps(inputs)
+    if not 1 <= k <= MAX_CANDIDATES:
+        raise UserError(f"k must be from 1 to {MAX_CANDIDATES}, not {k}")
+
+
+def _checked(inputs: Inputs, ingredients: Ingredients, done: Observations) -> tuple[list[str], list[Observation]]:
+    lines, seen = ingredient_lines(ingredients), observations(done)
+    check_limits(Procedure("query", [Step(step if isinstance(step, str) else "") for step in seen], lines))
+    return inputs.ingredients(lines), seen
+
+
+def watch(inputs: Inputs, ingredients: Ingredients, steps: list[Step], k: int, seed: int) -> list[DescribedStep]:
     """A next-step model's caption of each step, if it writes any, and its `k` candidates for the step after."""
     _require_next_steps(inputs)
     names, watched = inputs.ingredients(ingredients, warn=False), []
@@ -105,7 +137,7 @@ def _require_next_steps(inputs: Inputs) -> None:
     if inputs.task.predicts != "next_step":
         raise UserError(
             f"{inputs.model.ref} does not propose next steps. Use a model from `raycipe pretrain`, "
-            "or run this one with `raycipe infer` or `raycipe evaluate`"
+            "or run this one with `raycipe infer`, `raycipe evaluate` or its `caption` method"
         )
 
 

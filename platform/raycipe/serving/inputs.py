@@ -1,7 +1,9 @@
 """The one way from ingredient lines, text, speech, pictures, clips or a dataset's features to what a model reads."""
 
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -11,6 +13,8 @@ import pyarrow as pa
 
 from raycipe.data.readers.ingredients import ingredient_names
 from raycipe.errors import UserError
+from raycipe.media.pictures import PICTURE_SUFFIXES, read_picture
+from raycipe.media.video import DEFAULT_FPS, VIDEO_SUFFIXES, BadVideo, Limits, is_video
 from raycipe.serving.bridge import Bridge
 from raycipe.serving.bridging import bridge_for, frame_encoder_of
 from raycipe.storage.location import Location, locate
@@ -28,6 +32,38 @@ log = logging.getLogger(__name__)
 
 Observation = str | PathLike[str] | Location
 """A string is a step's text. A path is a picture or a clip of it."""
+Ingredients = str | Iterable[str]
+"""One string lists them with commas or line breaks."""
+Observations = Observation | Iterable[Observation]
+
+_MEDIA_SUFFIXES = (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
+_PATH = re.compile(r"(\w+://|~?/|\.\.?/|[A-Za-z]:\\)\S+")
+
+
+def ingredient_lines(given: Ingredients) -> list[str]:
+    if isinstance(given, str):
+        return re.split(r"[,\n]", given)
+    lines = list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping) else [given]
+    for line in lines:
+        if not isinstance(line, str):
+            raise UserError(
+                f"an ingredient must be a string, not {line!r:.80}. For several recipes at once, use predict_many"
+            )
+    return lines
+
+
+def observations(given: Observations) -> list[Observation]:
+    """A string is never opened as a file, so that a server's client cannot make it read one."""
+    steps = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
+    for step in steps:
+        if not isinstance(step, str | PathLike | Location):
+            raise UserError(f"a step must be its text, or the Path of a picture or clip, not {step!r:.80}")
+        if isinstance(step, str) and (step.strip().lower().endswith(_MEDIA_SUFFIXES) or _PATH.fullmatch(step.strip())):
+            raise UserError(
+                f"the step {step!r:.200} looks like a file, but a string is read as a sentence. Give a picture or clip "
+                "as a pathlib.Path, or with --picture or --clip"
+            )
+    return steps  # type: ignore[return-value]
 
 
 class Inputs:
@@ -37,6 +73,7 @@ class Inputs:
         self.model, self.task = model, model.task
         self.streams = {name: self.task.assets.streams[name] for name in self.task.config.streams}
         self._sentence_encoders: dict[str, SentenceEncoder] = {}
+        self._ready: dict[tuple[str, str], np.ndarray] = {}
 
     @property
     def reads_text(self) -> bool:
@@ -46,12 +83,12 @@ class Inputs:
     def reads_speech(self) -> bool:
         return "speech" in self.streams
 
-    def ingredients(self, lines: Sequence[str], warn: bool = True) -> list[str]:
+    def ingredients(self, lines: Ingredients, warn: bool = True) -> list[str]:
         """Each as the model knows it: as given, else without amounts, else in the other number."""
         task, names = self.task, []
         # A captioner copies words from the list, so it always gets bare names.
         as_given = set(task.known_ingredients() if task.predicts == "next_step" else ())
-        for line in filter(None, (line.strip().lower() for line in lines if task.reads_ingredients)):
+        for line in filter(None, (line.strip().lower() for line in ingredient_lines(lines) if task.reads_ingredients)):
             for name in [line] if line in as_given else ingredient_names(line) or [line]:
                 forms = [name, f"{name}s", f"{name}es", name.removesuffix("s"), name.removesuffix("es")]
                 names.append(next((form for form in forms if not task.unknown_ingredients([form])), name))
@@ -115,12 +152,28 @@ class Inputs:
     def _text_stream(self) -> str | None:
         return next((name for name, info in self.streams.items() if info.encoder and name != "video"), None)
 
+    @contextmanager
+    def encoding_together(self, sentences: Iterable[str]) -> Iterator[None]:
+        """Within the block, `step` finds these sentences' vectors ready, made in one call of the encoder."""
+        stream, ready = self._text_stream if self.task.reads_features else None, {}
+        if stream and (distinct := list(dict.fromkeys(sentences))):
+            ready = {(stream, text): row[None] for text, row in zip(distinct, self._encoder(stream).encode(distinct), strict=True)}
+        self._ready = ready
+        try:
+            yield
+        finally:
+            self._ready = {}
+
     def _encoded(self, stream: str, text: str) -> np.ndarray:
+        ready = self._ready.get((stream, text))
+        return self._encoder(stream).encode([text]) if ready is None else ready
+
+    def _encoder(self, stream: str) -> SentenceEncoder:
         if stream not in self._sentence_encoders:
             info = self.streams[stream].encoder
             assert info is not None
             self._sentence_encoders[stream] = reload_encoder(info, str(self.task.device))
-        return self._sentence_encoders[stream].encode([text])
+        return self._sentence_encoders[stream]
 
     def _one_token(self, ingredients: Sequence[str]) -> list[str]:
         """The names that the model's training data wrote as one token, as Recipe1M writes `olive_oil`."""
@@ -140,8 +193,6 @@ class Inputs:
     def _frame_rows(self, file: Location) -> np.ndarray:
         from raycipe.media.decoder import Decoder, local_video
         from raycipe.media.features import video_features
-        from raycipe.media.pictures import read_picture
-        from raycipe.media.video import DEFAULT_FPS, BadVideo, Limits, is_video
 
         if not file.is_file():
             raise UserError(f"there is no picture or clip at {file}")

@@ -1,19 +1,22 @@
 """A trained model, loaded from nothing but the store or an exported folder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from os import PathLike
 
 import numpy as np
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
-from raycipe.registry.exported import exported_folder, read_exported
+from raycipe.registry.exported import RECORD, exported_folder, read_exported
 from raycipe.registry.model_files import task_from_files
 from raycipe.registry.registry import Registry
 from raycipe.registry.version import Version
+from raycipe.runs.best import Best, run_meant
 from raycipe.serving.bridge import Bridge, describe, interchangeable
-from raycipe.serving.generation import MAX_CANDIDATES, DescribedStep, NextSteps, look_ahead, watch
-from raycipe.serving.inputs import Inputs, Observation
+from raycipe.serving.generation import MAX_CANDIDATES, DescribedStep, NextSteps, look_ahead, next_steps_of_many, watch
+from raycipe.serving.inputs import Ingredients, Inputs, Observations
+from raycipe.storage.location import locate
 from raycipe.storage.store import StoreLike
 from raycipe_models.task import AnyTask
 
@@ -38,7 +41,7 @@ class Model:
     def check_dataset(self, dataset: Dataset, streams: Sequence[str] | None = None) -> None:
         """Refuse a dataset whose features, under their own names or `streams`, are not the kind trained on."""
         trained = self.task.assets.streams
-        own = self.task.config.streams
+        own, streams = self.task.config.streams, [streams] if isinstance(streams, str) else streams
         if streams and len(streams) != len(own):
             raise UserError(f"{self.ref} reads {len(own)} stream(s) ({', '.join(own)}), not {len(streams)}")
         for name, given in zip(own, streams or own, strict=True):
@@ -60,25 +63,28 @@ class Model:
     def inputs(self) -> Inputs:
         return Inputs(self)
 
-    def predict(
-        self, ingredients: Sequence[str], steps: Sequence[Observation] = (), k: int = 5, seed: int = 0
-    ) -> list[str]:
+    def predict(self, ingredients: Ingredients, steps: Observations = (), k: int = 5, seed: int = 0) -> list[str]:
         """`k` distinct candidates for the next step, the best first. A step is its text, or a picture's or clip's path.
 
         They repeat only if the model cannot write `k` different sentences.
         """
-        distinct = self.look_ahead(ingredients, steps, k, seed=seed).candidates or [""]
-        return [distinct[index % len(distinct)] for index in range(k)]
+        return _filled(self.look_ahead(ingredients, steps, k, seed=seed).candidates, k)
+
+    def predict_many(
+        self, recipes: Iterable[tuple[Ingredients, Observations]], k: int = 5, seed: int = 0, batch_size: int = 16
+    ) -> list[list[str]]:
+        """`predict` for each pair of ingredients and steps, `batch_size` of them at a time."""
+        return [_filled(found, k) for found in next_steps_of_many(self.inputs, recipes, k, seed, batch_size)]
 
     def look_ahead(
-        self, ingredients: Sequence[str], steps: Sequence[Observation] = (), k: int = 5, roll: int = 0, seed: int = 0
+        self, ingredients: Ingredients, steps: Observations = (), k: int = 5, roll: int = 0, seed: int = 0
     ) -> NextSteps:
         """As `predict`, with captions of the pictures and clips, and the recipe rolled forward by `roll` steps."""
         return look_ahead(self.inputs, ingredients, steps, k, roll, seed)
 
     def watch(
         self,
-        ingredients: Sequence[str],
+        ingredients: Ingredients,
         clips: Sequence[np.ndarray],
         bridge: Bridge | None = None,
         k: int = 3,
@@ -92,9 +98,19 @@ class Model:
         return self.task.known_ingredients()
 
 
-def load(ref: str, store: StoreLike = None, device: str = "cpu") -> Model:
-    """`gepsan:3`, `gepsan@best`, or an exported folder. Every file is checked against its checksum."""
-    if folder := exported_folder(ref, store):
+def _filled(distinct: list[str], k: int) -> list[str]:
+    return [distinct[index % len(distinct)] if distinct else "" for index in range(k)]
+
+
+def load(ref: str | PathLike[str], store: StoreLike = None, device: str = "cpu") -> Model:
+    """`gepsan:3`, `gepsan@best`, an exported folder, or a run's best checkpoint. Each file's checksum is checked."""
+    if isinstance(ref, PathLike):
+        ref = str(locate(ref))
+    folder = exported_folder(ref, store)
+    if not (folder and (folder / RECORD).is_file()) and (run := run_meant(ref, store)):
+        best = Best.of(run)
+        ref, version, files = best.ref, best.version, best.files()
+    elif folder:
         version, files = read_exported(folder)
         ref = str(folder)
     else:

@@ -1,12 +1,13 @@
 """Who may write to a run or sweep: the newest attempt. Nobody waits for a dead job's lock."""
 
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
 from raycipe.errors import Superseded
-from raycipe.storage.documents import Document, now, numbered
-from raycipe.storage.location import Location
+from raycipe.storage.documents import Document, now, numbered, passing_over_damage
+from raycipe.storage.location import Location, NotFound
 from raycipe.utils.versions import code_versions
 
 
@@ -30,7 +31,7 @@ class Fenced:
     def claim(self, config: dict[str, Any]) -> Self:
         """Become the newest attempt. An older job that still lives stops at its next write."""
         attempt = Attempt(started=now(), token=uuid.uuid4().hex, config=config, versions=code_versions())
-        number = max(numbered(self.root / "attempts", 4), default=0) + 1
+        number = self.newest_attempt() + 1
         while not attempt.create(self._attempt_file(number)):
             number += 1
         return type(self)(self.root, number)
@@ -41,6 +42,14 @@ class Fenced:
         if not attempt.create(self._attempt_file(self.attempt + 1)):
             raise self._superseded()
         return type(self)(self.root, self.attempt + 1)
+
+    def newest_attempt(self) -> int:
+        return max(numbered(self.root / "attempts", 4), default=0)
+
+    def last_attempt(self) -> Attempt | None:
+        with suppress(NotFound), passing_over_damage():
+            return self.attempt_record(self.newest_attempt())
+        return None
 
     def attempt_record(self, number: int) -> Attempt:
         return Attempt.read(self._attempt_file(number))

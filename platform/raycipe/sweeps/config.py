@@ -9,12 +9,12 @@ from raycipe.errors import UserError
 from raycipe.registry.version import higher_is_better
 from raycipe.storage.configs import flatten, merge, read_yaml, validated
 from raycipe.storage.store import checked_name
-from raycipe.sweeps.space import Dimension, Params
+from raycipe.sweeps.records import LOSS_PREFIX, Params, is_maximized
+from raycipe.sweeps.space import Dimension
 from raycipe.training.config import RunConfig
 from raycipe_models.settings import Settings
 
 DEFAULT_TRIALS = 8
-LOSS_PREFIX = "loss/"
 _SHARED_BY_TRIALS = (
     *("task", "preset", "name", "register", "mlflow", "cluster", "validation", "checkpoint"),
     *("data.source", "data.limit", "data.encoder", "train.max_steps"),
@@ -82,7 +82,7 @@ class SweepConfig(Settings):
 
     @property
     def maximizes(self) -> bool:
-        return not self.metric.startswith(LOSS_PREFIX) and higher_is_better(self.metric)
+        return is_maximized(self.metric)
 
     @property
     def trial_budget(self) -> int | None:

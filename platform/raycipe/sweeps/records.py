@@ -2,13 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
-from raycipe.storage.documents import Document
+from raycipe.storage.documents import Document, passing_over_damage
 from raycipe.storage.fence import Fenced
-from raycipe.storage.location import Location
-from raycipe.sweeps.space import Params
+from raycipe.storage.location import Location, NotFound
+from raycipe.storage.store import Store
+from raycipe.errors import UserError
+from raycipe.registry.version import higher_is_better
+from raycipe.runs.heartbeat import has_live_job, last_heartbeat
+from raycipe.runs.run import Run
 
+RECORD = "sweep.json"
+LOSS_PREFIX = "loss/"
+Value = None | bool | int | float | str
+Params = dict[str, Value]
 TrialStatus = Literal["running", "complete", "pruned", "diverged", "failed"]
 FULL = 1000
 """Progress is counted in thousandths of a trial's own steps, so that trials of different lengths compare."""
@@ -24,6 +33,10 @@ class SweepRecord(_Record):
     settings: dict[str, Any]
     dataset: str
     data_fingerprint: str
+
+    @property
+    def maximizes(self) -> bool:
+        return is_maximized(self.settings["metric"])
 
 
 class Trial(_Record):
@@ -49,6 +62,10 @@ class Trial(_Record):
         return self.reports[self.progress] if self.reports and self.status not in ("diverged", "failed") else None
 
 
+def is_maximized(metric: str) -> bool:
+    return not metric.startswith(LOSS_PREFIX) and higher_is_better(metric)
+
+
 def best_first(trials: Sequence[Trial], maximizes: bool) -> list[Trial]:
     """Those with a value: the further a trial got the better, then by the objective."""
     valued = [trial for trial in trials if trial.value is not None]
@@ -56,6 +73,25 @@ def best_first(trials: Sequence[Trial], maximizes: bool) -> list[Trial]:
 
 
 class SweepFolder(Fenced):
+    def exists(self) -> bool:
+        return (self.root / RECORD).is_file()
+
+    def record(self) -> SweepRecord:
+        if not self.exists():
+            raise UserError(f"there is no sweep {self.name!r} in {self.root.parent.parent}; see `raycipe sweeps list`")
+        return SweepRecord.read(self.root / RECORD)
+
+    def state(self) -> str:
+        """`running`, `finished`, `paused` if it ended with work left, `failed` if no trial finished, or `died`."""
+        created, trials, beat = self.record().created, [*self.trials(), *self.trials(repeats=True)], last_heartbeat(self)
+        statuses = {trial.status for trial in trials}
+        is_done = "running" not in statuses and (self.root / "best.yaml").is_file()
+        if (beat or not is_done) and has_live_job(self, created):
+            return "running"
+        if is_done or not (beat and beat.has_ended):
+            return "finished" if is_done else "died"
+        return "failed" if statuses and not statuses & {"running", "complete"} else "paused"
+
     def trials(self, *, repeats: bool = False) -> list[Trial]:
         folder = self.root / ("repeats" if repeats else "trials")
         return [Trial.read(folder / name) for name in folder.children() if re.fullmatch(r"\d+(-\d+)?\.json", name)]
@@ -69,3 +105,25 @@ class SweepFolder(Fenced):
 
     def _file(self, id_: int, repeat: int) -> Location:
         return self.root / (f"repeats/{id_:06}-{repeat:03}.json" if repeat else f"trials/{id_:06}.json")
+
+
+def trial_of(run: Run, store: Store) -> Trial | None:
+    record, repeat = run.record(), re.search(r"-trial-\d+-seed-(\d+)$", run.name)
+    if record.sweep is None or record.trial is None:
+        return None
+    with suppress(NotFound), passing_over_damage():
+        trial = SweepFolder(store.folder("sweep", record.sweep)).trial(record.trial, int(repeat[1]) if repeat else 0)
+        return trial if trial.run == run.name else None
+    return None
+
+
+def run_state(run: Run, store: Store) -> str:
+    """To itself a trial is only paused, whether it waits at a rung or has been pruned there."""
+    state, status = run.state(), run.status()
+    if state != "paused" or status is None or not (trial := trial_of(run, store)):
+        return state
+    if trial.status == "running" and has_live_job(SweepFolder(store.folder("sweep", str(run.record().sweep)))):
+        return "running"
+    if trial.status == "running" or status.step > trial.steps:  # it has been resumed by hand since
+        return state
+    return "finished" if trial.status == "complete" else trial.status

@@ -8,10 +8,8 @@ from typing import Any, Self
 from optuna import distributions
 from pydantic import Field, field_validator, model_validator
 
+from raycipe.sweeps.records import Params, Value
 from raycipe_models.settings import Settings
-
-Value = None | bool | int | float | str
-Params = dict[str, Value]
 
 
 class Dimension(Settings):

@@ -9,8 +9,8 @@ import optuna
 from optuna.trial import TrialState
 
 from raycipe.sweeps.config import SweepConfig
-from raycipe.sweeps.records import Trial, best_first
-from raycipe.sweeps.space import Dimension, Params, Value, draw, grid_points
+from raycipe.sweeps.records import Params, Trial, Value, best_first
+from raycipe.sweeps.space import Dimension, draw, grid_points
 from raycipe_models.seeds import derive_seed
 
 RANDOM_TRIALS = 4

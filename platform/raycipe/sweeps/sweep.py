@@ -3,19 +3,22 @@
 import logging
 import statistics
 from collections.abc import Sequence
+from contextlib import ExitStack
+from threading import Event
 from dataclasses import dataclass
 
 import yaml
 
 from raycipe.cluster.connection import connect
 from raycipe.data.dataset import Dataset
-from raycipe.errors import UserError
+from raycipe.errors import Stopped, Terminated, UserError
+from raycipe.runs.heartbeat import attending
 from raycipe.runs.run import Run
 from raycipe.storage.configs import differences
 from raycipe.storage.documents import digest, now
 from raycipe.storage.store import Store, StoreLike, checked_name, open_store
 from raycipe.sweeps.config import SweepConfig
-from raycipe.sweeps.records import SweepFolder, SweepRecord, Trial, best_first
+from raycipe.sweeps.records import RECORD, SweepFolder, SweepRecord, Trial, best_first
 from raycipe.sweeps.search import TrialQueue, live_table, run_name
 from raycipe.sweeps.study import as_sqlite, importances
 from raycipe.sweeps.trial import TrialSetting, run_config, settling_step
@@ -50,33 +53,39 @@ def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_f
     """Run a sweep, or what is left of it, and register the best trial's checkpoint."""
     store, config = open_store(store), config or SweepConfig.load()
     base, data = find_training_data(config.base, store)
-    with connect():
-        concurrency = config.concurrency or trials_that_fit(base)
-        concurrency = min(concurrency, config.trial_budget or concurrency)
-        placement = place(base, concurrency)
+    with ExitStack() as stack:
+        placement, concurrency = None, 1
+        if base.cluster.workers or (config.concurrency or 1) > 1:  # trials side by side need Ray in any case
+            stack.enter_context(connect())
+            concurrency = config.concurrency or trials_that_fit(base)
+            concurrency = min(concurrency, config.trial_budget or concurrency)
+            placement = place(base, concurrency)
         check_needs(base, store.root, data, placement)
         dataset = data if isinstance(data, Dataset) else data.run()
-        # The ready-to-run config names the prepared dataset, on which a limit would mean a subset.
-        base = base.override({"data.source": str(dataset.root), "data.limit": None, "data.encoder": None})
+        base = base.on_prepared(str(dataset.root))
         config = config.model_copy(update={"base": base})
         folder = _open(config, dataset, store)
         setting = TrialSetting(config, folder, dataset, store, placement)
+        stop = Event()
+        is_asked = stack.enter_context(attending(folder, stop))
 
         def run(trials: Sequence[Trial], grows: bool) -> list[Trial]:
-            from raycipe.sweeps.tune import run_trials
+            from raycipe.sweeps.tune import run_trials, run_trials_here
 
             queue = TrialQueue(config, folder, trials, retry_failed=retry_failed, grows=grows)
             if queue.has_work():
-                with live_table(queue, store):
-                    run_trials(setting, queue, concurrency)
+                try:
+                    with live_table(queue, store):
+                        if placement:
+                            run_trials(setting, queue, concurrency, stop)
+                        else:
+                            run_trials_here(setting, queue, stop)
+                except Terminated as error:
+                    raise Stopped({"sweep": folder.name, "state": "paused"}) if is_asked.is_set() else error from None
             return queue.trials
 
-        log.info(
-            "Sweep %s: %d trial(s) at a time, each on %d worker(s)",
-            folder.name,
-            concurrency,
-            placement.workers,
-        )
+        where = f"each on {placement.workers} worker(s)" if placement else "in this process"
+        log.info("Sweep %s: %d trial(s) at a time, %s", folder.name, concurrency, where)
         trials = run(folder.trials(), grows=True)
         if len(trials) < (config.trials or 0):
             log.warning(
@@ -91,8 +100,8 @@ def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_f
             raise UserError(f"no trial of {folder.name} finished; after a fix, use --retry-failed.\n  {reasons}")
         top = complete[: config.finalists.top]
         repeats = run(_repeats(config, folder, top), grows=False)
-    finalists = {t.id: [t.value, *(again.value for again in repeats if again.id == t.id)] for t in top}
-    return _conclude(setting, trials, _winner(config, complete, finalists), finalists)
+        finalists = {t.id: [t.value, *(again.value for again in repeats if again.id == t.id)] for t in top}
+        return _conclude(setting, trials, _winner(config, complete, finalists), finalists)
 
 
 def _open(config: SweepConfig, dataset: Dataset, store: Store) -> SweepFolder:
@@ -105,8 +114,8 @@ def _open(config: SweepConfig, dataset: Dataset, store: Store) -> SweepFolder:
     checked_name(run_name(name, 999_999, 999), "sweep's runs")
     folder = SweepFolder(store.folder("sweep", name))
     record = SweepRecord(created=now(), settings=settings, dataset=dataset.name, data_fingerprint=fingerprint)
-    if not record.create(folder.root / "sweep.json"):
-        before = SweepRecord.read(folder.root / "sweep.json")
+    if not record.create(folder.root / RECORD):
+        before = folder.record()
         changed = differences(before.settings, settings)
         if before.data_fingerprint != fingerprint:
             changed.append(f"the data was {before.dataset}, now {dataset.name}")

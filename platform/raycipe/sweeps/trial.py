@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from threading import Event
 
 from raycipe.data.dataset import Dataset
-from raycipe.errors import Diverged, UserError
+from raycipe.errors import Diverged, Stopped, UserError
 from raycipe.runs.checkpoints import ranked
 from raycipe.storage.retry import without_retries
 from raycipe.storage.store import Store
-from raycipe.sweeps.config import LOSS_PREFIX, SweepConfig
-from raycipe.sweeps.records import FULL, SweepFolder, Trial, TrialStatus
+from raycipe.sweeps.config import SweepConfig
+from raycipe.sweeps.records import FULL, LOSS_PREFIX, SweepFolder, Trial, TrialStatus
 from raycipe.training.config import RunConfig
 from raycipe.training.job import Job
 from raycipe.training.monitor import log_to_mlflow
@@ -67,7 +67,8 @@ class TrialSetting:
     folder: SweepFolder
     dataset: Dataset
     store: Store
-    placement: Placement
+    placement: Placement | None
+    """None for trials in the driver's own process."""
 
 
 class TrialRunner:
@@ -77,17 +78,26 @@ class TrialRunner:
 
     def advance(self, stop: Event | None = None) -> Report:
         """Train to the next rung. Only `Terminated` escapes: one bad trial must not end a sweep."""
+        report = None
+        try:
+            report = self._attempt(stop)
+            return report
+        finally:
+            if self.job:  # at a rung the run is paused, which says nothing of the trial
+                states = {"running": "running", "pruned": "pruned", "failed": "failed"}
+                log_to_mlflow(self.job, state=states.get(report.status) if report else None)
+
+    def _attempt(self, stop: Event | None) -> Report:
         try:
             return self._advance(stop)
+        except Stopped:
+            return Report("pruned", steps=self._steps(), message="stopped on request")
         except Diverged as error:
             return Report("diverged", steps=self._steps(), message=str(error))
         except UserError as error:
             return Report("failed", steps=self._steps(), message=str(error))
         except Exception:
             return Report("failed", message=traceback.format_exc())
-        finally:
-            if self.job:
-                log_to_mlflow(self.job)
 
     def _steps(self) -> int | None:
         with suppress(UserError), without_retries():
@@ -98,7 +108,9 @@ class TrialRunner:
     def _advance(self, stop: Event | None) -> Report:
         setting, placement = self.setting, self.setting.placement
         if self.job is None:
-            on_device = {"cluster.threads": placement.threads, "cluster.gpus_per_worker": placement.gpus}
+            on_device = {}
+            if placement:
+                on_device = {"cluster.threads": placement.threads, "cluster.gpus_per_worker": placement.gpus}
             # A trial may wait for the room of another, however long that trains. The sweep's driver has the limit.
             config = run_config(setting.config, self.trial).override(on_device | {"cluster.wait_minutes": None})
             self.job = open_job(config, setting.dataset, setting.store, sweep=setting.folder.name, trial=self.trial.id)
@@ -106,7 +118,7 @@ class TrialRunner:
         self.progress = FULL if self.trial.repeat else min(ahead)
         segment = dataclasses.replace(self.job, stop_at=ahead[self.progress])
         self.job = dataclasses.replace(
-            run_job(segment, placement if placement.workers > 1 else None, stop), stop_at=None
+            run_job(segment, placement if placement and placement.workers > 1 else None, stop), stop_at=None
         )
 
         status, metric = self.job.run.status(), setting.config.metric

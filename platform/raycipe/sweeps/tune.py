@@ -4,8 +4,8 @@ import logging
 import math
 import pickle
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event
 from types import SimpleNamespace
@@ -24,9 +24,11 @@ from raycipe.cluster.stopping import StopFlag, flag_when, stop_on_flag, stop_on_
 from raycipe.errors import Terminated, UserError
 from raycipe.runs.checkpoints import Checkpoints
 from raycipe.runs.run import Run
+from raycipe.runs.tracking import log_run
 from raycipe.storage.aws import AwsSettings
 from raycipe.storage.retry import without_retries
 from raycipe.storage.store import Store
+from raycipe.sweeps.config import SweepConfig
 from raycipe.sweeps.records import FULL, Trial
 from raycipe.sweeps.search import TrialQueue
 from raycipe.sweeps.trial import Report, TrialRunner, TrialSetting, rungs
@@ -36,6 +38,7 @@ from raycipe.utils.threads import repeatedly
 log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 2
+_FOLLOW_SECONDS = 0.25
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -105,6 +108,7 @@ class _Searcher(Searcher):
             self.queue.record(trial, pickle.loads(result["report"]), is_last=True)
         else:  # it has saved on request
             self.queue.unfinished.append(trial)
+        _log_end(trial, self.queue.config, self.store)
 
     def save(self, checkpoint_path: str) -> None:
         """Every trial is in the store already."""
@@ -152,9 +156,52 @@ class _StopAll(tune.Stopper):
         return _StopAll, (bool,)  # Tune pickles its own state, which is never read
 
 
-def run_trials(setting: TrialSetting, queue: TrialQueue, concurrency: int) -> None:
-    """SIGTERM has every running trial save a checkpoint, and then raises `Terminated`."""
-    placement, base, stop, is_starved = setting.placement, setting.config.base, Event(), Event()
+def run_trials_here(setting: TrialSetting, queue: TrialQueue, stop: Event) -> None:
+    """One after another in this process. ASHA decides as it would under Tune, and no Ray is started."""
+    scheduler: Any = scheduler_for(queue)
+    with stop_on_sigterm(stop):
+        while not stop.is_set() and (trial := queue.take()):
+            runner, handle = TrialRunner(setting, trial), SimpleNamespace(trial_id=trial.run, status="RUNNING")
+            if scheduler:
+                scheduler.on_trial_add(None, handle)
+            while trial.status == "running" and not stop.is_set():
+                with suppress(Terminated), _following(stop) as own_stop:
+                    report = runner.advance(own_stop)
+                    result = {"progress": report.progress, "value": report.value}
+                    is_judged = scheduler and report.status == "running"
+                    is_pruned = is_judged and scheduler.on_trial_result(None, handle, result) == scheduler.STOP
+                    queue.record(trial, report, is_last=bool(is_pruned))
+                    _log_end(trial, setting.config, setting.store)
+                    continue
+                stop.set()  # the trial took the signal that was meant for all
+    _raise_if_stopped(setting, stop)
+
+
+@contextmanager
+def _following(stop: Event) -> Iterator[Event]:
+    """An event that `stop` sets, but that one trial may set without ending the sweep."""
+    own = Event()
+    with repeatedly(lambda: stop.is_set() and own.set(), _FOLLOW_SECONDS):
+        yield own
+
+
+def _log_end(trial: Trial, config: SweepConfig, store: Store) -> None:
+    """For the ends that the trial itself may not learn of."""
+    if trial.status in ("pruned", "failed") and config.base.mlflow:
+        log_run(Run.named(trial.run, store), state=trial.status)
+
+
+def _raise_if_stopped(setting: TrialSetting, stop: Event) -> None:
+    if stop.is_set():
+        setting.folder.check_fence()
+        log.warning("Stopped on request, with the running trials saved. The same command resumes the sweep")
+        raise Terminated
+
+
+def run_trials(setting: TrialSetting, queue: TrialQueue, concurrency: int, stop: Event) -> None:
+    """SIGTERM or `stop` has every running trial save a checkpoint, and then raises `Terminated`."""
+    placement, base, is_starved = setting.placement, setting.config.base, Event()
+    assert placement is not None
     reservation, least = Reservation(placement.cpus, placement.gpus), placement.min_workers or placement.workers
 
     def watch() -> None:
@@ -173,14 +220,12 @@ def run_trials(setting: TrialSetting, queue: TrialQueue, concurrency: int) -> No
                 is_starved.clear()
                 with flag_when(lambda: stop.is_set() or is_starved.is_set()) as flag:
                     _tune(setting, queue, concurrency, flag, is_starved)
-    if stop.is_set():
-        setting.folder.check_fence()
-        log.warning("Stopped on request, with the running trials saved. The same command resumes the sweep")
-        raise Terminated
+    _raise_if_stopped(setting, stop)
 
 
 def _tune(setting: TrialSetting, queue: TrialQueue, concurrency: int, flag: StopFlag, is_starved: Event) -> None:
     placement, shared = setting.placement, (setting, AwsSettings.of_this_process(), flag)
+    assert placement is not None
     # A trial of several workers only waits for them. Beside the driver, it takes no worker's room and no node.
     beside_driver = {f"node:{ray.util.get_node_ip_address()}": 0.001}
     needs = Reservation(placement.cpus, placement.gpus).resources if placement.workers == 1 else beside_driver

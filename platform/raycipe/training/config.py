@@ -119,6 +119,10 @@ class RunConfig(Settings):
     def override(self, overrides: Mapping[str, Any]) -> Self:
         return validated(type(self), merge(self.model_dump(mode="json"), _spelled_out(overrides)))
 
+    def on_prepared(self, dataset: str) -> Self:
+        """With the dataset that its source became, on which a limit would mean a subset."""
+        return self.override({"data.source": dataset, "data.limit": None, "data.encoder": None})
+
     @property
     def task_type(self) -> type[AnyTask]:
         return task_type(self.task)

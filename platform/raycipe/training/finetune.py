@@ -32,8 +32,8 @@ def finetuning_config(
     store = open_store(store)
     layers = [read_yaml(file) if file else {}, overrides or {}]
     given = flatten(merge(*layers))
-    run = Run.named(str(given["name"]), store) if given.get("name") else None
-    begun = run.record() if run and run.exists() else None
+    runs = Run.called(str(given["name"]), store) if given.get("name") else []
+    begun = runs[0].record() if runs else None
     # An alias may have moved since the run began, perhaps to the run's own result.
     if begun and begun.parent and ":" not in model and begun.parent.partition(":")[0] == model.partition("@")[0]:
         model = begun.parent

@@ -21,7 +21,7 @@ from raycipe.runs.run import Status, Validation
 from raycipe.training.average import WeightAverage
 from raycipe.training.group import Group
 from raycipe.training.job import Job, plan_for
-from raycipe.training.recording import Recorder
+from raycipe.runs.recording import Recorder
 from raycipe.training.update import Prepared, Updater
 from raycipe.training.validation import Validator
 from raycipe.utils.threads import ahead

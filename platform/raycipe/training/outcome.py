@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from raycipe.registry.model_files import CARD, WEIGHTS, ModelCard
 from raycipe.registry.registry import Registry
-from raycipe.registry.version import Lineage, Score, higher_is_better
+from raycipe.registry.version import Score, Version, higher_is_better
+from raycipe.runs.best import Best
 from raycipe.runs.checkpoints import Checkpoints
 from raycipe.runs.run import DataRecord, State
 from raycipe.storage.documents import digest, passing_over_damage
@@ -33,49 +34,32 @@ class RunResult:
 
 
 def register_best(job: Job, store: Store) -> RunResult:
-    config, run, checkpoints = job.config, job.run, Checkpoints(job.run)
-    record, latest, status = run.record(), checkpoints.latest(), run.status()
+    run, best = job.run, Best.of(job.run)
+    latest, status = Checkpoints(run).latest(), run.status()
     assert latest is not None
-    ranked = latest.ranked(config.validation.metric)
-    best = checkpoints.get(ranked[0].checkpoint) if ranked else latest
-    metrics = ranked[0].metrics if ranked else {}
-    files = checkpoints.read(best, "model")
-    attempt = None
-    with suppress(NotFound), passing_over_damage():
-        attempt = run.attempt_record(best.attempt)
-    attempt = attempt or run.attempt_record(run.attempt or latest.attempt)  # a sweep's driver has no attempt of its own
-    version = Registry(store).register(
-        config.register_as or _default_name(config, record.data),
-        files,
-        origin=f"{record.uid}/{best.step}",
-        task=config.task,
-        synthetic=record.data.synthetic,
-        metrics=metrics,
-        score=_score(job, metrics, ModelCard.from_bytes(files[CARD], run.root)) if ranked else None,
-        lineage=Lineage(
-            run=run.name,
-            step=best.step,
-            config=attempt.config,
-            dataset=record.data.name,
-            data_fingerprint=record.data.fingerprint,
-            encoders=record.data.encoders,
-            parent=record.parent,
-            sweep=record.sweep,
-            trial=record.trial,
-            versions=attempt.versions,
-        ),
-    )
+    version = register(best, job.config, job, store)
     return RunResult(
         run=run.name,
         step=latest.step,
         state=job.state_at(latest),
         model=version.ref,
         weights_sha256=latest.files[f"model/{WEIGHTS}"],
-        metrics=metrics,
-        best_step=best.step,
+        metrics=best.version.metrics,
+        best_step=best.checkpoint.step,
         floors=status.floors if status else {},
-        dataset=record.data.name,
-        synthetic=record.data.synthetic,
+        dataset=best.version.lineage.dataset,
+        synthetic=best.version.synthetic,
+    )
+
+
+def register(best: Best, config: RunConfig, job: Job | None, store: Store) -> Version:
+    """Without a job, the validation records are not known, and the version has no score."""
+    files, metrics = best.files(), best.version.metrics
+    return Registry(store).register(
+        config.register_as or _default_name(config, best.run.record().data),
+        files,
+        score=_score(job, metrics, ModelCard.from_bytes(files[CARD], best.run.root)) if job and metrics else None,
+        **{field: getattr(best.version, field) for field in ("origin", "task", "synthetic", "metrics", "lineage")},
     )
 
 
@@ -100,4 +84,11 @@ def _score(job: Job, metrics: dict[str, float], card: ModelCard) -> Score:
         "samples": validation.decoding.samples if metric.startswith("oracle_") else None,
         "verbs": job.verbs if metric.endswith("verb") else None,
     }
-    return Score(metric=metric, value=metrics[metric], higher_is_better=higher_is_better(metric), basis=digest(basis))
+    return Score(
+        metric=metric,
+        value=metrics[metric],
+        higher_is_better=higher_is_better(metric),
+        basis=digest(basis),
+        records=digest([basis["records"], task.predicts]),
+        vocabulary=digest(vocabulary),
+    )

@@ -92,6 +92,11 @@ def train_until_done(job: Job, start_workers: Callable[[Job], None], stop: Event
                 _spend_retry(job, latest, failures, loss)
     except Diverged:
         raise
+    except KeyboardInterrupt:
+        with suppress(UserError), without_retries():
+            latest = _latest(job)
+            _set_status(job, state="paused", message="interrupted", step=latest.step, validations=latest.validations)
+        raise
     except Exception as error:
         with suppress(UserError), without_retries():
             _set_status(job, state="failed", message=str(error))

@@ -61,7 +61,11 @@ def _covered(counts: Mapping[str, int], unknown_among: Callable[[Sequence[str]],
 
 def check_same_settings(config: RunConfig, run: Run) -> None:
     before = RunConfig.stored(run.record().config)
-    if changed := differences(*(behind_links(each.fixed_settings()) for each in (before, config))):
+    old, new = (behind_links(each.fixed_settings()) for each in (before, config))
+    # A key may be fixed on one side only, as `train.epochs` is where a schedule depends on it.
+    for key in old["train"].keys() ^ new["train"].keys():
+        old["train"][key], new["train"][key] = getattr(before.train, key), getattr(config.train, key)
+    if changed := differences(old, new):
         _refuse(run, changed[:1] if before.task != config.task else changed)
 
 
@@ -75,7 +79,7 @@ def _refuse(run: Run, changed: list[str]) -> None:
     raise UserError(
         f"cannot resume the run {run.name!r}, which was started differently:\n  "
         + "\n  ".join(changed)
-        + "\nRepeat its settings (`raycipe runs show` lists them), or choose another --name"
+        + f"\nTo go on with its own settings, use `raycipe runs resume {run.name}`. Otherwise choose another --name"
     )
 
 

@@ -12,9 +12,10 @@ from raycipe.cluster.stopping import stop_on_sigterm
 from raycipe.data.dataset import Dataset
 from raycipe.data.options import PrepareConfig
 from raycipe.data.preparation.prepare import Preparation, find_data
-from raycipe.errors import UserError
+from raycipe.errors import Stopped, Terminated, UserError
 from raycipe.evaluation.meteor import Meteor
 from raycipe.runs.checkpoints import Checkpoints
+from raycipe.runs.heartbeat import attending
 from raycipe.runs.run import Run
 from raycipe.storage.location import locate
 from raycipe.storage.store import Store, StoreLike, open_store
@@ -44,20 +45,25 @@ def train(config: RunConfig, store: StoreLike = None) -> RunResult:
             placement = place(config)
         check_needs(config, store.root, data, placement)
         job = open_job(config, data if isinstance(data, Dataset) else data.run(), store)
-        start = Checkpoints(job.run).latest()
-        assert start is not None
-        log.info(
-            "Run %s: %s, %d steps an epoch, to step %d",
-            job.run.name,
-            f"resuming from step {start.step}" if start.step else "starting",
-            job.clock.steps_per_epoch,
-            job.last_step,
-        )
-        try:
-            with watching(job, start.step):
-                job = run_job(job, placement)
-        finally:
-            log_to_mlflow(job)
+        return train_job(job, placement, store)
+
+
+def train_job(job: Job, placement: Placement | None, store: Store, stop: Event | None = None) -> RunResult:
+    """Train a run that has been opened, show its progress, and register its best checkpoint."""
+    start = Checkpoints(job.run).latest()
+    assert start is not None
+    log.info(
+        "Run %s: %s, %d steps an epoch, to step %d",
+        job.run.name,
+        f"resuming from step {start.step}" if start.step else "starting",
+        job.clock.steps_per_epoch,
+        job.last_step,
+    )
+    try:
+        with watching(job, start.step):
+            job = run_job(job, placement, stop)
+    finally:
+        log_to_mlflow(job)
     result = register_best(job, store)
     log_to_mlflow(job, result.model)
     return result
@@ -90,15 +96,21 @@ def find_training_data(config: RunConfig, store: Store) -> tuple[RunConfig, Data
 def run_job(job: Job, placement: Placement | None, stop: Event | None = None) -> Job:
     """Train up to the job's last step: on Ray Train workers, or with no placement in this process.
 
-    SIGTERM or `stop` saves a checkpoint and raises `Terminated`. Returns the job as of its last restart.
+    SIGTERM or `stop` saves a checkpoint and raises `Terminated`, and `runs stop` likewise `Stopped`. Returns the job as
+    of its last restart.
     """
-    with stop_on_sigterm(stop or Event()) as stop:
-        if placement:
-            from raycipe.training.ray_train import fit_on_workers
+    with stop_on_sigterm(stop or Event()) as stop, attending(job.run, stop) as is_asked:
+        try:
+            if placement:
+                from raycipe.training.ray_train import fit_on_workers
 
-            return train_until_done(job, lambda job: fit_on_workers(job, placement, stop), stop)
-        group = Group(device=_own_device(job.config), stop=stop)
-        return train_until_done(job, lambda job: fit(job, group, job.config.cluster.threads), stop)
+                return train_until_done(job, lambda job: fit_on_workers(job, placement, stop), stop)
+            group = Group(device=_own_device(job.config), stop=stop)
+            return train_until_done(job, lambda job: fit(job, group, job.config.cluster.threads), stop)
+        except Terminated:
+            if is_asked.is_set() and (status := job.run.status()):
+                raise Stopped({"run": job.run.name, "state": status.state, "step": status.step}) from None
+            raise
 
 
 def _own_device(config: RunConfig) -> torch.device:

@@ -14,7 +14,7 @@ from raycipe.serving.bank import bank_vectors
 from raycipe.storage.location import locate
 from raycipe.storage.store import open_store
 from raycipe.sweeps.records import Trial
-from raycipe.training.recording import read_metrics
+from raycipe.runs.recording import read_metrics
 from raycipe_models.encoders.hashing import HashingEncoder
 from tests.support.commands import run, run_json
 from tests.support.datasets import prepare_files, records_of, sample_dataset

@@ -13,7 +13,7 @@ from raycipe.storage.store import open_store
 from raycipe.training.average import WeightAverage
 from raycipe.training.group import Group
 from raycipe.training.loop import fit, read_directly
-from raycipe.training.recording import read_metrics
+from raycipe.runs.recording import read_metrics
 from raycipe.training.start import open_job
 from raycipe.training.train import train
 from raycipe_models.gepsan.task import Gepsan

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add("--model", required=action is not _retrieval, metavar="REF", help="such as svpc@best")
         add("--data", help="a dataset's name or URI (default: the model's own)")
         add("--split", default="test", help="train, val or test (default: test)")
-        add("--limit", type=int, metavar="N", help="use a seeded subset of the videos")
+        add("--subset", "--limit", dest="limit", type=int, metavar="N", help="use a seeded subset of the videos")
         add("--seed", type=int, default=0, metavar="N")
         add("--out", metavar="FILE", help="also write a page (.html), or the tables (.md, .csv, .tex)")
         return add
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = adder("retrieval", _retrieval, "how well the true sentences, and a model's, find their own clips")
     add("--predictions", metavar="FILE", help="captions from a file, as for `score`")
     add("--stream", metavar="S", help="the clips (default: video, else the dataset's other stream)")
-    add("--encoder", metavar="NAME", help="the text encoder aligned with clip features that came as files")
+    add("--sentence-encoder", "--encoder", dest="encoder", metavar="NAME", help="the text encoder aligned with clip features that came as files")
     add("--vectors", nargs=2, metavar=("SENTENCES", "CLIPS"), help="two .npy files, row by row, in place of a dataset")
     add("--cosine", action="store_true", help="rank by cosine, and not by dot product")
 

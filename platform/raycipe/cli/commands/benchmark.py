@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repeats", type=int, metavar="N", help="timed rounds (default 3)")
     parser.add_argument("--workers", type=int, metavar="N", help="what scaling compares with one worker (default 2)")
     parser.add_argument("--recipes", type=int, metavar="N", help="the size of a platform case's data")
-    parser.add_argument("--encoder", metavar="NAME", help="the frame encoder of infer (default: SigLIP 2)")
+    parser.add_argument("--frame-encoder", "--encoder", dest="encoder", metavar="NAME", help="the frame encoder of infer (default: SigLIP 2)")
     parser.add_argument("--profile", action="store_true", help="also show where a model case's time goes")
 
 

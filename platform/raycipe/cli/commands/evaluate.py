@@ -6,7 +6,7 @@ from raycipe.cli.scores import add_scoring_arguments, result_output, scoring_of
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", required=True, metavar="REF", help="such as gepsan:3, gepsan@best or an exported folder")
+    add("--model", required=True, metavar="REF", help="such as gepsan:3, gepsan@best, a run or an exported folder")
     add("--data", help="a dataset's name or URI, or source files (default: the built-in sample)")
     add("--split", default="test", help="train, val or test (default: test)")
     add("--against", metavar="REF", help="another model, for a paired comparison")

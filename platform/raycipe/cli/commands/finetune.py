@@ -1,7 +1,7 @@
 import argparse
 
 from raycipe.cli.output import Output
-from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report
+from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report, train_on_seeds
 from raycipe.errors import UserError
 
 
@@ -20,6 +20,8 @@ def run(args: argparse.Namespace) -> Output:
     config = finetuning_config(args.model, args.config, overrides, args.store)
     if not config.data.source:
         raise UserError("give the data to fine-tune on with --data")
+    if args.seeds:
+        return train_on_seeds(config, args)
     result = finetune(config, args.store)
     coverage = [f"Of the new {kind}, {result.parent} knows {covered}." for kind, covered in result.coverage.items()]
     evaluate = next_command(args, "evaluate", "--model", result.model, "--data", result.dataset)

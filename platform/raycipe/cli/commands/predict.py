@@ -6,19 +6,20 @@ from raycipe.storage.location import locate
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", required=True, metavar="REF", help="gepsan:3, gepsan@best or an exported folder")
+    add("--model", required=True, metavar="REF", help="gepsan:3, gepsan@best, a run or an exported folder")
     add("--ingredients", default="", metavar="LIST", help="separated by commas")
     add("--step", action="append", default=[], metavar="TEXT", help="a step done so far; repeat in order")
     add("--picture", "--clip", dest="step", action="append", type=locate, metavar="FILE", help="a step, as seen")
     add("-k", type=int, default=5, help="how many candidates (default 5)")
     add("--roll", type=int, default=0, metavar="N", help="also carry the recipe on for up to N steps")
     add("--seed", type=int, default=0)
+    add("--device", default="cpu", help="cpu (default), cuda or cuda:N")
 
 
 def run(args: argparse.Namespace) -> Output:
     from raycipe.serving.model import load
 
-    model = load(args.model, args.store)
+    model = load(args.model, args.store, args.device)
     next_steps = model.look_ahead(args.ingredients.split(","), args.step, args.k, args.roll, args.seed)
     distinct = next_steps.candidates or [""]
     seen = [

@@ -17,11 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--name", help="default: from the source and its fingerprint")
     add(
+        "--sentence-encoder",
         "--encoder",
+        dest="encoder",
         metavar="NAME",
         help="a Hugging Face name, a folder or hashing (default: all-MiniLM-L6-v2)",
     )
-    add("--limit", metavar="N", help="keep the first N usable records")
+    add("--first", "--limit", dest="limit", metavar="N", help="keep the first N usable records")
     add(
         "--column",
         action="append",

@@ -1,7 +1,7 @@
 import argparse
 
 from raycipe.cli.output import Output
-from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report
+from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report, train_on_seeds
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +16,8 @@ def run(args: argparse.Namespace) -> Output:
     from raycipe.training.train import pretrain
 
     config = RunConfig.load(args.config, ({"task": args.task} if args.task else {}) | overrides_of(args))
+    if args.seeds:
+        return train_on_seeds(config, args)
     result = pretrain(config, args.store)
     if config.model.streams != ("text",):
         return report(

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", help="of --data (default: test)")
     add("--no-meteor", action="store_true", help="leave METEOR out of new evaluations; it is slow and needs Java")
     add("--no-analyses", action="store_true", help="leave out the analyses of SVPC's simulator")
-    add("--limit", type=int, metavar="N", help="videos to analyse (default: 100), or to list of an archive (50,000)")
+    add("--max-videos", "--limit", dest="limit", type=int, metavar="N", help="videos to analyse (default: 100), or to list of an archive (50,000)")
 
 
 def run(args: argparse.Namespace) -> Output:

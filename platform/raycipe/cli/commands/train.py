@@ -1,7 +1,7 @@
 import argparse
 
 from raycipe.cli.output import Output
-from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report
+from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report, train_on_seeds
 from raycipe.errors import UserError
 from raycipe_models.catalog import task_paths
 
@@ -19,6 +19,8 @@ def run(args: argparse.Namespace) -> Output:
     from raycipe.training.train import train
 
     config = RunConfig.load(args.config, ({"task": args.task} if args.task else {}) | overrides_of(args))
+    if args.seeds:
+        return train_on_seeds(config, args)
     result = train(config, args.store)
     evaluate = next_command(args, "evaluate", "--model", result.model, "--data", result.dataset)
     return report(result, ["Try next:", f"  {evaluate}"])

@@ -1,7 +1,7 @@
 import argparse
 
 from raycipe.cli.output import Output
-from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report
+from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report, train_on_seeds
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +32,9 @@ def run(args: argparse.Namespace) -> Output:
         "data.word_vectors": args.word_vectors,
     }
     overrides = {key: value for key, value in own.items() if value is not None} | overrides_of(args)
-    result = train_svpc(RunConfig.load(args.config, overrides, task="svpc"), args.store)
+    config = RunConfig.load(args.config, overrides, task="svpc")
+    if args.seeds:
+        return train_on_seeds(config, args)
+    result = train_svpc(config, args.store)
     evaluate = next_command(args, "evaluate", "--model", result.model, "--data", result.dataset)
     return report(result, ["Try next:", f"  {evaluate}"])

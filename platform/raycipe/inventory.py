@@ -1,0 +1,242 @@
+"""The runs, sweeps and datasets in a store: describing, stopping and deleting them."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from raycipe.data.dataset import Dataset
+from raycipe.data.manifest import MANIFEST, WORK_FILES, is_work_folder
+from raycipe.errors import Damaged, UserError
+from raycipe.runs import heartbeat
+from raycipe.runs.checkpoints import Checkpoints, ranked
+from raycipe.runs.run import LIVE_STATES, Run
+from raycipe.storage.configs import flatten
+from raycipe.storage.documents import passing_over_damage
+from raycipe.storage.fence import Fenced
+from raycipe.storage.location import Location
+from raycipe.storage.store import OwnFiles, Store
+from raycipe.sweeps.records import RECORD, SweepFolder, best_first, run_state, trial_of
+from raycipe_models.records import SPLITS
+
+T = TypeVar("T")
+Row = dict[str, Any]
+
+_ATTEMPT_FILES = rf"attempts/\d+\.json|{heartbeat.FILES}"
+_RUN_FILES = rf"{_ATTEMPT_FILES}|status\.json|metrics\.jsonl|tensorboard/events\.out\.tfevents\.[^/]+|ray/(?s:.*)"
+_SWEEP_FILES = rf"{_ATTEMPT_FILES}|(trials|repeats)/[\d-]+\.json|best\.yaml|study\.db"
+
+
+def _readable(describe: Callable[[T], Row], items: Iterable[T]) -> list[Row]:
+    rows = []
+    for item in items:
+        with passing_over_damage():
+            rows.append(describe(item))
+    return rows
+
+
+def describe_run(run: Run, store: Store) -> Row:
+    record, status, trial = run.record(), run.status(), trial_of(run, store)
+    metric = record.config["validation"]["metric"]
+    best = ranked(status.validations, metric) if status else []
+    return {
+        "run": run.name,
+        "task": record.config["task"],
+        "state": run_state(run, store),
+        "step": status.step if status else 0,
+        "metric": metric,
+        "best": best[0].metrics[metric] if best else None,
+        "dataset": record.data.name,
+        "synthetic": record.data.synthetic,
+        "updated": status.updated if status else record.created,
+        "group": record.group,
+        "sweep": record.sweep,
+        "trial": record.trial,
+        "params": trial.params if trial else None,
+    }
+
+
+def list_runs(store: Store) -> list[Row]:
+    """Oldest first."""
+    return sorted(_readable(lambda run: describe_run(run, store), Run.all(store)), key=lambda row: row["updated"])
+
+
+def run_differences(runs: Sequence[Run]) -> dict[str, dict[str, list[Any]]]:
+    """By kind and key, each run's value. Validation scores are given even where they are equal."""
+
+    def facts(run: Run) -> dict[str, Row]:
+        record, status, attempt = run.record(), run.status(), run.last_attempt()
+        best = ranked(status.validations, record.config["validation"]["metric"]) if status else []
+        return {
+            "settings": {key: value for key, value in flatten(run.settings()).items() if key != "name"},
+            "data": {"dataset": record.data.name, "fingerprint": record.data.fingerprint},
+            "code": attempt.versions if attempt else {},
+            "validation": {"step": best[0].step, **best[0].metrics} if best else {},
+        }
+
+    own, found = list(map(facts, runs)), {}
+    for kind in own[0]:
+        values = {key: [each[kind].get(key) for each in own] for each in own for key in each[kind]}
+        found[kind] = {key: v for key, v in values.items() if kind == "validation" or v.count(v[0]) < len(v)}
+    return found
+
+
+def stop_runs(runs: Sequence[Run], store: Store, wait_seconds: float) -> list[Row]:
+    """Ask their jobs to save and end, and wait so long for that. A run whose job has died is closed in MLflow."""
+    from raycipe.runs.tracking import log_run
+
+    live = [run for run in runs if run_state(run, store) in LIVE_STATES]
+    for run in runs:
+        if run in live:
+            heartbeat.request_stop(run)
+        elif run_state(run, store) == "died":
+            log_run(run)
+    _wait_while(lambda: any(run_state(run, store) in LIVE_STATES for run in live), wait_seconds)
+    return [describe_run(run, store) | {"was_running": run in live} for run in runs]
+
+
+def _wait_while(condition: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while condition() and time.monotonic() < deadline:
+        time.sleep(0.5)
+
+
+def delete_runs(runs: Sequence[Run], store: Store, force: bool = False) -> None:
+    """Versions are copies, and stay. `force` also deletes a run that seems to be going on, or cannot be read."""
+    for run in runs:
+        _check_no_link(run.root, "checkpoints")
+        if not run.exists():
+            run.record()  # says that there is none
+        if not force:
+            _check_run_is_idle(run, store)
+    for run in runs:
+        checkpoints = Checkpoints(run)
+        for name in checkpoints.names():
+            checkpoints.delete(name)
+        _delete(run.root, _RUN_FILES, "run.json")
+
+
+def _check_run_is_idle(run: Run, store: Store) -> None:
+    try:
+        sweep, state = run.record().sweep, run.state()
+    except Damaged as error:
+        raise UserError(f"{error}. To delete it all the same, add --force") from None
+    if sweep and (folder := SweepFolder(store.folder("sweep", sweep))).exists() and folder.state() == "running":
+        raise UserError(f"{run.name} is a trial of a sweep that is running: first `raycipe sweeps stop {sweep}`")
+    if state in LIVE_STATES:
+        raise UserError(f"{run.name} is {state}: first `raycipe runs stop {run.name}`")
+
+
+def _check_no_link(root: Location, *inside: str) -> None:
+    for place in root, *(root / name for name in inside):
+        if place.target() != place.parent.target() / place.name:
+            raise UserError(f"{place} is a link to {place.target()}, which may be in use elsewhere: remove the link")
+
+
+def _delete(root: Location, pattern: str, record: str) -> None:
+    """The record goes last, so that a deletion that was interrupted can be repeated."""
+    OwnFiles(root, pattern).delete()
+    OwnFiles(root, record.replace(".", r"\.")).delete()
+
+
+def describe_sweep(folder: SweepFolder, store: Store) -> Row:
+    record, trials = folder.record(), folder.trials()
+    best = best_first([trial for trial in trials if trial.status == "complete"], record.maximizes)
+    return {
+        "sweep": folder.name,
+        "task": record.settings["base"]["task"],
+        "state": folder.state(),
+        "trials": len(trials),
+        "complete": len(best),
+        "metric": record.settings["metric"],
+        "best": best[0].value if best else None,
+        "best_run": best[0].run if best else None,
+        "dataset": record.dataset,
+        "created": record.created,
+    }
+
+
+def list_sweeps(store: Store) -> list[Row]:
+    folders = (folder for name in store.names("sweep") if (folder := SweepFolder(store.folder("sweep", name))).exists())
+    return sorted(_readable(lambda folder: describe_sweep(folder, store), folders), key=lambda row: row["created"])
+
+
+def list_trials(folder: SweepFolder, store: Store) -> list[Row]:
+    """With the finalists' runs on further seeds. A trial is `running` only while its sweep is."""
+    rows, is_running = [], folder.state() == "running"
+    for trial in [*folder.trials(), *folder.trials(repeats=True)]:
+        row = trial.model_dump(include={"id", "repeat", "run", "status", "steps", "params", "message"})
+        if trial.status == "running":
+            run = Run.named(trial.run, store)
+            row["steps"] = status.step if (status := run.status()) else trial.steps
+            if not is_running:
+                row["status"] = "died" if run.exists() and run.state() == "died" else "paused"
+        rows.append(row | {"value": trial.value})
+    return rows
+
+
+def stop_sweep(folder: SweepFolder, store: Store, wait_seconds: float) -> Row:
+    if was_running := folder.state() == "running":
+        heartbeat.request_stop(Fenced(folder.root))
+        _wait_while(lambda: folder.state() == "running", wait_seconds)
+    return describe_sweep(folder, store) | {"was_running": was_running}
+
+
+def delete_sweep(folder: SweepFolder, store: Store) -> list[str]:
+    """With the runs of its trials, whose names it returns."""
+    _check_no_link(folder.root)
+    if folder.state() == "running":
+        raise UserError(f"{folder.name} is running: first `raycipe sweeps stop {folder.name}`")
+    named = (Run.named(trial.run, store) for trial in [*folder.trials(), *folder.trials(repeats=True)])
+    runs = [run for run in named if run.exists() and run.record().sweep == folder.name]
+    delete_runs(runs, store)
+    _delete(folder.root, _SWEEP_FILES, RECORD)
+    return [run.name for run in runs]
+
+
+def dataset_named(name: str, store: Store) -> Dataset:
+    if not ((root := store.folder("dataset", name)) / MANIFEST).is_file():
+        raise UserError(f"there is no dataset {name!r} in {store}; see `raycipe datasets list`")
+    return Dataset.open(root)
+
+
+def describe_dataset(dataset: Dataset) -> Row:
+    manifest = dataset.manifest
+    return {
+        "dataset": dataset.root.name,
+        "procedures": sum(shard.procedures for shard in manifest.shards),
+        "steps": sum(shard.steps for shard in manifest.shards),
+        "splits": {split: dataset.size(split) for split in SPLITS},
+        "streams": {name: stream.width for name, stream in manifest.streams.items()},
+        "synthetic": manifest.synthetic,
+        "fingerprint": manifest.fingerprint,
+        "created": manifest.created,
+    }
+
+
+def list_datasets(store: Store) -> list[Row]:
+    roots = (root for name in store.names("dataset") if ((root := store.folder("dataset", name)) / MANIFEST).is_file())
+    return sorted(_readable(lambda root: describe_dataset(Dataset.open(root)), roots), key=lambda row: row["created"])
+
+
+def runs_on(dataset: Dataset, store: Store) -> list[Row]:
+    return [row for row in list_runs(store) if row["dataset"] in (dataset.name, dataset.root.name)]
+
+
+def delete_dataset(dataset: Dataset, store: Store, force: bool = False) -> None:
+    """Refused while a job trains on it, and without `force` while any run names it."""
+    root = dataset.root
+    works = list(filter(is_work_folder, root.children()))
+    _check_no_link(root)
+    runs = runs_on(dataset, store)
+    if live := [row["run"] for row in runs if row["state"] in LIVE_STATES]:
+        raise UserError(f"{live[0]} is training on {root.name}: first `raycipe runs stop {live[0]}`")
+    if runs and not force:
+        names = ", ".join(row["run"] for row in runs[:5]) + ", ..." * (len(runs) > 5)
+        raise UserError(
+            f"{len(runs)} run(s) were trained on {root.name} ({names}). Without it they cannot resume, and a model of "
+            "text needs it to start reading pictures. To delete it all the same, add --force"
+        )
+    (root / MANIFEST).delete()  # first, so that no half of a dataset is taken for a whole; `clean` finds the rest
+    for work in works:
+        OwnFiles(root / work, WORK_FILES).delete()
+    root.delete_contents([])

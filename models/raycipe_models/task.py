@@ -106,6 +106,8 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     assets_type: ClassVar[type[Assets]]
     presets: ClassVar[Mapping[str, Mapping[str, Any]]]
     """`paper`, `small`, `tiny` and, if `small` does not suit the sample, `demo`: partial run configs."""
+    default_presets: ClassVar[tuple[str, ...]] = ("small",)
+    """The preset of a new run, then any that were before it: a run that began with one of those keeps it."""
     finetuning: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """For each preset, what fine-tuning changes in it."""
     stream_modules: ClassVar[tuple[str, ...]] = ()

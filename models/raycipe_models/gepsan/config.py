@@ -109,6 +109,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         "validation": {"metric": "prior_nll"},
     },
 }
+PRESETS["copying"] = PRESETS["small"] | {
+    "model": PRESETS["small"]["model"] | {"copy_ingredients": True, "hide_ingredients": 0.1, "min_word_count": 3},
+    "train": {"batch_size": 16, "epochs": 8, "feature_noise": 0.3},
+}
 
 
 FINETUNING: dict[str, dict[str, Any]] = {
@@ -121,5 +125,7 @@ FINETUNING: dict[str, dict[str, Any]] = {
         },
         "train": {"epochs": 10},
     },
-    **dict.fromkeys(("small", "demo"), QUICK_FINETUNING | {"model": {"beta_schedule": {"shape": "constant"}}}),
+    **dict.fromkeys(
+        ("copying", "small", "demo"), QUICK_FINETUNING | {"model": {"beta_schedule": {"shape": "constant"}}}
+    ),
 }

@@ -22,6 +22,7 @@ class Gepsan(NextStepTask[GepsanConfig, GepsanBatch]):
     name = "gepsan"
     config_type = GepsanConfig
     presets = PRESETS
+    default_presets = ("copying", "small")
     finetuning = FINETUNING
     stream_modules = ("projection",)
     can_describe = True

@@ -79,7 +79,8 @@ class Writer:
     def advance(self, tokens: Sequence[int]) -> None:
         column = torch.tensor(tokens, device=self.device)[:, None]
         if self.network.config.is_encoder_decoder:
-            return self._decode(column)
+            self._decode(column)
+            return
         self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
         self.logits = self.network(
             column, attention_mask=self.mask, position_ids=self.lengths[:, None], cache=self.cache, use_cache=True

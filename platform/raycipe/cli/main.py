@@ -17,6 +17,7 @@ from typing import NoReturn
 
 from raycipe.cli.output import Output
 from raycipe.errors import UserError, shortages_explained
+from raycipe_models.catalog import task_type, use_task
 
 COMMANDS = {
     "prepare": "turn recipes or annotated videos into a dataset",
@@ -39,6 +40,10 @@ COMMANDS = {
     "runs": "list and show training runs",
     "clean": "remove files that nothing needs",
 }
+_LOAD_MODELS = {
+    *("finetune", "transfer", "sweep", "evaluate", "folds", "predict", "infer"),
+    *("analyze", "report", "models", "runs"),
+}
 
 Action = Callable[[argparse.Namespace], Output]
 
@@ -54,7 +59,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     rest, overrides = _take_overrides(argv)
-    args = parser.parse_args(rest, argparse.Namespace(store=None, json=False))
+    args = parser.parse_args(rest, argparse.Namespace(store=None, json=False, task_files=[]))
     if overrides and "overrides" not in args:
         parser.error(f"unrecognized arguments: --{next(iter(overrides))}")
     args.overrides = overrides
@@ -69,6 +74,15 @@ def add_common_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder or s3://bucket/prefix (default: $RAYCIPE_STORE, else ./raycipe-store)",
     )
     parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON object")
+    if parser.prog.split()[1] in _LOAD_MODELS:
+        parser.add_argument(
+            "--task",
+            dest="task_files",
+            action="append",
+            default=argparse.SUPPRESS,
+            metavar="FILE.py:Class",
+            help="the code of a model that was trained from such a file; it is never run unless named here",
+        )
 
 
 def _take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
@@ -107,6 +121,8 @@ def main(argv: Sequence[str]) -> int:
     try:
         args = _parse(argv)
         with _logs_on_stderr(), shortages_explained():
+            for task in args.task_files:
+                task_type(use_task(task))
             output = args.run(args)
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)

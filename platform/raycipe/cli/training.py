@@ -6,6 +6,7 @@ import shlex
 from typing import TYPE_CHECKING, Any
 
 from raycipe.cli.output import Output
+from raycipe_models.catalog import is_task_file, task_files
 
 if TYPE_CHECKING:
     from raycipe.training.outcome import RunResult
@@ -34,7 +35,7 @@ _FLAGS = {
     ),
     "--name": ("name", "NAME", "the same name resumes (default: a fresh one)"),
     "--register": ("register", "NAME", "the name to register the best checkpoint under"),
-    "--preset": ("preset", "PRESET", "tiny, small or paper (default: small)"),
+    "--preset": ("preset", "PRESET", "such as tiny, small or paper (default: the task's own)"),
     "--workers": (
         "cluster.workers",
         "N",
@@ -61,6 +62,10 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Any config key can be set by its dotted name, such as --model.alpha 1 or --train.epochs 3."
 
 
+def task_argument(text: str) -> str:
+    return text if is_task_file(text) else text.lower()
+
+
 def overrides_of(args: argparse.Namespace) -> dict[str, Any]:
     """Values stay text: the config knows each key's type."""
     flags = {key: value for key, _, _ in _FLAGS.values() if (value := getattr(args, key)) is not None}
@@ -68,7 +73,8 @@ def overrides_of(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def next_command(args: argparse.Namespace, *words: str) -> str:
-    return shlex.join(["raycipe", *words, *(["--store", args.store] if args.store else [])])
+    tasks = [word for file in task_files().values() for word in ("--task", str(file))]
+    return shlex.join(["raycipe", *words, *tasks, *(["--store", args.store] if args.store else [])])
 
 
 def report(result: "RunResult", closing: list[str]) -> Output:

@@ -22,6 +22,7 @@ from raycipe.errors import UserError, WorkersDied
 from raycipe.storage.aws import AwsSettings
 from raycipe.storage.configs import WAIT_MINUTES
 from raycipe.storage.location import Location
+from raycipe_models.catalog import TaskFile, task_files
 
 log = logging.getLogger(__name__)
 
@@ -203,7 +204,7 @@ def _mapped(dataset: Any, stage: Stage, named: Callable[[], dict[str, Any]], tog
     with warnings.catch_warnings(action="ignore"):  # Ray deprecates the last two, with no successor yet
         return dataset.map_batches(
             type(stage.name, (_Actor,), {}),  # named for Ray's dashboard
-            fn_constructor_args=(stage, AwsSettings.of_this_process()),
+            fn_constructor_args=(stage, AwsSettings.of_this_process(), list(task_files().values())),
             compute=ActorPoolStrategy(min_size=least, max_size=pool.size, max_tasks_in_flight_per_actor=2),
             batch_size=1,  # Ray refuses None with GPUs
             batch_format="pyarrow",
@@ -236,10 +237,12 @@ def _actors_ended_afterwards() -> Iterator[Callable[[], dict[str, Any]]]:
 class _Actor:
     """An error travels on as an item, since Ray would wrap it and try again, or take it for the actor's death."""
 
-    def __init__(self, stage: Stage, aws: AwsSettings) -> None:
+    def __init__(self, stage: Stage, aws: AwsSettings, tasks: Sequence[TaskFile]) -> None:
         aws.apply()
         self.worker: Worker | Exception
         try:
+            for task in tasks:
+                task.use()
             self.worker = stage.worker()
         except Exception as error:
             self.worker = error

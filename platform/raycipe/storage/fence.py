@@ -7,7 +7,7 @@ from typing import Any, Self
 from raycipe.errors import Superseded
 from raycipe.storage.documents import Document, now, numbered
 from raycipe.storage.location import Location
-from raycipe.utils.versions import code_versions
+from raycipe.utils.versions import code_versions, task_versions
 
 
 class Attempt(Document):
@@ -29,7 +29,8 @@ class Fenced:
 
     def claim(self, config: dict[str, Any]) -> Self:
         """Become the newest attempt. An older job that still lives stops at its next write."""
-        attempt = Attempt(started=now(), token=uuid.uuid4().hex, config=config, versions=code_versions())
+        versions = code_versions() | task_versions(config.get("task"))
+        attempt = Attempt(started=now(), token=uuid.uuid4().hex, config=config, versions=versions)
         number = max(numbered(self.root / "attempts", 4), default=0) + 1
         while not attempt.create(self._attempt_file(number)):
             number += 1

@@ -91,7 +91,9 @@ class SweepConfig(Settings):
 
     def first_values(self) -> Params:
         """The paper's loss weights, else the base run's values, as far as the space holds them."""
-        paper = RunConfig.from_layers({"task": self.base.task, "preset": "paper"}).model.model_dump()
+        has_paper = "paper" in self.base.task_type.presets
+        source = RunConfig.from_layers({"task": self.base.task, "preset": "paper"}) if has_paper else self.base
+        paper = source.model.model_dump()
         names = [name for name in self.base.task_type.loss_settings if isinstance(paper[name], float)]
         offers = [*flatten(self.base.model_dump(mode="json")).items(), *((f"model.{n}", paper[n]) for n in names)]
         return {key: value for key, value in offers if key in self.space and self.space[key].holds(value)}

@@ -4,6 +4,7 @@ import logging
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import yaml
 
@@ -59,6 +60,7 @@ def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_f
         # The ready-to-run config names the prepared dataset, on which a limit would mean a subset.
         base = base.override({"data.source": str(dataset.root), "data.limit": None, "data.encoder": None})
         config = config.model_copy(update={"base": base})
+        config = _as_begun(config, dataset, store)
         folder = _open(config, dataset, store)
         setting = TrialSetting(config, folder, dataset, store, placement)
 
@@ -95,13 +97,27 @@ def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_f
     return _conclude(setting, trials, _winner(config, complete, finalists), finalists)
 
 
+def _identity(config: SweepConfig, dataset: Dataset) -> tuple[str, dict[str, Any]]:
+    """Its name and fixed settings. Without a name, the same command finds the same sweep."""
+    settings = config.fixed_settings()
+    settings["base"] = behind_links(settings["base"])
+    return config.name or f"{config.base.task}-sweep-{digest([settings, dataset.manifest.fingerprint])[:8]}", settings
+
+
+def _as_begun(config: SweepConfig, dataset: Dataset, store: Store) -> SweepConfig:
+    """A sweep that began under an earlier default preset keeps it."""
+    for base in config.base.with_earlier_defaults():
+        name, settings = _identity(earlier := config.model_copy(update={"base": base}), dataset)
+        record = store.folder("sweep", name) / "sweep.json"
+        if record.is_file() and not differences(SweepRecord.read(record).settings, settings):
+            return earlier
+    return config
+
+
 def _open(config: SweepConfig, dataset: Dataset, store: Store) -> SweepFolder:
     if not dataset.size("val"):
         raise UserError(f"the dataset {dataset.name} has no validation records, so trials cannot be compared")
-    settings, fingerprint = config.fixed_settings(), dataset.manifest.fingerprint
-    # Without a name, the same command finds the same sweep.
-    settings["base"] = behind_links(settings["base"])
-    name = config.name or f"{config.base.task}-sweep-{digest([settings, fingerprint])[:8]}"
+    (name, settings), fingerprint = _identity(config, dataset), dataset.manifest.fingerprint
     checked_name(run_name(name, 999_999, 999), "sweep's runs")
     folder = SweepFolder(store.folder("sweep", name))
     record = SweepRecord(created=now(), settings=settings, dataset=dataset.name, data_fingerprint=fingerprint)

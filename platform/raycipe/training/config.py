@@ -1,7 +1,8 @@
 """One typed description of a run: preset, then YAML, then flags."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, SupportsIndex
 from urllib.parse import urlsplit
 
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
@@ -10,7 +11,7 @@ from raycipe.errors import UserError
 from raycipe.evaluation.metric_names import text_metrics
 from raycipe.storage.configs import WAIT_MINUTES, merge, read_yaml, validated
 from raycipe.storage.store import checked_name
-from raycipe_models.catalog import task_type
+from raycipe_models.catalog import TaskFile, task_files, task_type, use_task
 from raycipe_models.schedules import OptimConfig
 from raycipe_models.settings import MAX_BEAM, MAX_SAMPLES, Settings
 from raycipe_models.task import AnyTask, Decoding, ModelConfig
@@ -82,6 +83,13 @@ class ValidationConfig(Settings):
         return Decoding(samples=samples, beam=self.beam, seed=self.seed)
 
 
+@dataclass(frozen=True)
+class _Asked:
+    """The values that were laid over a default preset; None where the preset was named."""
+
+    values: dict[str, Any] | None = field(default=None, compare=False)
+
+
 class RunConfig(Settings):
     """Build one with `RunConfig.load`; docs/training.md describes every key."""
 
@@ -100,6 +108,7 @@ class RunConfig(Settings):
     validation: ValidationConfig
     checkpoint: CheckpointConfig = CheckpointConfig()
     cluster: ClusterConfig = ClusterConfig()
+    _asked: _Asked = _Asked()
 
     @classmethod
     def load(cls, file: str | None = None, overrides: Mapping[str, Any] | None = None, *, task: str = "gepsan") -> Self:
@@ -109,15 +118,34 @@ class RunConfig(Settings):
     @classmethod
     def from_layers(cls, *layers: Mapping[str, Any]) -> Self:
         given = merge({"task": "gepsan"}, *map(_spelled_out, layers))
-        presets = task_type(str(given["task"])).presets
+        given["task"] = use_task(str(given["task"]))
+        kind = task_type(given["task"])
+        presets = kind.presets
         on_sample = not (isinstance(given.get("data"), dict) and given["data"].get("source"))
-        preset = str(given.get("preset") or ("demo" if on_sample and "demo" in presets else "small"))
+        preset = str(given.get("preset") or ("demo" if on_sample and "demo" in presets else kind.default_presets[0]))
         if preset not in presets:
             raise UserError(f"unknown preset {preset!r}; choose from: {', '.join(presets)}")
-        return validated(cls, merge(presets[preset], given, {"preset": preset}))
+        config = validated(cls, merge(presets[preset], given, {"preset": preset}))
+        if not given.get("preset") and preset in kind.default_presets:
+            config._asked = _Asked(given)
+        return config
 
     def override(self, overrides: Mapping[str, Any]) -> Self:
-        return validated(type(self), merge(self.model_dump(mode="json"), _spelled_out(overrides)))
+        config = validated(type(self), merge(self.model_dump(mode="json"), _spelled_out(overrides)))
+        if self._asked.values:
+            config._asked = _Asked(merge(self._asked.values, _spelled_out(overrides)))
+        return config
+
+    def with_earlier_defaults(self) -> list[Self]:
+        """What the same command meant while another preset was the default, so that work begun then can go on."""
+        if not (asked := self._asked.values):
+            return []
+        return [self.from_layers(asked, {"preset": preset}) for preset in self.task_type.default_presets[1:]]
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """A task from a file travels to the workers with its config, whose class they could not import."""
+        file = task_files().get(self.task)
+        return (_with_task, (file, self.model_dump(mode="json"))) if file else super().__reduce_ex__(protocol)
 
     @property
     def task_type(self) -> type[AnyTask]:
@@ -179,6 +207,11 @@ class RunConfig(Settings):
         whole = {key: values[key] for key in ("task", "seed", "optim", *["parent"] * bool(self.parent))}
         whole["model"] = self.model.identity()
         return whole | {section: {key: values[section][key] for key in keys} for section, keys in kept.items()}
+
+
+def _with_task(file: TaskFile, values: dict[str, Any]) -> RunConfig:
+    file.use()
+    return validated(RunConfig, values)
 
 
 def _spelled_out(values: Mapping[str, Any]) -> dict[str, Any]:

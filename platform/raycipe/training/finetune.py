@@ -16,7 +16,7 @@ from raycipe.training.config import RunConfig
 from raycipe.training.outcome import RunResult
 from raycipe.training.start import Covered, coverage
 from raycipe.training.train import train
-from raycipe_models.catalog import task_type
+from raycipe_models.catalog import task_type, use_task
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ def finetuning_config(
     store = open_store(store)
     layers = [read_yaml(file) if file else {}, overrides or {}]
     given = flatten(merge(*layers))
+    task = use_task(str(given["task"])) if "task" in given else None
     run = Run.named(str(given["name"]), store) if given.get("name") else None
     begun = run.record() if run and run.exists() else None
     # An alias may have moved since the run began, perhaps to the run's own result.
@@ -46,8 +47,8 @@ def finetuning_config(
             raise
         own = RunConfig.stored(begun.config)  # the parent is gone, and the run's checkpoint stands without it
         ref, name, settings, preset = begun.parent, own.task, own.model, given.get("preset") or own.preset
-    if given.get("task", name) != name:
-        raise UserError(f"{ref} is a {name} model, and fine-tuning cannot make it {given['task']}")
+    if task not in (None, name):
+        raise UserError(f"{ref} is a {name} model, and fine-tuning cannot make it {task}")
     inherited = {"task": name, "preset": preset, "model": settings.model_dump(mode="json"), "data.limit": None}
     config = RunConfig.from_layers(inherited, task_type(name).finetuning.get(preset, {}), *layers, {"parent": ref})
     for key in task_type(name).fixed_settings:

@@ -36,6 +36,8 @@ def train(config: RunConfig, store: StoreLike = None) -> RunResult:
     store = open_store(store)
     config, data = find_training_data(config, store)
     if config.name and (run := Run.named(config.name, store)).exists():
+        preset = run.record().config["preset"]
+        config = next((earlier for earlier in config.with_earlier_defaults() if earlier.preset == preset), config)
         check_same_settings(config, run)
     with ExitStack() as connection:
         placement = None

@@ -9,13 +9,20 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import raycipe_models
+from raycipe_models.catalog import task_files
 
-_LIBRARIES = ("raycipe", "torch", "ray", "transformers", "pyarrow", "numpy", "nltk", "optuna")
+_LIBRARIES = ("raycipe", "torch", "ray", "transformers", "peft", "pyarrow", "numpy", "nltk", "optuna")
 
 
 def source_roots() -> list[Path]:
     """The folders of the two packages."""
     return [Path(__file__).parents[1], Path(raycipe_models.__file__).parent]
+
+
+def task_versions(task: str | None) -> dict[str, str]:
+    """Of a task that comes from a file."""
+    file = task_files().get(task or "")
+    return {"task_file": str(file), "task_sha256": file.sha256} if file else {}
 
 
 @cache

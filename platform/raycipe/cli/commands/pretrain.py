@@ -1,12 +1,12 @@
 import argparse
 
 from raycipe.cli.output import Output
-from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report
+from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report, task_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_training_arguments(parser)
-    parser.add_argument("--task", type=str.lower, help="gepsan (default), or the baseline sener-yao")
+    parser.add_argument("--task", type=task_argument, help="gepsan (default), or the baseline sener-yao")
 
 
 def run(args: argparse.Namespace) -> Output:

@@ -58,7 +58,6 @@ def run(args: argparse.Namespace) -> Output:
     parameters = [
         {"key": key, "best": best.params.get(key), "importance": result.importances.get(key)} for key in config.space
     ]
-    command = "pretrain" if config.base.task_type.predicts == "next_step" else "train-svpc"
     lines = [
         f"Sweep {result.sweep}" + " on synthetic data" * result.synthetic + ":",
         as_table(trial_rows(result.trials, list(config.space), result.metric)),
@@ -71,7 +70,7 @@ def run(args: argparse.Namespace) -> Output:
         f"Best: trial {best.id}, {result.metric} {best.value:.4f}, registered as {result.best}",
         as_table(parameters),
         "",
-        f"Train it again: {next_command(args, command, '--config', result.config_uri)}",
+        f"Train it again: {next_command(args, 'train', '--config', result.config_uri)}",
         f"The study, for Optuna's tools: {result.study_uri}",
     ]
     return Output(data, "\n".join(lines))

@@ -1,13 +1,14 @@
 import argparse
 
 from raycipe.cli.output import Output
-from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report
+from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report, task_argument
 from raycipe.errors import UserError
 from raycipe_models.catalog import task_paths
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--task", metavar="NAME", help=f"one of {', '.join(task_paths())} (default: the config's)")
+    choices = f"{', '.join(task_paths())}, or FILE.py:Class"
+    parser.add_argument("--task", type=task_argument, help=f"{choices} (default: the config's)")
     add_training_arguments(parser)
 
 

@@ -1,14 +1,14 @@
 import argparse
 
 from raycipe.cli.output import Output
-from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report
+from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report, task_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_training_arguments(parser)
     parser.add_argument("--variant", type=str.lower, choices=["v", "vi", "viv", "vivt"], help="default vivt")
     parser.add_argument(
-        "--task", type=str.lower, help="a baseline instead: mart, mart-i, transformer-xl or transformer-xl-i"
+        "--task", type=task_argument, help="a baseline instead: mart, mart-i, transformer-xl or transformer-xl-i"
     )
     parser.add_argument("--stream", nargs="+", action="extend", metavar="S", help="video (default), speech, or both")
     parser.add_argument("--word-vectors", metavar="FILE", help="a GloVe text file (default: the sentence encoder)")

@@ -225,6 +225,21 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
         """False for a model that reads the sentences themselves, and so cannot be shown anything else."""
         return True
 
+    @property
+    def reads_words(self) -> bool:
+        """Whether a next-step model reads the earlier steps' sentences themselves."""
+        return not self.reads_features
+
+    @property
+    def reads_transcripts(self) -> bool:
+        """Whether it reads the words that are said, with no `speech` stream. A video is then transcribed for it."""
+        return False
+
+    @property
+    def reads_pictures(self) -> bool:
+        """Whether it looks at the `picture` stream, where there is one."""
+        return False
+
     def make_optimizer(self, optim: OptimConfig) -> torch.optim.Optimizer:
         """The loop sets each group's `lr` before every update, times the group's `lr_scale` if it has one."""
         return torch.optim.AdamW(self.parameters(), lr=optim.lr, weight_decay=optim.weight_decay, fused=True)

@@ -140,7 +140,7 @@ class _Study:
     ) -> None:
         self.parent, self.dataset, self.config, self.store = parent, dataset, config, store
         self.transfer, self.scoring = transfer, scoring
-        (self.stream,) = config.model.streams
+        self.stream = next(iter(config.model.streams), "text")
         pieces = [piece for split in SPLITS for piece in dataset.pieces(split)]
         records = [row for piece in pieces for row in piece.read().select(["id", "dish", "ingredients"]).to_pylist()]
         self.folds = deal({row["id"]: row["dish"] for row in records}, FOLDS, scoring.seed)
@@ -172,7 +172,7 @@ class _Study:
             return Evaluation.read(done)
         cluster = self.config.cluster
         workers = None if cluster.workers else 0
-        generation = Generation(streams=[self.stream], workers=workers, gpus_per_worker=cluster.gpus_per_worker)
+        generation = Generation(streams=self.config.model.streams, workers=workers, gpus_per_worker=cluster.gpus_per_worker)
         return evaluate(model, data, name=name, generation=generation, scoring=self.scoring, store=self.store)
 
     def _model(self, protocol: FoldProtocol, name: str, data: str) -> str:

@@ -88,7 +88,7 @@ class Prompter:
         return [
             *_field("Food", main_foods(speech, listed or foods, config.main_foods)),
             *_field("Maybe", unnamed, ", "),
-            *(["Previous:", *map(Sentence, earlier)] if earlier else []),
+            *([" Previous:", *map(Sentence, earlier)] if earlier else []),
             *_field("Before", before[max(0, len(before) - reach) :]),
             *_field("Speech", speech[step][: config.speech_words]),
             *_field("After", after[:reach]),

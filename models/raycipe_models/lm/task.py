@@ -147,6 +147,14 @@ class TunedLanguageModel(Task[LanguageModelConfig, LanguageModelAssets, TextBatc
     def reads_features(self) -> bool:
         return bool(self.config.streams)
 
+    @property
+    def reads_words(self) -> bool:
+        return True
+
+    @property
+    def reads_transcripts(self) -> bool:
+        return self.config.speech_words > 0
+
     def known_ingredients(self) -> list[str]:
         return self.assets.ingredients
 

@@ -45,6 +45,8 @@ class PrepareConfig(ReadOptions):
     """Longer or larger video files are dropped and counted."""
     skip_footage: bool = False
     """Read no pictures or video files, though a table of steps has them."""
+    keep_pictures: bool = False
+    """Also keep one small picture of each step, for an `hf:` model that sees."""
     features: str | None = None
     text_features: str | None = None
     """Files that map each id to `[steps, width]`, in place of the sentence encoder's `text` stream."""

@@ -1,6 +1,7 @@
 """Generating with a model on Ray Data actors, keeping the predictions, and scoring them once."""
 
 import dataclasses
+import logging
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from raycipe.cluster.actors import map_on_actors
 from raycipe.cluster.connection import connect
 from raycipe.data.dataset import Dataset, Piece
+from raycipe.data.options import PrepareConfig
 from raycipe.data.preparation.prepare import resolve_dataset
 from raycipe.errors import UserError
 from raycipe.evaluation.assessment import Assessment
@@ -21,15 +23,19 @@ from raycipe.evaluation.prediction_files import PART_FILES, Header, prediction_p
 from raycipe.evaluation.references import dataset_references
 from raycipe.evaluation.result import Evaluation
 from raycipe.serving.bridging import bridge_for, reads_sentences
-from raycipe.serving.model import Model, load
+from raycipe.serving.model import Model, load_all
+from raycipe.serving.untuned import untuned_name
 from raycipe.storage.documents import now
 from raycipe.storage.fence import Fenced
 from raycipe.storage.location import Location, NotFound, locate
 from raycipe.storage.store import OwnFiles, Store, StoreLike, fresh_name, open_store
 from raycipe.utils.terminal import Progress
+from raycipe_models.pictures import PICTURE_STREAM
 from raycipe_models.records import SPLITS
 from raycipe_models.settings import MAX_BEAM, MAX_SAMPLES
 from raycipe_models.task import Decoding
+
+log = logging.getLogger(__name__)
 
 RESULT = "result.json"
 DEFAULT_SAMPLES = 5
@@ -56,8 +62,14 @@ class Generation:
     other_video: bool = False
     """A control: give each step another record's features."""
     bfloat16: bool = False
+    no_ingredients: bool = False
+    """Withhold the lists from the model. The metrics and floors still have them."""
+    prompt: str | None = None
+    """For an `hf:` model, in place of the default one."""
 
     def __post_init__(self) -> None:
+        if self.no_ingredients and self.shuffle_ingredients:
+            raise UserError("--no-ingredients leaves nothing to shuffle: leave out --shuffle-ingredients")
         at_least("--samples", self.samples, 0)
         at_most("--samples", self.samples, MAX_SAMPLES)
         at_most("--beam", self.beam, MAX_BEAM)
@@ -87,11 +99,11 @@ def evaluate(
     name = name or fresh_name("evaluation")
     folder = store.folder("evaluation", name)
     _check_free(folder)
-    models = [load(ref, store) for ref in filter(None, (model, against))]
+    models = load_all(list(filter(None, (model, against))), store, generation.prompt)
     task, protocol = models[0].task, protocol_of(type(models[0].task))
     _check_comparable(models, known_references)
     jobs = [_job(each, generation, scoring.seed, store) for each in models]
-    dataset = resolve_dataset(data, store)
+    dataset = resolve_dataset(data, store, PrepareConfig(keep_pictures=any(m.task.reads_pictures for m in models)))
     jobs = [_fitted(job, each, dataset) for job, each in zip(jobs, models, strict=True)]
     pieces = _pieces(dataset, split, scoring)
     references = dataset_references(
@@ -127,8 +139,9 @@ def evaluate(
         "streams": list(jobs[0].streams),
         "beam": jobs[0].decoding.beam,
         "shuffle_ingredients": generation.shuffle_ingredients,
+        **({"prompt": generation.prompt} if generation.prompt else {}),
         "transfer": jobs[0].bridge and jobs[0].bridge.card.method,
-        **{key: getattr(generation, key) for key in ("ranked", "observed", "other_video", "bfloat16")},
+        **{key: getattr(generation, key) for key in ("ranked", "observed", "other_video", "bfloat16", "no_ingredients")},
     }
     evaluation = Evaluation(
         **dict(assessment.of(matched[0], matched[1] if against else None, settings)),
@@ -205,6 +218,8 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Gener
         batch_size=generation.batch_size,
         shuffle_ingredients=generation.shuffle_ingredients,
         ranked=generation.ranked,
+        no_ingredients=generation.no_ingredients,
+        prompt=generation.prompt,
     )
 
 
@@ -214,6 +229,10 @@ def _fitted(job: GeneratorSetup, model: Model, dataset: Dataset) -> GeneratorSet
     if video and list(job.streams) == ["video"] and reads_sentences(model):
         return dataclasses.replace(job, bridge=bridge_for(model, video, job.store, dataset))
     model.check_dataset(dataset, list(job.streams))
+    if model.task.reads_pictures:
+        if PICTURE_STREAM in dataset.manifest.streams:
+            return dataclasses.replace(job, pictures=True)
+        log.warning("warning: %s gets no pictures, which only `prepare --keep-pictures` keeps", model.ref)
     return job
 
 
@@ -229,6 +248,7 @@ def _generate(job: GeneratorSetup, pieces: Sequence[Piece], generation: Generati
     size = min(_MOST_RECORDS_A_CALL, math.ceil(total / (generation.workers or 1)))
     items = [part for piece in pieces for part in cut(piece, size)]
     predictions = ById[Prediction]()
+    model_files = locate(job.ref) if "/" in job.ref else job.store.root / "models"
     with Progress(f"generating with {job.ref}", total, "records") as progress:
         for batch in map_on_actors(
             Generator,
@@ -236,7 +256,7 @@ def _generate(job: GeneratorSetup, pieces: Sequence[Piece], generation: Generati
             items,
             workers=generation.workers,
             gpus_per_worker=generation.gpus_per_worker,
-            reads=[pieces[0].file, locate(job.ref) if "/" in job.ref else job.store.root / "models"],
+            reads=[pieces[0].file, *([] if untuned_name(job.ref) else [model_files])],
         ):
             for prediction in batch:
                 predictions.add(prediction)

@@ -17,6 +17,7 @@ from raycipe.serving.bridge import Bridge
 from raycipe.serving.generation import generate_for
 from raycipe.serving.model import load_again
 from raycipe.storage.store import Store
+from raycipe_models.pictures import PICTURE_STREAM
 from raycipe_models.proposals import propose
 from raycipe_models.records import stream_names, stream_rows, unnest, with_stream
 from raycipe_models.seeds import derive_seed
@@ -89,22 +90,28 @@ class GeneratorSetup:
     ranked: bool = False
     donors: tuple[Piece, ...] = ()
     """For the control that shows each step another video: the split's shards."""
+    no_ingredients: bool = False
+    prompt: str | None = None
+    pictures: bool = False
 
 
 class Generator:
     def __init__(self, job: GeneratorSetup, device: str) -> None:
         self._job = job
-        self._inputs = load_again(job.ref, job.checksum, job.store, device).inputs
+        self._inputs = load_again(job.ref, job.checksum, job.store, device, job.prompt).inputs
         self._task = self._inputs.task
 
     def __call__(self, piece: Piece) -> list[Prediction]:
         job = self._job
-        records = piece.read(job.streams)
+        streams = [*job.streams, *[PICTURE_STREAM] * job.pictures]
+        records = piece.read(streams)
         if job.donors:
-            records = with_others_features(records, donors_for(piece, job.donors, job.streams), job.decoding.seed)
+            records = with_others_features(records, donors_for(piece, job.donors, streams), job.decoding.seed)
         records = self._inputs.from_dataset(records, job.streams, job.bridge)
         if job.shuffle_ingredients:
             records = with_shuffled_ingredients(records, job.decoding.seed)
+        if job.no_ingredients:
+            records = without_ingredients(records)
         return [
             prediction
             for start in range(0, len(records), job.batch_size)
@@ -129,6 +136,15 @@ def with_shuffled_ingredients(records: pa.Table, seed: int) -> pa.Table:
         order = ingredient_order(row["id"], len(row["ingredients"]), seed)
         columns["ingredients"].append([row["ingredients"][old] for old in order])
         columns["materials"].append([used and sorted(map(order.index, used)) for used in row["materials"]])
+    return _with_columns(records, columns)
+
+
+def without_ingredients(records: pa.Table) -> pa.Table:
+    unlabelled = [[None] * len(steps) for steps in records["materials"].to_pylist()]
+    return _with_columns(records, {"ingredients": [[]] * len(records), "materials": unlabelled})
+
+
+def _with_columns(records: pa.Table, columns: dict[str, list]) -> pa.Table:
     for name, values in columns.items():
         field = records.schema.field(name)
         records = records.set_column(records.column_names.index(name), field, pa.array(values, field.type))

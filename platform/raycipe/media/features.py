@@ -1,5 +1,6 @@
 """A video's frames as features, made in the same way for training and for inference."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, floor
 from pathlib import Path
@@ -10,9 +11,13 @@ import numpy as np
 from raycipe.media.decoder import Decoder
 from raycipe.media.video import Ending, Sampling
 from raycipe_models.corpus import EncoderInfo
+from raycipe_models.pictures import PICTURE_SIDE, picture_row
 
 if TYPE_CHECKING:
     from raycipe_models.encoders.frames import FrameEncoder
+
+PICTURES = EncoderInfo(name="pixels", preprocessing={"frame_size": PICTURE_SIDE, "frame_fit": "stretch"})
+_PICTURE_FPS = 2
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,20 @@ class TimedFeatures:
 
 def sampling_for(encoder: EncoderInfo, fps: float) -> Sampling:
     return Sampling(fps, int(encoder.preprocessing["frame_size"]), str(encoder.preprocessing["frame_fit"]))
+
+
+def step_pictures(
+    path: Path, decoder: Decoder, spans: Sequence[tuple[float, float]], until: float | None = None
+) -> dict[int, np.ndarray]:
+    """The frame in the middle of each span, as a row of the `picture` stream. A span outside the video has none."""
+    rows, first = {}, 0
+    for chunk in decoder.frames(path, sampling_for(PICTURES, _PICTURE_FPS), until):
+        for step, (start, end) in enumerate(spans):
+            middle = floor((start + end) / 2 * _PICTURE_FPS) - first
+            if start < end and middle >= 0 and start * _PICTURE_FPS < first + len(chunk.pixels):
+                rows[step] = picture_row(chunk.pixels[min(middle, len(chunk.pixels) - 1)])
+        first += len(chunk.pixels)
+    return rows
 
 
 def video_features(path: Path, decoder: Decoder, encoder: "FrameEncoder", fps: float) -> TimedFeatures:

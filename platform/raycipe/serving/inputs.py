@@ -18,6 +18,7 @@ from raycipe_models.corpus import StreamInfo
 from raycipe_models.encoders.base import SentenceEncoder
 from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, FrameEncoder, sees_frames
 from raycipe_models.encoders.loading import load_frame_encoder, reload_encoder, reload_frame_encoder
+from raycipe_models.pictures import PICTURE_STREAM, PICTURE_WIDTH
 from raycipe_models.records import STREAM_PREFIX, Procedure, Step, to_table
 from raycipe_models.text.tokens import join_names, tokenize
 
@@ -40,11 +41,16 @@ class Inputs:
 
     @property
     def reads_text(self) -> bool:
-        return not self.task.reads_features or self._text_stream is not None
+        return self.task.reads_words or self._text_stream is not None
 
     @property
     def reads_speech(self) -> bool:
         return "speech" in self.streams
+
+    @property
+    def listens(self) -> bool:
+        """To speech, as features or as words."""
+        return self.reads_speech or self.task.reads_transcripts
 
     def ingredients(self, lines: Sequence[str], warn: bool = True) -> list[str]:
         """Each as the model knows it: as given, else without amounts, else in the other number."""
@@ -63,6 +69,8 @@ class Inputs:
     def step(self, observation: Observation, ingredients: Sequence[str] = ()) -> Step:
         """From its text, or from a file with its picture or clip."""
         if not isinstance(observation, str):
+            if not self.streams:
+                raise UserError(f"{self.model.ref} reads only words: give each step's text, and no picture or clip")
             return self.seen(self._frame_rows(locate(observation)), self._bridge)
         if not observation.strip():
             raise UserError("a step is empty: leave it out, or give its text")
@@ -99,7 +107,10 @@ class Inputs:
 
     def record(self, ingredients: list[str], steps: list[Step]) -> pa.Table:
         id_ = "query" if self.task.predicts == "next_step" else "video"  # a record's id seeds its draws
-        return to_table([Procedure(id_, steps, ingredients)], {name: info.width for name, info in self.streams.items()})
+        widths = {name: info.width for name, info in self.streams.items()}
+        if self.task.reads_pictures:
+            widths[PICTURE_STREAM] = PICTURE_WIDTH
+        return to_table([Procedure(id_, steps, ingredients)], widths)
 
     def from_dataset(self, records: pa.Table, streams: Sequence[str], bridge: Bridge | None) -> pa.Table:
         """Prepared records, whose `streams` stand for the model's own, in their order."""

@@ -1,5 +1,6 @@
 """A trained model, loaded from nothing but the store or an exported folder."""
 
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -14,10 +15,14 @@ from raycipe.registry.version import Version
 from raycipe.serving.bridge import Bridge, describe, interchangeable
 from raycipe.serving.generation import MAX_CANDIDATES, DescribedStep, NextSteps, look_ahead, watch
 from raycipe.serving.inputs import Inputs, Observation
+from raycipe.serving.untuned import load_untuned, untuned_name
 from raycipe.storage.store import StoreLike
+from raycipe.utils.versions import task_versions
 from raycipe_models.task import AnyTask
 
-__all__ = ["MAX_CANDIDATES", "Model", "load", "load_again"]
+__all__ = ["MAX_CANDIDATES", "Model", "load", "load_all", "load_again"]
+
+log = logging.getLogger(__name__)
 
 
 class Model:
@@ -92,8 +97,14 @@ class Model:
         return self.task.known_ingredients()
 
 
-def load(ref: str, store: StoreLike = None, device: str = "cpu") -> Model:
-    """`gepsan:3`, `gepsan@best`, or an exported folder. Every file is checked against its checksum."""
+def load(ref: str, store: StoreLike = None, device: str = "cpu", prompt: str | None = None) -> Model:
+    """`gepsan:3`, `gepsan@best`, or an exported folder. Every file is checked against its checksum.
+
+    `hf:NAME` is a Hugging Face model as it is, which gets `prompt` in place of the default one.
+    """
+    if name := untuned_name(ref):
+        task, version, ref = load_untuned(name, prompt)
+        return Model(task.to(device), version, ref, store=store)
     if folder := exported_folder(ref, store):
         version, files = read_exported(folder)
         ref = str(folder)
@@ -101,12 +112,21 @@ def load(ref: str, store: StoreLike = None, device: str = "cpu") -> Model:
         registry = Registry(store)
         version = registry.resolve(ref)
         ref, files = version.ref, registry.files(version)
+    trained, given = version.lineage.versions, task_versions(version.task)
+    if "task_sha256" in trained and given and given["task_sha256"] != trained["task_sha256"]:
+        log.warning("warning: %s is not the code that %s was trained with", given["task_file"], ref)
     return Model(task_from_files(files, ref).to(device), version, ref, Bridge.from_files(files, ref), store)
 
 
-def load_again(ref: str, checksum: str, store: StoreLike, device: str) -> Model:
+def load_all(refs: Sequence[str], store: StoreLike, prompt: str | None) -> list[Model]:
+    if prompt is not None and not any(map(untuned_name, refs)):
+        raise UserError("--prompt is for a model given as hf:NAME. A trained model has its own: leave it out")
+    return [load(ref, store, prompt=prompt) for ref in refs]
+
+
+def load_again(ref: str, checksum: str, store: StoreLike, device: str, prompt: str | None = None) -> Model:
     """In a worker, the very model that its job began with."""
-    model = load(ref, store, device)
+    model = load(ref, store, device, prompt)
     if model.version.checksum != checksum:
         raise UserError(f"{ref} was replaced while this job ran: run the job again")
     return model

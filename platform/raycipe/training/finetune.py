@@ -9,6 +9,7 @@ from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.runs.run import Run
 from raycipe.serving.model import load
+from raycipe.serving.untuned import untuned_name
 from raycipe.storage.configs import flatten, merge, read_yaml
 from raycipe.storage.location import locate
 from raycipe.storage.store import StoreLike, open_store
@@ -29,6 +30,8 @@ def finetuning_config(
     model: str, file: str | None = None, overrides: Mapping[str, Any] | None = None, store: StoreLike = None
 ) -> RunConfig:
     """The parent's preset and model settings, then that preset's changes for fine-tuning, the file and `overrides`."""
+    if name := untuned_name(model):
+        raise UserError(f"to tune {name}, use `raycipe train --task lm-captions --model.base {name}`")
     store = open_store(store)
     layers = [read_yaml(file) if file else {}, overrides or {}]
     given = flatten(merge(*layers))

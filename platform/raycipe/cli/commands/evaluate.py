@@ -6,7 +6,7 @@ from raycipe.cli.scores import add_scoring_arguments, result_output, scoring_of
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", required=True, metavar="REF", help="such as gepsan:3, gepsan@best or an exported folder")
+    add("--model", required=True, metavar="REF", help="such as gepsan:3, gepsan@best, an exported folder or hf:NAME")
     add("--data", help="a dataset's name or URI, or source files (default: the built-in sample)")
     add("--split", default="test", help="train, val or test (default: test)")
     add("--against", metavar="REF", help="another model, for a paired comparison")
@@ -17,6 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-k", "--samples", type=int, metavar="K", help="candidates a step (default: 5 if the model samples)")
     add("--beam", type=int, metavar="N", help="the width of a beam search (default: as in the model's validation)")
     add("--shuffle-ingredients", action="store_true", help="so that their order does not give the steps away")
+    add("--no-ingredients", action="store_true", help="withhold the ingredient lists from the model")
+    add("--prompt", metavar="TEXT", help="for an hf: model; it may hold {speech} and {ingredients}, among others")
     add("--ranked", action="store_true", help="score the candidates of `predict`, and its first as the single one")
     add("--observed", action="store_true", help="score GEPSAN's captions of the steps that it is shown")
     add("--other-video", action="store_true", help="a control: give each step the features of a record of another dish")
@@ -49,6 +51,8 @@ def run(args: argparse.Namespace) -> Output:
             observed=args.observed,
             other_video=args.other_video,
             bfloat16=args.bfloat16,
+            no_ingredients=args.no_ingredients,
+            prompt=args.prompt,
         ),
         scoring=scoring_of(args),
         store=args.store,

@@ -1,5 +1,6 @@
 """The second pass of preparation: tokenise one staged shard, and encode its sentences, pictures and videos."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
@@ -17,7 +18,7 @@ from raycipe.data.readers.video_files import set_transcripts
 from raycipe.data.text_columns import TEXT_STREAMS, token_column, vector_column
 from raycipe.errors import UserError
 from raycipe.media.decoder import Decoder, local_video
-from raycipe.media.features import video_features
+from raycipe.media.features import PICTURES, step_pictures, video_features
 from raycipe.media.pictures import BadPicture, read_picture
 from raycipe.media.video import BadVideo
 from raycipe.media.whisper import Transcriber
@@ -25,6 +26,7 @@ from raycipe.storage.location import Location, locate
 from raycipe_models.encoders.base import SentenceEncoder
 from raycipe_models.encoders.frames import FrameEncoder
 from raycipe_models.encoders.loading import reload_encoder, reload_frame_encoder
+from raycipe_models.pictures import PICTURE_STREAM, PICTURE_WIDTH, picture_row
 from raycipe_models.records import STREAM_PREFIX, Procedure, from_table, to_table
 from raycipe_models.seeds import derive_seed
 
@@ -58,18 +60,22 @@ class MediaEncoder:
 
     def _stills(self, procedure: Procedure, media: Media) -> Reading:
         """One row a picture. A step whose pictures cannot be read lacks the stream."""
-        frames, owners = [], []
+        frames, owners, readable = [], [], defaultdict(list)
         for index, places in media.pictures.items():
             for place in places:
                 try:
                     frames.append(read_picture(locate(place), self.encoder.info))
                     owners.append(index)
+                    readable[index].append(place)
                 except BadPicture as error:
                     yield Adjusted("unreadable_picture", str(error))
         if frames:
             rows = self.encoder.encode_frames(np.stack(frames))
             for index in set(owners):
                 procedure.steps[index].streams[VIDEO_STREAM] = rows[np.equal(owners, index)]
+        for index, places in readable.items() if self.plan.keep_pictures else ():
+            pixels = read_picture(locate(places[len(places) // 2]), PICTURES)
+            procedure.steps[index].streams[PICTURE_STREAM] = picture_row(pixels)
         yield procedure
 
     def _video(self, video: Procedure, media: Media) -> Reading:
@@ -100,6 +106,9 @@ class MediaEncoder:
                 yield Adjusted(reason, step_place(video, index))
             if len(rows := features.step_rows(*span(step))):
                 step.streams[VIDEO_STREAM] = rows.copy()
+        if self.plan.keep_pictures:
+            for index, row in step_pictures(path, self.decoder, list(map(span, video.steps))).items():
+                video.steps[index].streams[PICTURE_STREAM] = row
         if media.transcribe:
             cues = []
             for chunk in self.decoder.sound(path):
@@ -116,6 +125,8 @@ class ShardEncoder:
         self.encoder = reload_encoder(staged.encoder, device) if staged.encoder else None
         self.footage = MediaEncoder(staged.footage, self.encoder, device) if staged.footage else None
         self.widths = staged.stream_widths | ({VIDEO_STREAM: self.footage.encoder.width} if self.footage else {})
+        if staged.footage and staged.footage.keep_pictures:
+            self.widths[PICTURE_STREAM] = PICTURE_WIDTH
         wanted = ["text", "speech"] if staged.has_speech else ["text"]
         self.text_streams = [stream for stream in wanted if stream not in self.widths]
 

@@ -43,6 +43,7 @@ from raycipe.utils.terminal import Progress
 from raycipe_models.corpus import EncoderInfo, StreamInfo
 from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, sees_frames
 from raycipe_models.encoders.loading import WEIGHTLESS, load_encoder, load_frame_encoder
+from raycipe_models.pictures import PICTURE_STREAM
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,7 @@ def choose_encoders(
         frame_rate=(config.fps or DEFAULT_FPS) if found.videos else None,
         whisper=config.whisper,
         limits=Limits(config.max_seconds, config.max_side),
+        keep_pictures=config.keep_pictures,
     )
 
 
@@ -98,6 +100,8 @@ def described_streams(staged: Staged, totals: Totals, space: str | None) -> dict
     for name, info in streams.items():
         if name in staged.stream_widths:
             info.encoder, info.space = None, space
+        elif name == PICTURE_STREAM:
+            info.mean, info.std = [], []
         elif name == VIDEO_STREAM and staged.footage:
             info.encoder, info.frame_rate = staged.footage.encoder, staged.footage.frame_rate
     return streams
@@ -355,6 +359,6 @@ def find_data(data: str | None, store: Store, options: PrepareConfig | None = No
     return Preparation(config, store, repairs=False)
 
 
-def resolve_dataset(data: str | None, store: Store) -> Dataset:
-    found = find_data(data, store)
+def resolve_dataset(data: str | None, store: Store, options: PrepareConfig | None = None) -> Dataset:
+    found = find_data(data, store, options)
     return found if isinstance(found, Dataset) else found.run()

@@ -42,6 +42,7 @@ class MediaPlan(BaseModel):
     """None for pictures."""
     whisper: str | None = None
     limits: Limits = Limits()
+    keep_pictures: bool = False
 
 
 class Staged(Document):

@@ -106,6 +106,8 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     assets_type: ClassVar[type[Assets]]
     presets: ClassVar[Mapping[str, Mapping[str, Any]]]
     """`paper`, `small`, `tiny` and, if `small` does not suit the sample, `demo`: partial run configs."""
+    default_presets: ClassVar[tuple[str, ...]] = ("small",)
+    """The preset of a new run, then any that were before it: a run that began with one of those keeps it."""
     finetuning: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """For each preset, what fine-tuning changes in it."""
     stream_modules: ClassVar[tuple[str, ...]] = ()
@@ -222,6 +224,21 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     def reads_features(self) -> bool:
         """False for a model that reads the sentences themselves, and so cannot be shown anything else."""
         return True
+
+    @property
+    def reads_words(self) -> bool:
+        """Whether a next-step model reads the earlier steps' sentences themselves."""
+        return not self.reads_features
+
+    @property
+    def reads_transcripts(self) -> bool:
+        """Whether it reads the words that are said, with no `speech` stream. A video is then transcribed for it."""
+        return False
+
+    @property
+    def reads_pictures(self) -> bool:
+        """Whether it looks at the `picture` stream, where there is one."""
+        return False
 
     def make_optimizer(self, optim: OptimConfig) -> torch.optim.Optimizer:
         """The loop sets each group's `lr` before every update, times the group's `lr_scale` if it has one."""

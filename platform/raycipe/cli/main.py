@@ -18,6 +18,7 @@ from typing import NoReturn
 
 from raycipe.cli.output import Output
 from raycipe.errors import Stopped, UserError, shortages_explained
+from raycipe_models.catalog import task_type, use_task
 
 COMMANDS = {
     "prepare": "turn recipes or annotated videos into a dataset",
@@ -41,6 +42,10 @@ COMMANDS = {
     "sweeps": "list, show, stop and delete sweeps",
     "datasets": "list, show and delete prepared datasets",
     "clean": "remove files that nothing needs",
+}
+_LOAD_MODELS = {
+    *("finetune", "transfer", "sweep", "evaluate", "folds", "predict", "infer"),
+    *("analyze", "report", "models", "runs"),
 }
 
 Action = Callable[[argparse.Namespace], Output]
@@ -70,10 +75,14 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             module.add_arguments(command)
             command.set_defaults(run=module.run, parser=command)
     rest, overrides = _take_overrides(argv)
-    args, unknown = parser.parse_known_args(rest, argparse.Namespace(store=None, json=False, parser=parser))
+    args, unknown = parser.parse_known_args(
+        rest, argparse.Namespace(store=None, json=False, task_files=[], parser=parser)
+    )
     if unknown := unknown + [f"--{key}" for key in overrides if "overrides" not in args]:
         nearest = difflib.get_close_matches(unknown[0].partition("=")[0], args.parser._option_string_actions, n=1)
-        args.parser.error(f"unrecognized arguments: {' '.join(unknown)}" + "".join(f"; did you mean {n}?" for n in nearest))
+        args.parser.error(
+            f"unrecognized arguments: {' '.join(unknown)}" + "".join(f"; did you mean {n}?" for n in nearest)
+        )
     args.overrides = overrides
     return args
 
@@ -86,6 +95,15 @@ def add_common_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder or s3://bucket/prefix (default: $RAYCIPE_STORE, else ./raycipe-store)",
     )
     parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON object")
+    if parser.prog.split()[1] in _LOAD_MODELS:
+        parser.add_argument(
+            "--task",
+            dest="task_files",
+            action="append",
+            default=argparse.SUPPRESS,
+            metavar="FILE.py:Class",
+            help="the code of a model that was trained from such a file; it is never run unless named here",
+        )
 
 
 def _take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
@@ -124,6 +142,8 @@ def main(argv: Sequence[str]) -> int:
     try:
         args = _parse(argv)
         with _logs_on_stderr(), shortages_explained():
+            for task in args.task_files:
+                task_type(use_task(task))
             output = args.run(args)
     except Stopped as stopped:
         output = Output(stopped.outcome, "Stopped on request")

@@ -7,7 +7,6 @@ from pydantic import BaseModel
 from raycipe.storage.documents import Document, digest
 from raycipe_models.corpus import EncoderInfo
 
-
 COMMON_METRIC = "cider"
 """Every validation that writes sentences has it, and it depends on no vocabulary, word list or number of draws."""
 

@@ -67,7 +67,9 @@ class Best:
     def of(cls, run: Run) -> Self:
         if best := cls.find(run):
             return best
-        raise UserError(f"the run {run.name} has saved no trained weights yet: `raycipe runs resume {run.name}` goes on")
+        raise UserError(
+            f"the run {run.name} has saved no trained weights yet: `raycipe runs resume {run.name}` goes on"
+        )
 
     @property
     def ref(self) -> str:

@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from raycipe.data.plan import EvenOrder
 from raycipe.data.dataset import Dataset
-from raycipe.runs.heartbeat import has_live_job
+from raycipe.data.plan import EvenOrder
 from raycipe.errors import UserError
+from raycipe.runs.heartbeat import has_live_job
 from raycipe.storage.documents import Document, now, passing_over_damage
 from raycipe.storage.fence import Fenced
 from raycipe.storage.location import NotFound

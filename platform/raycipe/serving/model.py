@@ -1,5 +1,6 @@
 """A trained model, loaded from nothing but the store or an exported folder."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from os import PathLike
@@ -16,11 +17,15 @@ from raycipe.runs.best import Best, run_meant
 from raycipe.serving.bridge import Bridge, describe, interchangeable
 from raycipe.serving.generation import MAX_CANDIDATES, DescribedStep, NextSteps, look_ahead, next_steps_of_many, watch
 from raycipe.serving.inputs import Ingredients, Inputs, Observations
+from raycipe.serving.untuned import load_untuned, untuned_name
 from raycipe.storage.location import locate
 from raycipe.storage.store import StoreLike
+from raycipe.utils.versions import task_versions
 from raycipe_models.task import AnyTask
 
-__all__ = ["MAX_CANDIDATES", "Model", "load", "load_again"]
+__all__ = ["MAX_CANDIDATES", "Model", "load", "load_again", "load_all"]
+
+log = logging.getLogger(__name__)
 
 
 class Model:
@@ -102,10 +107,16 @@ def _filled(distinct: list[str], k: int) -> list[str]:
     return [distinct[index % len(distinct)] if distinct else "" for index in range(k)]
 
 
-def load(ref: str | PathLike[str], store: StoreLike = None, device: str = "cpu") -> Model:
-    """`gepsan:3`, `gepsan@best`, an exported folder, or a run's best checkpoint. Each file's checksum is checked."""
+def load(ref: str | PathLike[str], store: StoreLike = None, device: str = "cpu", prompt: str | None = None) -> Model:
+    """`gepsan:3`, `gepsan@best`, an exported folder, or a run's best checkpoint. Each file's checksum is checked.
+
+    `hf:NAME` is a Hugging Face model as it is, which gets `prompt` in place of the default one.
+    """
     if isinstance(ref, PathLike):
         ref = str(locate(ref))
+    if name := untuned_name(ref):
+        task, version, ref = load_untuned(name, prompt)
+        return Model(task.to(device), version, ref, store=store)
     folder = exported_folder(ref, store)
     if not (folder and (folder / RECORD).is_file()) and (run := run_meant(ref, store)):
         best = Best.of(run)
@@ -117,12 +128,21 @@ def load(ref: str | PathLike[str], store: StoreLike = None, device: str = "cpu")
         registry = Registry(store)
         version = registry.resolve(ref)
         ref, files = version.ref, registry.files(version)
+    trained, given = version.lineage.versions, task_versions(version.task)
+    if "task_sha256" in trained and given and given["task_sha256"] != trained["task_sha256"]:
+        log.warning("warning: %s is not the code that %s was trained with", given["task_file"], ref)
     return Model(task_from_files(files, ref).to(device), version, ref, Bridge.from_files(files, ref), store)
 
 
-def load_again(ref: str, checksum: str, store: StoreLike, device: str) -> Model:
+def load_all(refs: Sequence[str], store: StoreLike, prompt: str | None) -> list[Model]:
+    if prompt is not None and not any(map(untuned_name, refs)):
+        raise UserError("--prompt is for a model given as hf:NAME. A trained model has its own: leave it out")
+    return [load(ref, store, prompt=prompt) for ref in refs]
+
+
+def load_again(ref: str, checksum: str, store: StoreLike, device: str, prompt: str | None = None) -> Model:
     """In a worker, the very model that its job began with."""
-    model = load(ref, store, device)
+    model = load(ref, store, device, prompt)
     if model.version.checksum != checksum:
         raise UserError(f"{ref} was replaced while this job ran: run the job again")
     return model

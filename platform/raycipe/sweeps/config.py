@@ -6,7 +6,6 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from raycipe.errors import UserError
-from raycipe.registry.version import higher_is_better
 from raycipe.storage.configs import flatten, merge, read_yaml, validated
 from raycipe.storage.store import checked_name
 from raycipe.sweeps.records import LOSS_PREFIX, Params, is_maximized
@@ -91,7 +90,9 @@ class SweepConfig(Settings):
 
     def first_values(self) -> Params:
         """The paper's loss weights, else the base run's values, as far as the space holds them."""
-        paper = RunConfig.from_layers({"task": self.base.task, "preset": "paper"}).model.model_dump()
+        has_paper = "paper" in self.base.task_type.presets
+        source = RunConfig.from_layers({"task": self.base.task, "preset": "paper"}) if has_paper else self.base
+        paper = source.model.model_dump()
         names = [name for name in self.base.task_type.loss_settings if isinstance(paper[name], float)]
         offers = [*flatten(self.base.model_dump(mode="json")).items(), *((f"model.{n}", paper[n]) for n in names)]
         return {key: value for key, value in offers if key in self.space and self.space[key].holds(value)}

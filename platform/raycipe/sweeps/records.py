@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from raycipe.storage.documents import Document, passing_over_damage
-from raycipe.storage.fence import Fenced
-from raycipe.storage.location import Location, NotFound
-from raycipe.storage.store import Store
 from raycipe.errors import UserError
 from raycipe.registry.version import higher_is_better
 from raycipe.runs.heartbeat import has_live_job, last_heartbeat
 from raycipe.runs.run import Run
+from raycipe.storage.documents import Document, passing_over_damage
+from raycipe.storage.fence import Fenced
+from raycipe.storage.location import Location, NotFound
+from raycipe.storage.store import Store
 
 RECORD = "sweep.json"
 LOSS_PREFIX = "loss/"
@@ -83,7 +83,11 @@ class SweepFolder(Fenced):
 
     def state(self) -> str:
         """`running`, `finished`, `paused` if it ended with work left, `failed` if no trial finished, or `died`."""
-        created, trials, beat = self.record().created, [*self.trials(), *self.trials(repeats=True)], last_heartbeat(self)
+        created, trials, beat = (
+            self.record().created,
+            [*self.trials(), *self.trials(repeats=True)],
+            last_heartbeat(self),
+        )
         statuses = {trial.status for trial in trials}
         is_done = "running" not in statuses and (self.root / "best.yaml").is_file()
         if (beat or not is_done) and has_live_job(self, created):

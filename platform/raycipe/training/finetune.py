@@ -9,6 +9,7 @@ from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.runs.run import Run
 from raycipe.serving.model import load
+from raycipe.serving.untuned import untuned_name
 from raycipe.storage.configs import flatten, merge, read_yaml
 from raycipe.storage.location import locate
 from raycipe.storage.store import StoreLike, open_store
@@ -16,7 +17,7 @@ from raycipe.training.config import RunConfig
 from raycipe.training.outcome import RunResult
 from raycipe.training.start import Covered, coverage
 from raycipe.training.train import train
-from raycipe_models.catalog import task_type
+from raycipe_models.catalog import task_type, use_task
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,12 @@ def finetuning_config(
     model: str, file: str | None = None, overrides: Mapping[str, Any] | None = None, store: StoreLike = None
 ) -> RunConfig:
     """The parent's preset and model settings, then that preset's changes for fine-tuning, the file and `overrides`."""
+    if name := untuned_name(model):
+        raise UserError(f"to tune {name}, use `raycipe train --task lm-captions --model.base {name}`")
     store = open_store(store)
     layers = [read_yaml(file) if file else {}, overrides or {}]
     given = flatten(merge(*layers))
+    task = use_task(str(given["task"])) if "task" in given else None
     runs = Run.called(str(given["name"]), store) if given.get("name") else []
     begun = runs[0].record() if runs else None
     # An alias may have moved since the run began, perhaps to the run's own result.
@@ -46,8 +50,8 @@ def finetuning_config(
             raise
         own = RunConfig.stored(begun.config)  # the parent is gone, and the run's checkpoint stands without it
         ref, name, settings, preset = begun.parent, own.task, own.model, given.get("preset") or own.preset
-    if given.get("task", name) != name:
-        raise UserError(f"{ref} is a {name} model, and fine-tuning cannot make it {given['task']}")
+    if task not in (None, name):
+        raise UserError(f"{ref} is a {name} model, and fine-tuning cannot make it {task}")
     inherited = {"task": name, "preset": preset, "model": settings.model_dump(mode="json"), "data.limit": None}
     config = RunConfig.from_layers(inherited, task_type(name).finetuning.get(preset, {}), *layers, {"parent": ref})
     for key in task_type(name).fixed_settings:

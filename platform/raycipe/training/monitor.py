@@ -7,11 +7,11 @@ from importlib.util import find_spec
 
 from raycipe.errors import UserError
 from raycipe.runs.run import Status, Validation
+from raycipe.runs.tracking import log_run
 from raycipe.storage.configs import flatten
 from raycipe.storage.retry import without_retries
 from raycipe.training.config import RunConfig
 from raycipe.training.job import Job
-from raycipe.runs.tracking import log_run
 from raycipe.utils.terminal import Progress
 from raycipe.utils.threads import repeatedly
 

@@ -1,6 +1,5 @@
 """From a run that has stopped to a registered model."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from raycipe.registry.model_files import CARD, WEIGHTS, ModelCard
@@ -9,8 +8,7 @@ from raycipe.registry.version import Score, Version, higher_is_better
 from raycipe.runs.best import Best
 from raycipe.runs.checkpoints import Checkpoints
 from raycipe.runs.run import DataRecord, State
-from raycipe.storage.documents import digest, passing_over_damage
-from raycipe.storage.location import NotFound
+from raycipe.storage.documents import digest
 from raycipe.storage.store import Store
 from raycipe.training.config import RunConfig
 from raycipe.training.job import Job

@@ -36,7 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = adder("retrieval", _retrieval, "how well the true sentences, and a model's, find their own clips")
     add("--predictions", metavar="FILE", help="captions from a file, as for `score`")
     add("--stream", metavar="S", help="the clips (default: video, else the dataset's other stream)")
-    add("--sentence-encoder", "--encoder", dest="encoder", metavar="NAME", help="the text encoder aligned with clip features that came as files")
+    add(
+        "--sentence-encoder",
+        "--encoder",
+        dest="encoder",
+        metavar="NAME",
+        help="the text encoder aligned with clip features that came as files",
+    )
     add("--vectors", nargs=2, metavar=("SENTENCES", "CLIPS"), help="two .npy files, row by row, in place of a dataset")
     add("--cosine", action="store_true", help="rank by cosine, and not by dot product")
 

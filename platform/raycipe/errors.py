@@ -43,7 +43,7 @@ class Terminated(SystemExit):
 
 
 class Stopped(Terminated):
-    """As `Terminated`, after `runs stop` or `sweeps stop`. A command then exits with 0, or a scheduler would retry it."""
+    """After `runs stop` or `sweeps stop`. The command exits with 0, since a scheduler would otherwise retry it."""
 
     def __init__(self, outcome: dict[str, object]) -> None:
         super().__init__()

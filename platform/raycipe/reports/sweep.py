@@ -19,7 +19,7 @@ from raycipe.reports.trained import all_versions
 from raycipe.storage.configs import flatten
 from raycipe.storage.store import Store
 from raycipe.sweeps.config import SweepConfig
-from raycipe.sweeps.records import FULL, SweepFolder, Trial, Value, best_first
+from raycipe.sweeps.records import FULL, SweepFolder, SweepRecord, Trial, Value, best_first
 from raycipe.sweeps.space import Dimension
 from raycipe.sweeps.study import importances
 from raycipe.utils.terminal import cell

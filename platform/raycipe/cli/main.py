@@ -95,7 +95,7 @@ def add_common_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder or s3://bucket/prefix (default: $RAYCIPE_STORE, else ./raycipe-store)",
     )
     parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON object")
-    if parser.prog.split()[1] in _LOAD_MODELS:
+    if parser.prog.split()[1] in _LOAD_MODELS and not parser.prog.endswith(" list"):
         parser.add_argument(
             "--task",
             dest="task_files",

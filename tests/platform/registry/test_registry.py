@@ -48,14 +48,15 @@ def test_lineage_says_where_a_model_came_from(trained):
 
 def test_best_moves_only_on_a_better_comparable_score(registry, exported, caplog):
     caplog.set_level(logging.INFO, "raycipe")
-    for change in {"value": 2.0}, {"value": 3.0}, {"value": 1.0}, {"value": 1.0}, {"value": 0.1, "basis": "other"}:
+    for change in {"value": 2.0}, {"value": 3.0}, {"value": 1.0}, {"value": 1.0}:
         register_copy(registry, exported, **change)
+    register_copy(registry, exported, value=0.1, basis="other", records="other")
     register_copy(registry, exported, value=99.0, metric="cider", higher_is_better=True)
     assert [move.number for move in registry.alias("m", "best").history()] == [1, 3]
     assert (registry.resolve("m@best").number, registry.resolve("m@latest").number) == (3, 6)
     assert "m@best stays at m:1: prior_nll 3.0000 does not beat 2.0000" in caplog.text
     assert "m:5 was scored on other validation data" in caplog.text
-    assert "m:6 was scored by cider, not prior_nll" in caplog.text
+    assert "m@best stays at m:3: cider" in caplog.text
 
 
 def test_aliases_keep_their_history_and_guard_deletion(registry, exported):

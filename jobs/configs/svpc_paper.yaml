@@ -5,3 +5,5 @@ preset: paper
 data:
   source: yc2-paper
   word_vectors: glove.6B.300d.txt
+train:
+  precision: float32 # as the authors train

@@ -110,6 +110,10 @@ def task_files() -> dict[str, TaskFile]:
     return dict(_files)
 
 
+def is_built_in(name: str) -> bool:
+    return name in _BUILT_IN_TASKS
+
+
 def task_paths() -> dict[str, str]:
     installed = {point.name: point.value for point in entry_points(group="raycipe.tasks")}
     return installed | _BUILT_IN_TASKS | {name: str(file) for name, file in _files.items()}

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from raycipe.data.options import PrepareConfig
     from raycipe.data.preparation.prepare import prepare
     from raycipe.errors import UserError
+    from raycipe.evaluation.compare import compare
     from raycipe.evaluation.evaluate import Generation, evaluate
     from raycipe.evaluation.options import Scoring
     from raycipe.evaluation.score import score
@@ -26,11 +27,14 @@ if TYPE_CHECKING:
     from raycipe.serving.bridging import TransferConfig
     from raycipe.serving.model import Model, load
     from raycipe.serving.zero_shot import zero_shot
+    from raycipe.sharing import export_model, import_model
     from raycipe.sweeps.config import SweepConfig
     from raycipe.sweeps.sweep import sweep
     from raycipe.training.config import RunConfig
     from raycipe.training.finetune import finetune, finetuning_config
-    from raycipe.training.train import pretrain, train_svpc
+    from raycipe.training.seeds import train_seeds
+    from raycipe.training.stored import register_run, resume, run_config
+    from raycipe.training.train import pretrain, train, train_svpc
 
 __all__ = [
     "Generation",
@@ -45,19 +49,27 @@ __all__ = [
     "UserError",
     "benchmark",
     "clean",
+    "compare",
     "doctor",
     "evaluate",
+    "export_model",
     "finetune",
     "finetuning_config",
     "folds",
+    "import_model",
     "infer",
     "load",
     "load_dataset",
     "prepare",
     "pretrain",
+    "register_run",
     "report",
+    "resume",
+    "run_config",
     "score",
     "sweep",
+    "train",
+    "train_seeds",
     "train_svpc",
     "zero_shot",
 ]
@@ -75,19 +87,27 @@ _MODULES = {
     "UserError": "errors",
     "benchmark": "benchmarks.run",
     "clean": "cleanup",
+    "compare": "evaluation.compare",
     "doctor": "cluster.doctor",
     "evaluate": "evaluation.evaluate",
+    "export_model": "sharing",
     "finetune": "training.finetune",
     "finetuning_config": "training.finetune",
     "folds": "crossval",
+    "import_model": "sharing",
     "infer": "inference.infer",
     "load": "serving.model",
     "load_dataset": "data.dataset",
     "prepare": "data.preparation.prepare",
     "pretrain": "training.train",
+    "register_run": "training.stored",
     "report": "reports.report",
+    "resume": "training.stored",
+    "run_config": "training.stored",
     "score": "evaluation.score",
     "sweep": "sweeps.sweep",
+    "train": "training.train",
+    "train_seeds": "training.seeds",
     "train_svpc": "training.train",
     "zero_shot": "serving.zero_shot",
 }

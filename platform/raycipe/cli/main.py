@@ -29,6 +29,7 @@ COMMANDS = {
     "train-svpc": "train SVPC or a baseline to caption videos",
     "sweep": "search hyperparameters with Ray Tune and Optuna",
     "evaluate": "generate with a model and score it, beside simple floors",
+    "compare": "score groups of seeds, and test whether they differ",
     "score": "score a predictions file against annotations",
     "folds": "run GEPSAN's protocols on four folds of dishes: seen, unseen and zero-shot",
     "predict": "propose next steps",
@@ -44,7 +45,7 @@ COMMANDS = {
     "clean": "remove files that nothing needs",
 }
 _LOAD_MODELS = {
-    *("finetune", "transfer", "sweep", "evaluate", "folds", "predict", "infer"),
+    *("finetune", "transfer", "sweep", "evaluate", "compare", "folds", "predict", "infer"),
     *("analyze", "report", "models", "runs"),
 }
 

@@ -11,7 +11,7 @@ from raycipe.evaluation.metric_names import ORACLE
 from raycipe.evaluation.options import Scoring
 
 if TYPE_CHECKING:
-    from raycipe.evaluation.result import Comparison, Interval, Result
+    from raycipe.evaluation.result import Comparison, Difference, Interval, Result
 
 _JSON_ONLY = tuple(f"{kind}{n}" for kind in ("repetition", "diversity") for n in (2, 3))
 _CURVE_COLUMNS = ("bleu1", "bleu4", "meteor", "cider", "ing", "verb", "ingredient_f1")
@@ -68,13 +68,13 @@ def _scores(result: "Result", heading: str, names: Sequence[str]) -> str:
         + [_number(metrics.get(name)) for metrics in floors.values()]
         for name in names
     ]
-    return _table([heading, "score", "95% interval", *(f"floor: {_wrapped(name)}" for name in floors)], rows)
+    return table([heading, "score", "95% interval", *(f"floor: {_wrapped(name)}" for name in floors)], rows)
 
 
 def _curve(result: "Result") -> str:
     names = [ORACLE + name for name in _CURVE_COLUMNS if ORACLE + name in result.metrics]
     rows = [[str(k), *(_number(scores[name]) for name in names)] for k, scores in result.oracle_curve.items()]
-    return _table(["k", *names], rows)
+    return table(["k", *names], rows)
 
 
 def _comparison(result: "Result", comparison: "Comparison", names: Sequence[str]) -> str:
@@ -83,18 +83,21 @@ def _comparison(result: "Result", comparison: "Comparison", names: Sequence[str]
             name,
             _number(result.metrics[name]),
             _number(comparison.metrics[name]),
-            f"{difference.value:+.2f}",
-            _range(difference.interval),
-            "" if difference.p_value is None else f"{difference.p_value:.3f}",
+            *difference_cells(difference),
         ]
         for name, difference in comparison.differences.items()
         if name in names
     ]
-    table = _table(["paired", "this", "other", "difference", "95% interval", "p"], rows)
-    return f"against {comparison.against}\n{table}"
+    paired = table(["paired", "this", "other", "difference", "95% interval", "p"], rows)
+    return f"against {comparison.against}\n{paired}"
 
 
-def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def difference_cells(difference: "Difference") -> list[str]:
+    p_value = "" if difference.p_value is None else f"{difference.p_value:.3f}"
+    return [f"{difference.value:+.2f}", _range(difference.interval), p_value]
+
+
+def table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return tabulate(rows, headers, disable_numparse=True, colalign=["left", *["right"] * (len(headers) - 1)])
 
 

@@ -23,8 +23,8 @@ class Seeds:
     """`[seeds, resamples]`. Every seed of every group has the same records in the same resample."""
 
     @classmethod
-    def of(cls, scores: list[float], resampled: list[np.ndarray]) -> Self:
-        return cls(np.asarray(scores), np.stack(resampled))
+    def of(cls, scores: list[float], resampled: list[list[float]]) -> Self:
+        return cls(np.asarray(scores), np.asarray(resampled))
 
     @property
     def noise(self) -> float:

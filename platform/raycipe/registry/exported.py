@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Mapping
 
 from raycipe.errors import UserError
 from raycipe.registry.model_files import BRIDGE_ARRAYS, BRIDGE_CARD, CARD, MODEL_FILES, WEIGHTS, task_from_files
@@ -14,15 +15,24 @@ from raycipe.storage.store import StoreLike
 log = logging.getLogger(__name__)
 
 RECORD = "version.json"
+README = "README.md"
 _LONGEST_FILE_NAME = 255
 
 
-def export_model(registry: Registry, ref: str, out: str) -> Version:
-    """An export that was interrupted goes on. Nothing else in the folder is ever replaced."""
+def export_model(
+    registry: Registry, ref: str, out: str, extras: Mapping[str, bytes] | None = None, readme: str | None = None
+) -> Version:
+    """An export that was interrupted goes on. Nothing else in the folder is ever replaced, not even an older card."""
     version, folder = registry.resolve(ref), locate(out)
-    files = registry.files(version) | {RECORD: version.to_bytes()}
+    files = registry.files(version) | dict(extras or {}) | {RECORD: version.to_bytes()}
     taken = UserError(f"{folder} is not empty: export to a new folder")
     present = [] if folder.is_file() else [name for name in folder.children() if not name.startswith(".")]
+    if RECORD in present and README in present:
+        present.remove(README)
+        if readme and not _holds(folder / README, readme.encode()) and _holds(folder / RECORD, files[RECORD]):
+            log.warning("warning: %s stays as it is. For a new card, delete it and export again", folder / README)
+    elif readme:
+        files[README] = readme.encode()
     if folder.is_file() or any(not _holds(folder / name, files.get(name)) for name in present):
         raise taken
     for name, data in files.items():

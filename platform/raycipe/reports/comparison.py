@@ -4,6 +4,8 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from raycipe.evaluation.assessment import ONE_SEED_CAVEAT
+from raycipe.evaluation.compare import group_differences
 from raycipe.evaluation.metric_names import ORACLE
 from raycipe.evaluation.result import Evaluation
 from raycipe.reports.charts import Chart, interval_chart, line_chart
@@ -63,7 +65,7 @@ def _warnings(models: Sequence[Trained], evaluations: Sequence[Evaluation]) -> I
         yield f"No evaluation is stored, and so there is no interval, for {names}. Give --data to make one."
     for model in models:
         if not model.ref:
-            yield f"{model.name} ({model.state}) has not registered its best checkpoint, so it cannot be evaluated."
+            yield f"{model.name} ({model.state}) has saved no trained weights, so it cannot be evaluated."
         if model.run and any(latent_warnings(model, series_of(read_metrics(model.run), "train"))):
             yield f"The latent of {model.name} has collapsed: see its own report."
     if len(comparable_groups(evaluations)) > 1:
@@ -150,17 +152,37 @@ def _seed_tables(basis: str, scored: Sequence[Scored]) -> list[Table]:
             each.settings["beam"],
         ]
         families[digest(same)][model.config["seed"]] = model, each
-    rows = []
-    for family in (list(seeds.values()) for seeds in families.values() if len(seeds) > 1):
-        row: Row = {"System": ", ".join(model.name for model, _ in family), "Input": _input(*family[0])}
-        row["Seeds"] = len(family)
-        for name in HEADLINE_METRICS:
-            values = [each.metrics[name] for _, each in family if name in each.metrics]
-            whole = len(values) == len(family)
-            row[name] = Score(statistics.fmean(values), (min(values), max(values))) if whole else None
-        rows.append(row)
-    note = "Runs that differ only in their seed. Ranges are from the lowest to the highest."
-    return [Table(f"{basis}, means over seeds", rows, note)] if rows else []
+    groups = [list(seeds.values()) for seeds in families.values() if len(seeds) > 1]
+    if not groups:
+        return []
+    means: list[Row] = []
+    differences: list[Row] = []
+    for group in groups:
+        evaluations = [each for _, each in group]
+        row: Row = {"System": _group_name(group), "Input": _input(*group[0])}
+        means.append(row | {"Seeds": len(group)} | {name: _mean(evaluations, name) for name in HEADLINE_METRICS})
+        if group is not groups[0]:
+            found = group_differences(evaluations, [each for _, each in groups[0]], group[0][0].store)
+            row["System"] = f"{row['System']} minus {_group_name(groups[0])}"
+            differences.append(
+                row | {n: Score(found[n].value, found[n].interval) for n in HEADLINE_METRICS if n in found}
+            )
+    note = "Runs that differ only in their seed: the mean ± the standard deviation, and the lowest to the highest."
+    tested = "Ranges are 95% intervals that cover both seeds and records. One that holds 0 shows no difference."
+    tables = [Table(f"{basis}, means over seeds", means, note)]
+    return tables + [Table(f"{basis}, differences over seeds", differences, tested)] * bool(differences)
+
+
+def _group_name(group: Sequence[Scored]) -> str:
+    names = {model.run.record().group if model.run else None for model, _ in group}
+    return (len(names) == 1 and names.pop()) or ", ".join(model.name for model, _ in group)
+
+
+def _mean(evaluations: Sequence[Evaluation], name: str) -> Score | None:
+    if not all(name in each.metrics for each in evaluations):
+        return None
+    values = [each.metrics[name] for each in evaluations]
+    return Score(statistics.fmean(values), (min(values), max(values)), deviation=statistics.stdev(values))
 
 
 def _paired_tables(basis: str, scored: Sequence[Scored]) -> list[Table]:
@@ -171,7 +193,7 @@ def _paired_tables(basis: str, scored: Sequence[Scored]) -> list[Table]:
             row["Input"] = _input(model, each)
             differences = ((name, paired.differences.get(name)) for name in HEADLINE_METRICS)
             rows.append(row | {name: Score(by.value, by.interval) for name, by in differences if by})
-    note = "Ranges are paired 95% intervals. One that holds 0 shows no difference."
+    note = f"Ranges are paired 95% intervals. One that holds 0 shows no difference. {ONE_SEED_CAVEAT}"
     return [Table(f"{basis}, differences", rows, note)] if rows else []
 
 
@@ -221,7 +243,7 @@ def _overview(models: Sequence[Trained]) -> Table:
             "State": model.state,
             "Checkpoint's step": model.step,
             "Run": model.run.name if model.run else None,
-            "Registered as": model.ref,
+            "Registered as": model.registered_as,
         }
         for model in models
     ]

@@ -11,6 +11,7 @@ from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.result import Evaluation
 from raycipe.registry.exported import RECORD
 from raycipe.reports.trained import Trained
+from raycipe.runs.best import RUN_PREFIX
 from raycipe.storage.documents import digest, passing_over_damage
 from raycipe.storage.location import locate
 from raycipe.storage.store import Store
@@ -43,7 +44,8 @@ def _is_of(evaluation: Evaluation, model: Trained) -> bool:
         return False
     is_exported, same_place = "/" in model.ref, evaluation.model == model.ref
     if evaluation.model_sha256:
-        return evaluation.model_sha256 == model.version.checksum and (same_place or is_exported)
+        is_of_run = evaluation.model == RUN_PREFIX + model.version.lineage.run
+        return evaluation.model_sha256 == model.version.checksum and (same_place or is_exported or is_of_run)
     if not (same_place and is_exported):
         return same_place
     exported = next((locate(model.ref) / RECORD).files()).modified

@@ -17,9 +17,12 @@ _LATEX = str.maketrans(
 )
 
 
-def as_markdown(tables: Sequence[Table]) -> str:
-    def text(value: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", " ".join(value.split()))
+def markdown_text(value: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", " ".join(value.split()))
+
+
+def as_markdown(tables: Sequence[Table], level: int = 2) -> str:
+    text = markdown_text
 
     def show(value: Cell) -> str:
         if not isinstance(value, Score):
@@ -28,7 +31,7 @@ def as_markdown(tables: Sequence[Table]) -> str:
 
     blocks = []
     for table in tables:
-        blocks += [f"## {text(table.title)}", _laid_out(table, text, show, "pipe"), text(table.note)]
+        blocks += [f"{'#' * level} {text(table.title)}", _laid_out(table, text, show, "pipe"), text(table.note)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -83,6 +86,8 @@ def as_csv(tables: Sequence[Table]) -> str:
                 flat[name] = value.value if isinstance(value, Score) else value
                 if isinstance(value, Score) and value.interval:
                     flat[f"{name}_low"], flat[f"{name}_high"] = value.interval
+                if isinstance(value, Score) and value.deviation is not None:
+                    flat[f"{name}_deviation"] = value.deviation
             rows.append(flat)
     columns = list(dict.fromkeys(key for flat in rows for key in flat))
     sheet = io.StringIO()

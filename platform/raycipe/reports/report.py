@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -18,6 +19,7 @@ from raycipe.reports.evaluations import evaluations_on, stored_evaluations
 from raycipe.reports.page import HTML, format_of, write_page
 from raycipe.reports.run import ANALYSED_VIDEOS, run_page
 from raycipe.reports.trained import Trained, all_versions
+from raycipe.runs.best import RUN_PREFIX
 from raycipe.runs.run import Run
 from raycipe.storage.location import locate
 from raycipe.storage.store import Store, StoreLike, is_name, open_store
@@ -79,7 +81,7 @@ def _find(names: Sequence[Place], store: Store) -> list[Subject]:
     registry, versions = Registry(store), cache(lambda: all_versions(store))
 
     def find(name: str) -> Subject:
-        kind, _, bare = name.rpartition("/")
+        kind, _, bare = re.sub(f"^{RUN_PREFIX}", "runs/", name).rpartition("/")
         if kind in ("", "runs", "sweeps") and is_name(bare) and not name.startswith("/"):
             run, folder = Run.named(bare, store), SweepFolder(store.folder("sweep", bare))
             is_run = kind != "sweeps" and run.exists()
@@ -104,7 +106,10 @@ def _find(names: Sequence[Place], store: Store) -> list[Subject]:
             + (f"; did you mean {' or '.join(nearest)}?" if nearest else ". See `raycipe runs list`")
         )
 
-    subjects = [find(name) for name in dict.fromkeys(map(str, names))]
+    def expanded(name: str) -> list[str]:
+        return [f"runs/{run.name}" for run in Run.of_group(name, store)] or [name]
+
+    subjects = [find(name) for name in dict.fromkeys(each for given in names for each in expanded(str(given)))]
     if not subjects or (len(subjects) > 1 and not all(isinstance(subject, Trained) for subject in subjects)):
         raise UserError("name one or more runs or models, or else one sweep or archive alone")
     return subjects

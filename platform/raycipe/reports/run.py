@@ -66,7 +66,7 @@ def run_page(trained: Trained, evaluations: Sequence[Evaluation], data: Dataset 
         f"Validation {heading(metric)}": f"{trained.metrics[metric]:.2f}" if metric in trained.metrics else "",
         "Speed": curves.throughput(training),
         "Run": trained.run.name if trained.run and trained.run.name != trained.name else "",
-        "Registered as": trained.ref if trained.ref and trained.ref != trained.name else "",
+        "Registered as": (trained.registered_as or "") * (trained.ref != trained.name),
     }
     warnings = [*_state_warnings(trained, status), *curves.latent_warnings(trained, training)]
     return Page("Run" if trained.run else "Model", trained.name, facts, sections, warnings)
@@ -104,8 +104,6 @@ def _model_sections(trained: Trained, data: Dataset | None, videos: int) -> list
         dataset = data or trained.own_dataset()
         if trained.version:
             Model(task, trained.version, trained.name).check_dataset(dataset)
-        elif dataset.manifest.fingerprint != trained.fingerprint:
-            dataset = trained.own_dataset()
     except UserError as error:
         return [_left_out(_SAMPLE_TITLE, error)]
     split = next((name for name in ("val", "test") if dataset.size(name)), "train")

@@ -44,9 +44,10 @@ class Score:
     interval: Interval | None = None
     is_best: bool = False
     digits: int = 1
+    deviation: float | None = None
 
     def __str__(self) -> str:
-        return f"{self.value:.{self.digits}f}"
+        return " ± ".join(f"{each:.{self.digits}f}" for each in (self.value, self.deviation) if each is not None)
 
     @property
     def range(self) -> str:

@@ -1,30 +1,29 @@
 """A run or a registered model, as one thing to report on."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.evaluation.metric_names import MENTIONS, ProtocolName, protocol_of
-from raycipe.registry.model_files import WEIGHTS, task_from_files
+from raycipe.registry.model_files import WEIGHTS
 from raycipe.registry.registry import Registry
 from raycipe.registry.version import Version
 from raycipe.reports.tables import Floors, fair_floors
-from raycipe.runs.checkpoints import Checkpoint, Checkpoints
+from raycipe.runs.best import RUN_PREFIX, Best
 from raycipe.runs.run import Run
 from raycipe.serving.model import load
 from raycipe.storage.documents import passing_over_damage
-from raycipe.storage.location import NotFound
 from raycipe.storage.store import Store
+from raycipe.sweeps.records import run_state
 from raycipe_models.catalog import task_paths, task_type
 from raycipe_models.task import AnyTask
 
 
 @dataclass(frozen=True)
 class Trained:
-    """A run stands for its best checkpoint so far. It may have no version yet, and a version may have lost its run."""
+    """A run stands for its best checkpoint so far. It may have none yet, and a version may have lost its run."""
 
     name: str
     store: Store
@@ -36,32 +35,19 @@ class Trained:
     metrics: dict[str, float]
     """On validation data."""
     run: Run | None
-    version: Version | None
-    ref: str | None
+    version: Version | None = None
+    ref: str | None = None
 
     @classmethod
     def of_run(cls, run: Run, store: Store, versions: list[Version]) -> Self:
         record = run.record()
-        best = _best_checkpoint(run)
-        step = best.step if best else 0
-        own = (f"{record.uid}/{step}", best.files.get(f"model/{WEIGHTS}") if best else None)
+        if (best := Best.find(run)) is None:
+            data = record.data
+            return cls(run.name, store, record.config, data.name, data.fingerprint, data.synthetic, 0, {}, run)
+        own = best.version.origin, best.version.files[WEIGHTS]
         version = next((each for each in versions if (each.origin, each.files.get(WEIGHTS)) == own), None)
-        config = record.config
-        with suppress(NotFound), passing_over_damage():
-            config = run.attempt_record(best.attempt).config if best else config
-        return cls(
-            name=run.name,
-            store=store,
-            config=config,
-            dataset=record.data.name,
-            fingerprint=record.data.fingerprint,
-            synthetic=record.data.synthetic,
-            step=step,
-            metrics=next((each.metrics for each in best.validations if each.step == step), {}) if best else {},
-            run=run,
-            version=version,
-            ref=version.ref if version else None,
-        )
+        ref = version.ref if version else best.ref
+        return replace(cls.of_version(best.version, ref, store), name=run.name, version=version or best.version)
 
     @classmethod
     def of_version(cls, version: Version, ref: str, store: Store) -> Self:
@@ -101,10 +87,11 @@ class Trained:
 
     @property
     def state(self) -> str:
-        if self.run is None:
-            return "registered"
-        status = self.run.status()
-        return status.state.replace("_", " ") if status else "starting"
+        return run_state(self.run, self.store).replace("_", " ") if self.run else "registered"
+
+    @property
+    def registered_as(self) -> str | None:
+        return None if self.ref and self.ref.startswith(RUN_PREFIX) else self.ref
 
     @property
     def floors(self) -> Floors:
@@ -116,12 +103,9 @@ class Trained:
         return ", ".join(streams or model["streams"]) + ", shuffled ingredients" * model.get("shuffle_ingredients", 0)
 
     def load_task(self) -> AnyTask:
-        if self.ref:
-            return load(self.ref, self.store).task
-        best = _best_checkpoint(self.run) if self.run else None
-        if self.run is None or best is None or not best.step:
+        if self.ref is None:
             raise UserError(f"{self.name} has no trained checkpoint")
-        return task_from_files(Checkpoints(self.run).read(best, "model"), self.name)
+        return load(self.ref, self.store).task
 
     def own_dataset(self) -> Dataset:
         """By name first, as the store may have moved since."""
@@ -135,10 +119,3 @@ class Trained:
 def all_versions(store: Store) -> list[Version]:
     registry = Registry(store)
     return [version for name in registry.names() for version in registry.versions(name)]
-
-
-def _best_checkpoint(run: Run) -> Checkpoint | None:
-    checkpoints = Checkpoints(run)
-    latest = checkpoints.latest()
-    ranked = latest.ranked(run.record().config["validation"]["metric"]) if latest else []
-    return checkpoints.get(ranked[0].checkpoint) if ranked else latest

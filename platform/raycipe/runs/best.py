@@ -85,4 +85,8 @@ def run_meant(ref: str, store: StoreLike) -> Run | None:
     if not is_name(name) or Registry(store).has(ref):
         return None
     run = Run.named(name, open_store(store))
-    return run if ref.startswith(RUN_PREFIX) or run.exists() else None
+    if ref.startswith(RUN_PREFIX) or run.exists():
+        return run
+    if seeds := Run.of_group(name, open_store(store)):
+        raise UserError(f"{name} is a group of seeds: name one, such as {seeds[0].name}, or use `raycipe compare`")
+    return None

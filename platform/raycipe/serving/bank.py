@@ -2,13 +2,17 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+import re
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import Damaged, UserError
+from raycipe.registry.version import Version
 from raycipe.serving.bridge import describe, same_space
 from raycipe.storage.documents import Document, digest, read_verified, write_files
 from raycipe.storage.location import Location, NotFound
@@ -35,31 +39,96 @@ class BankRecord(Document):
     files: dict[str, str]
 
 
-def can_fill(dataset: Dataset, stream: StreamInfo) -> bool:
-    """Whether this dataset's sentences can be had in that stream's space."""
-    return stream.encoder is not None or same_space(dataset.manifest.streams["text"], stream)
+class _SentencesRecord(BankRecord):
+    REMEDY = "Export the model again"
+
+    stream: StreamInfo
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """The part of a dataset that banks are made of. An export carries it in the dataset's place."""
+
+    name: str
+    """The dataset's."""
+    stream: StreamInfo
+    sentences: list[str]
+    vectors: np.ndarray
+
+    @classmethod
+    def sample(cls, dataset: Dataset, size: int) -> Self:
+        return cls(dataset.name, dataset.manifest.streams["text"], *_sample(dataset, size))
+
+    @classmethod
+    def find(cls, folder: Location) -> Self | None:
+        if not (folder / MARKER).is_file():
+            return None
+        record = _SentencesRecord.read(folder / MARKER)
+        if len(record.files) != 1 or not re.fullmatch(VECTOR_FILES, min(record.files)):
+            raise Damaged(f"{folder / MARKER} is damaged: it must list one file of vectors. {record.REMEDY}")
+        (data,) = read_verified(folder, record.files).values()
+        return cls(record.dataset, record.stream, record.sentences, load(data)["vectors"])
+
+    def to_files(self) -> dict[str, bytes]:
+        """The marker comes last."""
+        data = save({"vectors": self.vectors})
+        files = {_file_name(data): hashlib.sha256(data).hexdigest()}
+        record = _SentencesRecord(dataset=self.name, sentences=self.sentences, files=files, stream=self.stream)
+        return {_file_name(data): data, MARKER: record.to_bytes()}
+
+
+def own_dataset(version: Version, store: Store) -> Dataset | None:
+    dataset = Dataset.find(version.lineage.dataset, store)
+    return dataset if dataset and dataset.manifest.fingerprint == version.lineage.data_fingerprint else None
+
+
+def carried_sentences(version: Version, store: Store, export: Location | None = None) -> Sentences | None:
+    """Those in its exported folder, else those that came into this store with it."""
+    return (export and Sentences.find(export)) or Sentences.find(_kept_for(version, store))
+
+
+def keep_sentences(sentences: Sentences, version: Version, store: Store) -> None:
+    write_files(_kept_for(version, store), sentences.to_files())
+
+
+def _kept_for(version: Version, store: Store) -> Location:
+    return store.folder("bank", digest(["sentences", version.checksum])[:24])
+
+
+def can_fill(source: Dataset | Sentences, stream: StreamInfo) -> bool:
+    """Whether these sentences can be had in that stream's space."""
+    own = source.manifest.streams["text"] if isinstance(source, Dataset) else source.stream
+    return stream.encoder is not None or same_space(own, stream)
 
 
 def bank_vectors(
-    dataset: Dataset, video: StreamInfo, text: StreamInfo, size: int, store: Store
+    source: Dataset | Sentences, video: StreamInfo, text: StreamInfo, size: int, store: Store
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same sentences in the video's space and in the model's."""
     spaces = [stream.model_dump(mode="json", include={"width", "encoder", "space"}) for stream in (video, text)]
-    folder = store.folder("bank", digest([dataset.manifest.fingerprint, spaces, size])[:24])
+    identity = source.manifest.fingerprint if isinstance(source, Dataset) else source.to_files()[MARKER].decode()
+    folder = store.folder("bank", digest([identity, spaces, size])[:24])
     if was_built := (folder / MARKER).is_file():
         try:
             return _read(folder)
         except (Damaged, NotFound):
             log.warning("warning: the bank in %s is damaged, and is built again", folder)
-    sentences, own = _sample(dataset, size)
-    log.info("Building a bank of %d sentences of %s, once", len(sentences), dataset.name)
-    arrays = {"keys": _in_space(video, dataset, sentences, own), "values": _in_space(text, dataset, sentences, own)}
-    data = save(arrays)
-    # Named by content, so that two jobs building the same bank cannot mix their files.
-    files = write_files(folder, {f"{hashlib.sha256(data).hexdigest()[:8]}-{_VECTORS}": data})
-    record = BankRecord(dataset=dataset.name, sentences=sentences, files=files)
+    whole = Sentences.sample(source, size) if isinstance(source, Dataset) else source
+    chosen = replace(whole, sentences=whole.sentences[:size], vectors=whole.vectors[:size])
+    log.info("Building a bank of %d sentences of %s, once", len(chosen.sentences), chosen.name)
+    parts: list[Location] = []
+    data = save({"keys": _in_space(video, chosen, folder, parts), "values": _in_space(text, chosen, folder, parts)})
+    files = write_files(folder, {_file_name(data): data})
+    record = BankRecord(dataset=chosen.name, sentences=chosen.sentences, files=files)
     (record.write if was_built else record.create)(folder / MARKER)
+    for part in parts:
+        part.delete()
     return _read(folder)
+
+
+def _file_name(data: bytes) -> str:
+    """By content, so that two jobs building the same bank cannot mix their files."""
+    return f"{hashlib.sha256(data).hexdigest()[:8]}-{_VECTORS}"
 
 
 def _read(folder: Location) -> tuple[np.ndarray, np.ndarray]:
@@ -85,17 +154,24 @@ def _sample(dataset: Dataset, size: int) -> tuple[list[str], np.ndarray]:
     return sentences, np.stack([found[sentence] for sentence in sentences])
 
 
-def _in_space(stream: StreamInfo, dataset: Dataset, sentences: Sequence[str], own: np.ndarray) -> np.ndarray:
-    if same_space(dataset.manifest.streams["text"], stream):
-        return own
-    if stream.encoder is None:
+def _in_space(stream: StreamInfo, source: Sentences, folder: Location, parts: list[Location]) -> np.ndarray:
+    """Each part is kept in `folder` and added to `parts`, so that a job that is interrupted can go on."""
+    if same_space(source.stream, stream):
+        return source.vectors
+    if (info := stream.encoder) is None:
         raise UserError(
             f"a bank needs sentences in the space of the features ({describe(stream)}), and the text of "
-            f"{dataset.name} is not. Give --bank-data a dataset prepared with --text-features and that --feature-space"
+            f"{source.name} is not. Give --bank-data a dataset prepared with --text-features and that --feature-space"
         )
-    encoder, parts = reload_encoder(stream.encoder), []
-    with Progress("Encoding the bank", len(sentences), "sentence") as progress:
-        for first in range(0, len(sentences), _SENTENCES_AT_ONCE):
-            parts.append(encoder.encode(sentences[first : first + _SENTENCES_AT_ONCE]))
-            progress.advance(len(parts[-1]))
-    return np.concatenate(parts)
+    encoder, vectors = reload_encoder(info), []
+    with Progress("Encoding the bank", len(source.sentences), "sentence") as progress:
+        for first in range(0, len(source.sentences), _SENTENCES_AT_ONCE):
+            sentences = source.sentences[first : first + _SENTENCES_AT_ONCE]
+            parts.append(folder / f"{digest([info.model_dump(), sentences])[:8]}-{_VECTORS}")
+            try:
+                vectors.append(load(parts[-1].read_bytes())["vectors"])
+            except (NotFound, SafetensorError, KeyError):
+                vectors.append(np.ascontiguousarray(encoder.encode(sentences)))
+                parts[-1].write_bytes(save({"vectors": vectors[-1]}))
+            progress.advance(len(sentences))
+    return np.concatenate(vectors)

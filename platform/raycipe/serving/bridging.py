@@ -6,8 +6,9 @@ from pydantic import Field
 
 from raycipe.data.dataset import Dataset, load_dataset
 from raycipe.errors import UserError
-from raycipe.serving.bank import bank_vectors, can_fill
+from raycipe.serving.bank import Sentences, bank_vectors, can_fill, carried_sentences, own_dataset
 from raycipe.serving.bridge import Bridge, describe, interchangeable, same_space
+from raycipe.storage.location import locate
 from raycipe.storage.store import Store, StoreLike, open_store
 from raycipe_models.corpus import EncoderInfo, StreamInfo
 from raycipe_models.encoders.frames import sees_frames
@@ -87,24 +88,25 @@ def build_bridge(
         if not video.mean:
             raise UserError("the swap standardises video with its own statistics: give --data a dataset with video")
         return Bridge.swap(video, text)
-    dataset = _bank_dataset(model, video, config, store, data)
-    keys, values = bank_vectors(dataset, video, text, config.bank_size, store)
+    source = _bank_source(model, video, config, store, data)
+    keys, values = bank_vectors(source, video, text, config.bank_size, store)
     centre = config.centre and bool(video.mean)
-    return Bridge.memory(video, keys, values, config.temperature or _TEMPERATURES[centre], centre, dataset.name)
+    return Bridge.memory(video, keys, values, config.temperature or _TEMPERATURES[centre], centre, source.name)
 
 
-def _bank_dataset(
+def _bank_source(
     model: "Model", video: StreamInfo, config: TransferConfig, store: Store, data: Dataset | None
-) -> Dataset:
+) -> Dataset | Sentences:
     if config.bank_data:
         return load_dataset(config.bank_data, store)
-    lineage = model.version.lineage
-    own = Dataset.find(lineage.dataset, store)
-    if own and own.manifest.fingerprint == lineage.data_fingerprint and (can_fill(own, video) or data is None):
+    folder = locate(model.ref) if "/" in model.ref else None
+    own = own_dataset(model.version, store) or carried_sentences(model.version, store, folder)
+    if own and (can_fill(own, video) or data is None):
         return own
     if data and data.size("train"):
         return data
     raise UserError(
-        f"{model.ref} sees video through a bank of training sentences, but its dataset {lineage.dataset} is not in "
-        f"{store}. Make a version that carries its bank: raycipe transfer --model {model.ref} --bank-data DATASET"
+        f"{model.ref} sees video through a bank of training sentences, but its dataset {model.version.lineage.dataset} "
+        f"is not in {store}. Export it again from the store that has it, or take the sentences of another dataset: "
+        f"raycipe transfer --model {model.ref} --bank-data DATASET"
     )

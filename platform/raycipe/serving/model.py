@@ -1,7 +1,7 @@
 """A trained model, loaded from nothing but the store or an exported folder."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from os import PathLike
 
@@ -23,7 +23,7 @@ from raycipe.storage.store import StoreLike
 from raycipe.utils.versions import task_versions
 from raycipe_models.task import AnyTask
 
-__all__ = ["MAX_CANDIDATES", "Model", "load", "load_again", "load_all"]
+__all__ = ["MAX_CANDIDATES", "Model", "find_model", "load", "load_again", "load_all"]
 
 log = logging.getLogger(__name__)
 
@@ -112,26 +112,30 @@ def load(ref: str | PathLike[str], store: StoreLike = None, device: str = "cpu",
 
     `hf:NAME` is a Hugging Face model as it is, which gets `prompt` in place of the default one.
     """
-    if isinstance(ref, PathLike):
-        ref = str(locate(ref))
-    if name := untuned_name(ref):
+    if isinstance(ref, str) and (name := untuned_name(ref)):
         task, version, ref = load_untuned(name, prompt)
         return Model(task.to(device), version, ref, store=store)
-    folder = exported_folder(ref, store)
-    if not (folder and (folder / RECORD).is_file()) and (run := run_meant(ref, store)):
-        best = Best.of(run)
-        ref, version, files = best.ref, best.version, best.files()
-    elif folder:
-        version, files = read_exported(folder)
-        ref = str(folder)
-    else:
-        registry = Registry(store)
-        version = registry.resolve(ref)
-        ref, files = version.ref, registry.files(version)
+    ref, version, read_files = find_model(ref, store)
+    files = read_files()
     trained, given = version.lineage.versions, task_versions(version.task)
     if "task_sha256" in trained and given and given["task_sha256"] != trained["task_sha256"]:
         log.warning("warning: %s is not the code that %s was trained with", given["task_file"], ref)
     return Model(task_from_files(files, ref).to(device), version, ref, Bridge.from_files(files, ref), store)
+
+
+def find_model(ref: str | PathLike[str], store: StoreLike) -> tuple[str, Version, Callable[[], dict[str, bytes]]]:
+    """What a reference means now: one without an alias, its record, and a function that reads its files."""
+    ref = str(locate(ref)) if isinstance(ref, PathLike) else ref
+    folder = exported_folder(ref, store)
+    if not (folder and (folder / RECORD).is_file()) and (run := run_meant(ref, store)):
+        best = Best.of(run)
+        return best.ref, best.version, best.files
+    if folder:
+        version, files = read_exported(folder)
+        return str(folder), version, lambda: files
+    registry = Registry(store)
+    version = registry.resolve(ref)
+    return version.ref, version, lambda: registry.files(version)
 
 
 def load_all(refs: Sequence[str], store: StoreLike, prompt: str | None) -> list[Model]:

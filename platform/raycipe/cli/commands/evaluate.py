@@ -1,7 +1,11 @@
 import argparse
+from typing import TYPE_CHECKING
 
 from raycipe.cli.output import Output
 from raycipe.cli.scores import add_scoring_arguments, result_output, scoring_of
+
+if TYPE_CHECKING:
+    from raycipe.evaluation.evaluate import Generation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,6 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--against", metavar="REF", help="another model, for a paired comparison")
     add("--name", help="to keep the predictions and the result under (default: a fresh one)")
     add("--known-references", action="store_true", help="write the references in the model's vocabulary")
+    add_generation_arguments(parser)
+    add_scoring_arguments(parser)
+
+
+def add_generation_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("generation").add_argument
     add("--stream", nargs="+", action="extend", metavar="S", help="read in place of the model's own streams")
     add("-k", "--samples", type=int, metavar="K", help="candidates a step (default: 5 if the model samples)")
@@ -26,11 +35,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=int, default=16, metavar="N", help="records at a time (default: 16)")
     add("--workers", type=int, metavar="N", help="default: one a GPU, else one a core; 0 runs without Ray")
     add("--gpus-per-worker", type=float, metavar="F", help="default: 1 if there are GPUs")
-    add_scoring_arguments(parser)
+
+
+def generation_of(args: argparse.Namespace) -> "Generation":
+    from raycipe.evaluation.evaluate import Generation
+
+    return Generation(
+        samples=args.samples,
+        beam=args.beam,
+        streams=args.stream or (),
+        shuffle_ingredients=args.shuffle_ingredients,
+        batch_size=args.batch_size,
+        workers=args.workers,
+        gpus_per_worker=args.gpus_per_worker,
+        ranked=args.ranked,
+        observed=args.observed,
+        other_video=args.other_video,
+        bfloat16=args.bfloat16,
+        no_ingredients=args.no_ingredients,
+        prompt=args.prompt,
+    )
 
 
 def run(args: argparse.Namespace) -> Output:
-    from raycipe.evaluation.evaluate import Generation, evaluate
+    from raycipe.evaluation.evaluate import evaluate
 
     result = evaluate(
         args.model,
@@ -39,21 +67,7 @@ def run(args: argparse.Namespace) -> Output:
         against=args.against,
         known_references=args.known_references,
         name=args.name,
-        generation=Generation(
-            samples=args.samples,
-            beam=args.beam,
-            streams=args.stream or (),
-            shuffle_ingredients=args.shuffle_ingredients,
-            batch_size=args.batch_size,
-            workers=args.workers,
-            gpus_per_worker=args.gpus_per_worker,
-            ranked=args.ranked,
-            observed=args.observed,
-            other_video=args.other_video,
-            bfloat16=args.bfloat16,
-            no_ingredients=args.no_ingredients,
-            prompt=args.prompt,
-        ),
+        generation=generation_of(args),
         scoring=scoring_of(args),
         store=args.store,
     )

@@ -1,4 +1,5 @@
 import argparse
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from raycipe.cli.main import action_adder
@@ -20,8 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     export = add("export", _export, "copy a version to a folder that loads without the store")
     export.add_argument("ref", metavar="REF")
     export.add_argument("out", metavar="FOLDER")
-    imported = add("import", _import, "register an exported folder")
-    imported.add_argument("source", metavar="FOLDER")
+    export.add_argument("--terms", metavar="TEXT", help="the licence or terms to state in the model card")
+    export.add_argument("--no-sentences", action="store_true", help="leave out the training sentences, for pictures")
+    imported = add("import", _import, "register an exported folder, or a checkpoint of SVPC's own code")
+    imported.add_argument("source", metavar="FOLDER|FILE.chkpt")
+    imported.add_argument("--words", metavar="FILE", help="a checkpoint's vocabulary: cache/yc2_word2idx.json")
+    imported.add_argument("--verbs", metavar="FILE", help="a checkpoint's actions: cache/bosselut_verb_vocab.json")
     imported.add_argument("--name", help="default: the name it was exported under")
     delete = add("delete", _delete, "delete a version's files; its number is never used again")
     delete.add_argument("ref", metavar="NAME:NUMBER")
@@ -91,16 +96,23 @@ def _alias(args: argparse.Namespace) -> Output:
 
 
 def _export(args: argparse.Namespace) -> Output:
-    from raycipe.registry.exported import export_model
+    from raycipe.sharing import export_model
 
-    version = export_model(_registry(args), args.ref, args.out)
-    return Output({"model": version.ref, "path": args.out}, f"Exported {version.ref} to {args.out}")
+    export = export_model(args.ref, args.out, terms=args.terms, sentences=not args.no_sentences, store=args.store)
+    lines = [f"Exported {export.model} to {export.path}, with its model card in README.md"]
+    if export.sentences:
+        lines += [
+            f"It holds {export.sentences:,} training sentences to read pictures with; --no-sentences leaves them out"
+        ]
+    lines += [f"Elsewhere it downloads {name}" for name in export.downloads]
+    lines += [f"It lacks {thing}" for thing in export.missing]
+    return Output(dataclasses.asdict(export), "\n".join(lines))
 
 
 def _import(args: argparse.Namespace) -> Output:
-    from raycipe.registry.exported import import_model
+    from raycipe.sharing import import_model
 
-    version = import_model(_registry(args), args.source, args.name)
+    version = import_model(args.source, args.name, words=args.words, verbs=args.verbs, store=args.store)
     return Output({"model": version.ref}, f"{args.source} is {version.ref}")
 
 

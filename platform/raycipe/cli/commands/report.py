@@ -5,7 +5,7 @@ from raycipe.cli.output import Output
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("names", nargs="+", metavar="NAME", help="one or more runs or models, or one sweep, or the --out of `infer`")
+    add("names", nargs="+", metavar="NAME", help="runs, groups of seeds or models; or a sweep, or `infer`'s --out")
     add("--out", default="report.html", metavar="FILE", help=".html, or .md, .csv or .tex for the tables alone")
     add("--data", help="evaluate the models on this dataset, unless that is stored already")
     add("--split", help="of --data (default: test)")

@@ -72,6 +72,8 @@ class Corpus:
     """The verb list from the user's file or the data's own; empty if there is none."""
     word_vectors: Callable[[Sequence[str], int], np.ndarray] | None = field(default=None, repr=False)
     """`(words, width) -> [words, width]` pretrained vectors; a row of NaN for a word that has none."""
+    transcribed: int = 0
+    """How many training records have a whole transcript."""
 
     def stream(self, name: str) -> StreamInfo:
         if name not in self.streams:

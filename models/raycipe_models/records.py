@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,19 @@ import pyarrow.compute as pc
 
 SPLITS = ("train", "val", "test")
 STREAM_PREFIX = "stream."
+
+
+class Cue(NamedTuple):
+    """Some words of a video's speech, and when they are said."""
+
+    start: float
+    end: float
+    text: str
+
+
+def speaking_seconds(text: str) -> float:
+    """How long it takes to say at a cook's pace."""
+    return 1 + len(text.split()) / 2.5
 
 
 @dataclass
@@ -37,6 +51,10 @@ class Procedure:
     dish: str = ""
     split: str | None = None
     duration: float | None = None
+    cues: list[Cue] | None = None
+    """All that is said, between the steps too. None without a transcript, and empty if nobody speaks."""
+    aligned_cues: list[Cue] | None = None
+    """Speech whose times were estimated from the true steps. They give those away, so may only make targets."""
 
 
 _PROCEDURE_COLUMNS = {
@@ -55,6 +73,8 @@ _STEP_COLUMNS = {
     "materials": pa.list_(pa.int32()),
     "actions": pa.list_(pa.string()),
 }
+_CUE_COLUMNS = ("cues", "aligned_cues")
+_CUES = pa.list_(pa.struct({"start": pa.float64(), "end": pa.float64(), "text": pa.string()}))
 
 
 def to_table(procedures: Sequence[Procedure], stream_widths: Mapping[str, int]) -> pa.Table:
@@ -70,6 +90,9 @@ def to_table(procedures: Sequence[Procedure], stream_widths: Mapping[str, int]) 
     for name, kind in _STEP_COLUMNS.items():
         fields.append(pa.field(name, pa.list_(kind)))
         arrays.append([[getattr(step, name) for step in procedure.steps] for procedure in procedures])
+    for name in _CUE_COLUMNS:
+        fields.append(pa.field(name, _CUES))
+        arrays.append([getattr(procedure, name) for procedure in procedures])
     for name, width in stream_widths.items():
         kind = pa.list_(pa.large_binary())
         fields.append(pa.field(STREAM_PREFIX + name, kind, metadata={"width": str(width)}))
@@ -89,7 +112,7 @@ def _blob(step: Step, stream: str, width: int) -> bytes:
 def from_table(records: pa.Table) -> list[Procedure]:
     widths = {name: _width(records, name) for name in stream_names(records)}
     procedures = []
-    for row in records.to_pylist():
+    for row in with_cue_columns(records).to_pylist():
         steps = [
             Step(
                 **{name: row[name][index] for name in _STEP_COLUMNS},
@@ -101,13 +124,32 @@ def from_table(records: pa.Table) -> list[Procedure]:
             )
             for index in range(len(row["sentence"]))
         ]
-        procedures.append(Procedure(steps=steps, **{name: row[name] for name in _PROCEDURE_COLUMNS}))
+        speech = {name: row[name] and [Cue(**cue) for cue in row[name]] for name in _CUE_COLUMNS}
+        procedures.append(Procedure(steps=steps, **{name: row[name] for name in _PROCEDURE_COLUMNS}, **speech))
     return procedures
+
+
+def without_empty_cue_columns(records: pa.Table) -> pa.Table:
+    """As records are stored, so that the fingerprint of data without transcripts is the same in every release."""
+    present = [name for name in _CUE_COLUMNS if name in records.column_names]
+    return records.drop_columns([name for name in present if records[name].null_count == len(records)])
+
+
+def with_cue_columns(records: pa.Table) -> pa.Table:
+    for place, name in enumerate(_CUE_COLUMNS, len(_PROCEDURE_COLUMNS) + len(_STEP_COLUMNS)):
+        if name not in records.column_names:
+            records = records.add_column(place, pa.field(name, _CUES), pa.nulls(len(records), _CUES))
+    return records
+
+
+def transcribed(records: pa.Table) -> int:
+    """How many have a whole transcript."""
+    return sum(len(records) - records[name].null_count for name in _CUE_COLUMNS)
 
 
 def columns_with(streams: Sequence[str]) -> list[str]:
     """All columns but the features of other streams."""
-    return [*_PROCEDURE_COLUMNS, *_STEP_COLUMNS, *(STREAM_PREFIX + name for name in streams)]
+    return [*_PROCEDURE_COLUMNS, *_STEP_COLUMNS, *_CUE_COLUMNS, *(STREAM_PREFIX + name for name in streams)]
 
 
 def stream_names(records: pa.Table) -> list[str]:

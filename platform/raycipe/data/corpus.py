@@ -31,7 +31,7 @@ def corpus_of(dataset: Dataset, verbs: Sequence[str] = (), word_vectors: str | N
         return (vectors * GLOVE_SPREAD / (vectors.std() or 1)).astype(np.float32)
 
     vectors = partial(read_word_vectors, locate(word_vectors)) if word_vectors else from_encoder if infos else None
-    return Corpus(dataset.counts(), manifest.streams, verbs or manifest.verbs, vectors)
+    return Corpus(dataset.counts(), manifest.streams, verbs or manifest.verbs, vectors, dataset.transcribed("train"))
 
 
 def _rotation(rows: int, columns: int) -> np.ndarray:

@@ -26,7 +26,7 @@ from raycipe.storage.documents import is_sound, passing_over_damage
 from raycipe.storage.location import Location, NotFound, locate
 from raycipe.storage.store import Store, StoreLike, is_name, open_store
 from raycipe_models.corpus import Counts
-from raycipe_models.records import columns_with, to_table
+from raycipe_models.records import columns_with, to_table, with_cue_columns
 from raycipe_models.seeds import derive_seed
 
 
@@ -52,7 +52,7 @@ class Piece:
 
     def read(self, streams: Sequence[str] = ()) -> pa.Table:
         table = pq.ParquetFile(pa.BufferReader(self.verified_bytes())).read(columns_with(streams), use_threads=False)
-        return table if self.rows is None else table.take(list(self.rows))
+        return with_cue_columns(table if self.rows is None else table.take(list(self.rows)))
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,9 @@ class Dataset:
 
     def size(self, split: str) -> int:
         return sum(shard.procedures for shard in self.manifest.shards if shard.split == split)
+
+    def transcribed(self, split: str) -> int:
+        return sum(shard.transcribed for shard in self.manifest.shards if shard.split == split)
 
     def pieces(self, split: str, limit: int | None = None, seed: int = 0) -> list[Piece]:
         """A split in stored order, or a seeded subset of `limit` of its records."""

@@ -39,6 +39,8 @@ class Shard(BaseModel):
     procedures: int
     steps: int
     sha256: str
+    transcribed: int = 0
+    """How many of its records have a whole transcript."""
 
 
 class Tally(BaseModel):

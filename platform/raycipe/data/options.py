@@ -50,6 +50,8 @@ class PrepareConfig(ReadOptions):
     feature_space: str | None = Field(default=None, min_length=1)
     """A label for the features from files. Streams with the same label, in any dataset, count as aligned."""
     speech: str | None = None
+    transcripts: str | None = None
+    """The timed speech of whole videos. Without `speech`, it also gives each step its words."""
     durations: str | None = None
     """A file of `video,duration,frames`, which gives the time between the rows of YouCook2's features."""
     feature_fps: float | None = Field(default=None, gt=0)

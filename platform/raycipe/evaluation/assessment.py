@@ -12,8 +12,9 @@ import numpy as np
 
 from raycipe.data.readers.word_files import read_word_list
 from raycipe.errors import UserError
+from raycipe.evaluation.dense import DenseScorer
 from raycipe.evaluation.examples import Reference, Spool
-from raycipe.evaluation.floors import RANDOM, READ_OUT, REPEAT, floor_systems
+from raycipe.evaluation.floors import EQUAL_STEPS, RANDOM, READ_OUT, REPEAT, STOCK_SENTENCE, floor_systems
 from raycipe.evaluation.matching import Matched
 from raycipe.evaluation.meteor import Meteor, MeteorUnavailable
 from raycipe.evaluation.metric_names import DISTINCT, MENTIONS, ORACLE, ProtocolName
@@ -32,7 +33,7 @@ FEW_EXAMPLES = 50
 _GIVE_TRAINING = "add the training annotations to the references"
 
 
-def resampled(scorer: Scorer, tallies: Tallies, resamples: int, seed: int) -> dict[str, np.ndarray]:
+def resampled(scorer: Scorer | DenseScorer, tallies: Tallies, resamples: int, seed: int) -> dict[str, np.ndarray]:
     """Each metric's value in each resample. One seed draws the same videos for every system."""
     generator = np.random.default_rng(derive_seed(seed, "bootstrap"))
     rows = len(tallies[SINGLE]["videos"])
@@ -79,7 +80,9 @@ def corpus_warnings(result: Result, references: References) -> Iterator[str]:
         yield f"{left_out.count} video(s) of the references have no sentences and are left out: {left_out}"
     if references.blank_steps:
         yield f"{references.blank_steps} step(s) of the references have no sentence to score against"
-    if result.examples < FEW_EXAMPLES:
+    if result.examples < FEW_EXAMPLES and result.protocol == "dense":
+        yield f"there are only {result.examples} video(s), so the intervals are unreliable"
+    elif result.examples < FEW_EXAMPLES:
         yield (
             f"CIDEr-D weighs words by how rare they are among the references, and there are only "
             f"{result.examples}: it is unreliable here, and so are the intervals"
@@ -101,6 +104,12 @@ def notes(result: Result, references: References, protocol: ProtocolName, sample
                 "The steps are those of the first set. Each also has the sentence of the step that overlaps it most "
                 f"in every other set; {references.unpaired_steps} step(s) of those have no partner and are not used."
             )
+    if references.untranscribed:
+        yield f"{references.untranscribed} video(s) of the split have no timed transcript, and are left out."
+    if protocol == "dense":
+        saying = f', each captioned "{STOCK_SENTENCE}"' if "dense_cider" in result.metrics else ""
+        yield f"{EQUAL_STEPS} cuts the middle 80% of a video into ten steps{saying}."
+        return
     if references.whole_paragraphs:
         yield "No floors and no ingredient metrics: they need annotations with steps, not whole paragraphs."
         return
@@ -126,41 +135,53 @@ class Assessment:
             references.verbs = read_word_list(locate(options.verbs))
         if options.ingredient_list:
             references.ingredients = read_word_list(locate(options.ingredient_list))
-        self.references, self.protocol, self.options = references, references.protocol(protocol), options
-        self.videos = references.videos
+        self.references, self.name, self.options = references, protocol, options
+        self.videos, self.protocol = references.videos, references.protocol(protocol)
+        if protocol == "dense" and (untimed := Ids.of(video.id for video in self.videos if not video.times)).count:
+            raise UserError(
+                f"{untimed.count} video(s) of the references have steps without times ({untimed}). "
+                "The dense protocol needs annotations with a start and an end for every step"
+            )
         if options.step:
             if protocol != "step":
-                raise UserError("--only-step needs the step protocol: a paragraph is scored whole")
+                raise UserError("--only-step needs the step protocol: the others score a video whole")
             self.protocol = dataclasses.replace(self.protocol, only_step=options.step)
             self.videos = Spool(Reference, (v for v in self.videos if self.protocol.examples(v.sentences, v)))
             if not len(self.videos):
                 raise UserError(f"no reference has a step {options.step}")
 
     def of(self, predictions: Matched, other: Matched | None, settings: Mapping[str, Any]) -> Result:
+        given = (each for matched in (predictions, other) if matched for each in matched.predictions)
+        # A step finder by itself writes no captions.
+        captions = self.name != "dense" or any(any(each.sentences) for each in given)
         try:
-            with Meteor() if self.options.meteor else nullcontext() as meteor:
-                result = self._measure(predictions, other, meteor)
+            with Meteor() if self.options.meteor and captions else nullcontext() as meteor:
+                result = self._measure(predictions, other, meteor, captions)
         except MeteorUnavailable as error:
-            result = self._measure(predictions, other, None)
-            result.warnings.append(f"no METEOR score. {error}")
+            result = self._measure(predictions, other, None, captions)
+            result.warnings.append(f"no METEOR score{', and so no SODA_c' * (self.name == 'dense')}. {error}")
         for matched in filter(None, (predictions, other)):
-            result.warnings += id_warnings(matched, self.references, self.protocol.name)
+            result.warnings += id_warnings(matched, self.references, self.name)
         result.warnings += corpus_warnings(result, self.references)
         result.settings |= settings
         for warning in result.warnings:
             log.warning("warning: %s", warning)
         return result
 
-    def _measure(self, predictions: Matched, other: Matched | None, meteor: Meteor | None) -> Result:
+    def _measure(self, predictions: Matched, other: Matched | None, meteor: Meteor | None, captions: bool) -> Result:
         references, options = self.references, self.options
-        scorer = Scorer(self.videos, self.protocol, meteor, options.sentence_average)
         model = System.of(predictions.predictions, curve=True)
+        scorer: Scorer | DenseScorer
+        if self.name == "dense":
+            scorer, model = DenseScorer(self.videos, meteor, captions=captions), System(model.predict)
+        else:
+            scorer = Scorer(self.videos, self.protocol, meteor, options.sentence_average)
         systems = {"model": model} | ({"other": System.of(other.predictions)} if other else {})
-        floors = floor_systems(references, model.samples, options.seed)
+        floors = floor_systems(references, self.name, model.samples, options.seed)
         tallies = scorer.tally(systems | floors)
         draws = {name: resampled(scorer, tallies[name], options.resamples, options.seed) for name in systems}
         result = Result(
-            protocol=self.protocol.name,
+            protocol=self.name,
             split=references.split,
             examples=scorer.examples,
             videos=len(self.videos),
@@ -175,7 +196,7 @@ class Assessment:
             notes=[],
             warnings=[],
         )
-        result.notes += notes(result, references, self.protocol.name, model.samples)
+        result.notes += notes(result, references, self.name, model.samples)
         if other:
             theirs = scorer.metrics(tallies["other"])
             if systems["other"].samples != model.samples:
@@ -193,10 +214,10 @@ class Assessment:
     def _settings(self, samples: int) -> dict[str, Any]:
         options, protocol = self.options, self.protocol
         lists = {"ingredient_list": _described(protocol.ingredients, options.ingredient_list, "the references")}
-        if protocol.name == "step":
+        if self.name == "step":
             lists["verb_list"] = _described(protocol.verbs, options.verbs, "words that open training steps")
         return {
-            "protocol": protocol.name,
+            "protocol": self.name,
             "reference_sentences": "raw",
             "names": protocol.spelling,
             "samples": samples,

@@ -29,7 +29,7 @@ from raycipe.storage.store import OwnFiles, Store, StoreLike, fresh_name, open_s
 from raycipe.utils.terminal import Progress
 from raycipe_models.records import SPLITS
 from raycipe_models.settings import MAX_BEAM, MAX_SAMPLES
-from raycipe_models.task import Decoding
+from raycipe_models.task import ROLES, Decoding
 
 RESULT = "result.json"
 DEFAULT_SAMPLES = 5
@@ -101,6 +101,7 @@ def evaluate(
         seed=scoring.seed,
         as_known=task.as_known if known_references else None,
         shuffle_ingredients=generation.shuffle_ingredients,
+        only_transcribed=protocol == "dense",
     )
     assessment = Assessment(references, protocol, scoring)
 
@@ -115,10 +116,12 @@ def evaluate(
     with nullcontext() if generation.workers == 0 else connect():
         for job, place in zip(jobs, places, strict=False):
             predictions = _generate(job, pieces, generation)
+            if references.untranscribed:
+                predictions = Spool(Prediction, (each for each in predictions if each.id in references.videos))
             header = Header(protocol=protocol, model=job.ref, dataset=dataset.name, split=split)
             for part, content in prediction_parts(header, predictions):
                 _write_in_turn(fence, folder / place / part, content)
-            matched.append(match(job.ref, predictions, references))
+            matched.append(match(job.ref, predictions, references, dense=protocol == "dense"))
 
     settings = {
         "reference_sentences": "vocabulary" if known_references else "raw",
@@ -170,8 +173,8 @@ def _check_free(folder: Location) -> None:
 
 
 def _check_comparable(models: Sequence[Model], known_references: bool) -> None:
-    if len({model.task.predicts for model in models}) > 1:
-        raise UserError(f"{models[0].ref} and {models[1].ref} cannot be compared: one captions, one proposes steps")
+    if len(roles := dict.fromkeys(ROLES[model.task.predicts] for model in models)) > 1:
+        raise UserError(f"{models[0].ref} and {models[1].ref} cannot be compared: one {', one '.join(roles)}")
     if known_references and len(models) > 1:
         raise UserError("--known-references follows one model's vocabulary: compare two models without it")
 
@@ -185,6 +188,8 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Gener
         raise UserError(f"{model.ref} has no beam search: leave out --beam")
     if generation.streams and not len(generation.streams) == len(set(generation.streams)) == len(own):
         raise UserError(f"{model.ref} reads {', '.join(own)}: give --stream one different name for each")
+    if generation.other_video and not own:
+        raise UserError(f"{model.ref} reads no features: leave out --other-video")
     if generation.ranked and not task.can_sample:
         raise UserError(f"{model.ref} draws no candidates to rank: leave out --ranked")
     if generation.observed and (not task.can_describe or generation.ranked or generation.samples):

@@ -7,12 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
-from raycipe.storage.scratch_table import ScratchTable
-
 Pairing = Literal["auto", "time", "position"]
 Span = tuple[float, float]
-Times = ScratchTable[list[Span]]
-"""Each video's steps, by id."""
 
 _FOUND_OVERLAP = 0.5
 _SAME_SECONDS = 1
@@ -90,6 +86,12 @@ class Prediction:
     sentences: list[str]
     samples: list[list[str]] = field(default_factory=list)
     """Each step's sampled candidates; empty if none were drawn."""
+    times: list[Span] = field(default_factory=list)
+    """Of each step as the system gave them, or of none."""
+
+    @property
+    def is_timed(self) -> bool:
+        return len(self.times) == len(self.sentences)
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ class Reference:
     """Of each step, or of none."""
     others: list["Reference"] = field(default_factory=list)
     """Further annotators' versions of the video, with steps of their own."""
+    duration: float | None = None
 
     def __post_init__(self) -> None:
         # A spool gives them back as plain JSON.

@@ -3,8 +3,10 @@
 import random
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 
 from raycipe.evaluation.examples import Prediction, Reference
+from raycipe.evaluation.metric_names import ProtocolName
 from raycipe.evaluation.references import References
 from raycipe.evaluation.scorer import System
 from raycipe_models.seeds import derive_seed
@@ -12,10 +14,14 @@ from raycipe_models.seeds import derive_seed
 RANDOM = "random_training_sentence"
 REPEAT = "repeat_last_true_step"
 READ_OUT = "read_out_ingredients"
+EQUAL_STEPS = "equal_steps"
+STOCK_SENTENCE = "add salt and pepper to the pan"
 
 
-def floor_systems(references: References, samples: int, seed: int) -> dict[str, System]:
+def floor_systems(references: References, protocol: ProtocolName, samples: int, seed: int) -> dict[str, System]:
     """Those that the references allow. `samples` is the model's k, for a floor's own best of k."""
+    if protocol == "dense":
+        return {EQUAL_STEPS: System(_equal_steps)}
     floors: dict[str, System] = {}
     if references.whole_paragraphs:
         return floors
@@ -32,6 +38,13 @@ def _draw(bank: Sequence[str], samples: int, seed: int, video: Reference) -> Pre
     sentences = generator.choices(bank, k=len(video.sentences))
     candidates = [generator.choices(bank, k=samples) for _ in sentences] if samples else []
     return Prediction(video.id, sentences, candidates)
+
+
+def _equal_steps(video: Reference) -> Prediction:
+    """Ten of them over the middle 80%. A video of unknown length is taken to end with its last step."""
+    duration = video.duration or max(end for _, end in video.times)
+    edges = [duration * (0.1 + 0.08 * index) for index in range(11)]
+    return Prediction(video.id, [STOCK_SENTENCE] * 10, times=list(pairwise(edges)))
 
 
 def _repeat(video: Reference) -> Prediction:

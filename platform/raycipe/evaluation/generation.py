@@ -70,6 +70,7 @@ def predict_records(task: AnyTask, records: pa.Table, decoding: Decoding) -> lis
             id,
             [step.sentence for step in steps],
             [list(step.samples) for step in steps] if any(step.samples for step in steps) else [],
+            [step.span for step in steps if step.span],
         )
         for id, steps in zip(records["id"].to_pylist(), generated, strict=True)
     ]

@@ -12,6 +12,7 @@ from raycipe.evaluation.examples import (
     Pairing,
     Prediction,
     Reference,
+    Span,
     Spool,
     are_same,
     in_true_order,
@@ -36,7 +37,8 @@ class Matched:
     """If steps were paired by time."""
 
 
-def match(origin: str, predictions: Spool[Prediction], references: References) -> Matched:
+def match(origin: str, predictions: Spool[Prediction], references: References, *, dense: bool = False) -> Matched:
+    """The dense protocol needs every step's times, and takes any number of steps."""
     matched, extra, other_length = Spool(Prediction), Ids(), Ids()
     for prediction in predictions:
         video = _video_of(prediction, references)
@@ -44,7 +46,12 @@ def match(origin: str, predictions: Spool[Prediction], references: References) -
             extra.add(prediction.id)
         elif not matched.add(dataclasses.replace(prediction, id=video.id)):
             raise UserError(f"{origin} has video {video.id} twice, once as {prediction.id}: remove one")
-        elif len(prediction.sentences) != len(video.sentences) and not references.whole_paragraphs:
+        elif dense and not prediction.is_timed:
+            raise UserError(
+                f"video {prediction.id} has steps without times in {origin}. "
+                'For --protocol dense, give each step a "timestamp": [start, end]'
+            )
+        elif len(prediction.sentences) != len(video.sentences) and not (dense or references.whole_paragraphs):
             other_length.add(video.id)
     missing = Ids.of(video.id for video in references.videos if video.id not in matched)
     if not len(matched):
@@ -67,7 +74,7 @@ def match_in_time(origin: str, found: PredictionFile, references: References, pa
     for prediction in found.predictions:
         if (video := _video_of(prediction, references)) is None:
             continue
-        mine, true = found.times.get(prediction.id), video.times
+        mine, true = _real_times(prediction), video.times
         if mine is None or not true:
             if pairing == "auto":
                 return by_position
@@ -83,6 +90,13 @@ def match_in_time(origin: str, found: PredictionFile, references: References, pa
         return by_position
     detection.add(0, sum(len(video.sentences) for video in references.videos if video.id not in aligned))
     return dataclasses.replace(by_position, predictions=aligned, other_length=Ids(), detection=detection)
+
+
+def _real_times(prediction: Prediction) -> list[Span] | None:
+    """None if any is missing or is a placeholder, as in files that were written to be paired by position."""
+    times = prediction.times
+    all_alike = len(times) > 1 and len(set(map(tuple, times))) == 1
+    return times if prediction.is_timed and not all_alike and all(start < end for start, end in times) else None
 
 
 def _video_of(prediction: Prediction, references: References) -> Reference | None:

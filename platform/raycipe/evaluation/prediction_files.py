@@ -12,7 +12,7 @@ import ijson
 
 from raycipe.data.readers.annotations import segment
 from raycipe.errors import UserError
-from raycipe.evaluation.examples import Prediction, Span, Spool, Times
+from raycipe.evaluation.examples import Prediction, Span, Spool
 from raycipe.evaluation.metric_names import ProtocolName
 from raycipe.formats.files import json_lines, match_keys, open_text, suffix, visible_files
 from raycipe.formats.json_stream import JSON_LINES_SUFFIXES, Feed
@@ -25,7 +25,7 @@ PART_FILES = r"part-\d{5}\.jsonl"
 _PART_BYTES = 32 * 2**20
 _HEAD_CHARACTERS = 1 << 16
 _RESULTS = re.compile(r'"(results)"\s*:\s*\{', re.IGNORECASE)
-_LINE = {"id": ("id", "video_id", "video"), "sentences": ("sentences",), "samples": ("samples",)}
+_LINE = {"id": ("id", "video_id", "video"), "sentences": ("sentences",), "samples": ("samples",), "times": ("times", "timestamps")}
 _STEP = {"sentence": ("sentence", "caption")}
 _TIMES = {"span": ("timestamp", "segment"), "start": ("start",), "end": ("end",)}
 _LAYOUTS = (
@@ -34,7 +34,6 @@ _LAYOUTS = (
 )
 
 
-_Timed = tuple[Prediction, list[Span] | None]
 
 
 class Header(Document):
@@ -50,8 +49,6 @@ class Header(Document):
 class PredictionFile:
     header: Header = field(default_factory=Header)
     predictions: Spool[Prediction] = field(default_factory=lambda: Spool(Prediction))
-    times: Times = field(default_factory=Times)
-    """Of the videos whose every step has a start and an end."""
 
 
 def prediction_parts(header: Header, predictions: Iterable[Prediction]) -> Iterator[tuple[str, bytes]]:
@@ -62,7 +59,8 @@ def prediction_parts(header: Header, predictions: Iterable[Prediction]) -> Itera
         if len(part) > _PART_BYTES:
             yield f"part-{parts:05}.jsonl", bytes(part)
             part, parts = bytearray(first_line), parts + 1
-        part += json.dumps(vars(prediction)).encode() + b"\n"
+        line = {key: value for key, value in vars(prediction).items() if value or key != "times"}
+        part += json.dumps(line).encode() + b"\n"
     yield f"part-{parts:05}.jsonl", bytes(part)
 
 
@@ -81,17 +79,14 @@ def read_predictions(source: Location) -> PredictionFile:
             if isinstance(record, Header):
                 found.header = record
                 continue
-            prediction, spans = record
-            if not found.predictions.add(prediction):
-                raise UserError(f"{source} has video {prediction.id} twice: give each video once, with all its steps")
-            if spans is not None:
-                found.times[prediction.id] = spans
+            if not found.predictions.add(record):
+                raise UserError(f"{source} has video {record.id} twice: give each video once, with all its steps")
     if not len(found.predictions):
         raise UserError(f"{source} holds no predictions. {_LAYOUTS}")
     return found
 
 
-def _from_lines(file: Location) -> Iterator[Header | _Timed]:
+def _from_lines(file: Location) -> Iterator[Header | Prediction]:
     for number, value in json_lines(file):
         where = f"{file} line {number}"
         fields = match_keys(value, _LINE) if isinstance(value, dict) else {}
@@ -109,10 +104,12 @@ def _from_lines(file: Location) -> Iterator[Header | _Timed]:
         nested = isinstance(samples, list) and all(isinstance(step, list) for step in samples)
         if not nested or len(samples) not in (0, len(sentences)):
             raise UserError(f"{where}: 'samples' must hold a list of candidates for each of its sentences")
-        yield Prediction(str(fields["id"]).strip(), sentences, [_sentences(step, where) for step in samples]), None
+        stated = fields["times"] if isinstance(fields.get("times"), list) else fields["sentences"]
+        candidates = [_sentences(step, where) for step in samples]
+        yield Prediction(str(fields["id"]).strip(), sentences, candidates, _spans(stated, len(sentences)))
 
 
-def _from_json(file: Location) -> Iterator[Header | _Timed]:
+def _from_json(file: Location) -> Iterator[Header | Prediction]:
     """One video at a time, as the file may not fit in memory."""
     with open_text(file) as text:
         results = _RESULTS.search(text.read(_HEAD_CHARACTERS))
@@ -145,21 +142,23 @@ def _members(feed: Feed, prefix: str) -> Iterator[tuple[str, Any]]:
             parser.close()
 
 
-def _prediction(id: str, steps: Any, where: str) -> _Timed:
+def _prediction(id: str, steps: Any, where: str) -> Prediction:
     sentences = _sentences(steps, where)
+    return Prediction(id, sentences, times=_spans(steps, len(sentences)))
+
+
+def _spans(steps: Any, count: int) -> list[Span]:
     spans = [span for step in steps if (span := _span(step))] if isinstance(steps, list) else []
-    are_placeholders = len(spans) > 1 and len(set(spans)) == 1
-    return Prediction(id, sentences), spans if len(spans) == len(sentences) and not are_placeholders else None
+    return spans if len(spans) == count else []
 
 
 def _span(step: Any) -> Span | None:
     """None where there is no usable one: a file that is paired by position needs none."""
-    times = match_keys(step, _TIMES) if isinstance(step, dict) else {}
+    times = match_keys(step, _TIMES) if isinstance(step, dict) else {"span": step}
     try:
-        start, end = segment(times.get("span") or [times.get("start"), times.get("end")], "")
+        return segment(times.get("span") or [times.get("start"), times.get("end")], "")
     except UserError:
         return None
-    return (start, end) if start < end else None
 
 
 def _sentences(steps: Any, where: str) -> list[str]:

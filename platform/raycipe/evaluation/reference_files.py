@@ -51,7 +51,7 @@ class AnnotationFiles:
         times = all_times((step.start, step.end) for step in video.steps)
         if times:
             self._with_steps.add(split)
-        new = Reference(video.id, [step.sentence for step in video.steps], video.ingredients, times)
+        new = Reference(video.id, [step.sentence for step in video.steps], video.ingredients, times, duration=video.duration)
         if not self._splits[split].add(new):
             self._splits[split].put(_joined(self._splits[split].get(video.id) or new, new))
 
@@ -93,7 +93,7 @@ def _joined(known: Reference, new: Reference) -> Reference:
     worded = [version for words, version in versions.items() if words] or [new]
     first, *others = sorted(worded, key=lambda version: not version.times)
     ingredients = next((version.ingredients for version in (first, *versions.values()) if version.ingredients), [])
-    return replace(first, ingredients=ingredients, others=others)
+    return replace(first, ingredients=ingredients, others=others, duration=known.duration or new.duration)
 
 
 def _parts(file: Location) -> Iterator[Annotations]:

@@ -29,6 +29,8 @@ class References:
     videos: Spool[Reference] = field(default_factory=lambda: Spool(Reference))
     unlabelled: list[str] = field(default_factory=list)
     """Videos without a single sentence, which cannot be scored."""
+    untranscribed: int = 0
+    """Videos that were left out, as a step finder has nothing to read there."""
     blank_steps: int = 0
     has_ingredients: bool = False
     annotated_again: int = 0
@@ -70,6 +72,7 @@ def dataset_references(
     seed: int = 0,
     as_known: Callable[[Sequence[str]], list[str]] | None = None,
     shuffle_ingredients: bool = False,
+    only_transcribed: bool = False,
 ) -> References:
     """Raw sentences, or with `as_known` those that a model's vocabulary can write."""
     counts = dataset.counts()
@@ -96,8 +99,12 @@ def dataset_references(
 
     def videos() -> Iterator[Reference]:
         for piece in pieces:
-            columns = ["id", "ingredients", "start", "end", "tokens" if as_known else "sentence"]
-            for row in piece.read().select(columns).to_pylist():
+            columns = ["id", "ingredients", "duration", "start", "end", "tokens" if as_known else "sentence"]
+            records = piece.read()
+            if only_transcribed:
+                records = records.filter(records["cues"].is_valid())
+                references.untranscribed += len(piece) - len(records)
+            for row in records.select(columns).to_pylist():
                 sentences = [" ".join(as_known(step)) for step in row["tokens"]] if as_known else row["sentence"]
                 names = row["ingredients"]
                 others = [
@@ -107,9 +114,14 @@ def dataset_references(
                 if shuffle_ingredients:
                     names = [names[index] for index in ingredient_order(row["id"], len(names), seed)]
                 yield Reference(
-                    row["id"], sentences, names, all_times(zip(row["start"], row["end"], strict=True)), others
+                    row["id"], sentences, names, all_times(zip(row["start"], row["end"], strict=True)), others, row["duration"]
                 )
 
+    if only_transcribed and not any(piece.read()["cues"].drop_null() for piece in pieces):
+        raise UserError(
+            f"no video of the {references.split} split of {dataset.name} has a timed transcript to find steps in. "
+            "Prepare the data with --transcripts"
+        )
     references.extend(videos())
     return references
 

@@ -7,10 +7,10 @@ from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.evaluation.assessment import Assessment
 from raycipe.evaluation.examples import Pairing, Prediction, Spool
-from raycipe.evaluation.matching import choose_split, match_in_time
+from raycipe.evaluation.matching import Matched, choose_split, match, match_in_time
 from raycipe.evaluation.metric_names import ProtocolName
 from raycipe.evaluation.options import Place, Scoring
-from raycipe.evaluation.prediction_files import read_predictions
+from raycipe.evaluation.prediction_files import PredictionFile, read_predictions
 from raycipe.evaluation.reference_files import AnnotationFiles
 from raycipe.evaluation.references import References, dataset_references
 from raycipe.evaluation.result import Result
@@ -44,14 +44,21 @@ def score(
         raise UserError(f"unknown protocol {protocol!r}; choose from: {', '.join(get_args(ProtocolName))}")
     if pair not in get_args(Pairing):
         raise UserError(f"unknown pairing {pair!r}; choose from: {', '.join(get_args(Pairing))}")
+    if protocol == "dense" and pair == "position":
+        raise UserError("the dense protocol pairs steps by time: leave out --pair")
     truth = _references(sources, found.predictions, protocol, split, scoring, open_store(store))
     assessment = Assessment(truth, protocol, scoring)
     theirs = read_predictions(locate(against)) if against else None
-    matched = match_in_time(str(predictions), found, truth, pair)
-    other = match_in_time(str(against), theirs, truth, pair) if theirs else None
+
+    def matching(origin: Place, file: PredictionFile) -> Matched:
+        if protocol == "dense":
+            return match(str(origin), file.predictions, truth, dense=True)
+        return match_in_time(str(origin), file, truth, pair)
+
+    matched, other = matching(predictions, found), matching(against, theirs) if against and theirs else None
     settings = {"predictions": str(predictions), "references": [str(source) for source in sources]}
     result = assessment.of(matched, other, settings)
-    result.settings["pairing"] = "time" if matched.detection else "position"
+    result.settings["pairing"] = "time" if matched.detection or protocol == "dense" else "position"
     if matched.detection:
         result.metrics |= matched.detection.metrics
         result.notes.append(
@@ -85,8 +92,8 @@ def _references(
         raise UserError("--limit needs a prepared dataset as references; annotation files are scored whole")
     annotations = AnnotationFiles(files, apart=split)
     references = annotations.references(choose_split(annotations.ids(), predictions, split), scoring.seed)
-    if references.whole_paragraphs and protocol == "step":
-        raise UserError("the references are whole paragraphs: give annotations with steps for --protocol step")
+    if references.whole_paragraphs and protocol != "paragraph":
+        raise UserError(f"the references are whole paragraphs: give annotations with steps for --protocol {protocol}")
     return references
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
 from raycipe.data.dataset import Dataset, Piece
 from raycipe.errors import UserError
+from raycipe.evaluation.dense import DenseScorer
 from raycipe.evaluation.examples import Prediction, Spool
 from raycipe.evaluation.floors import floor_systems
 from raycipe.evaluation.meteor import Meteor
@@ -50,14 +51,17 @@ class ValidationScorer:
         if not pieces:
             raise UserError(f"dataset {dataset.name} has no records to validate on: prepare it with a val split")
         protocol = protocol_of(type(task))
-        self._references = dataset_references(dataset, pieces, protocol, seed=seed)
+        self._references = dataset_references(dataset, pieces, protocol, seed=seed, only_transcribed=protocol == "dense")
         self._references.verbs = verbs or self._references.verbs
-        self._seed, self._samples, self._workers = seed, 0, workers
+        self._protocol, self._seed, self._samples, self._workers = protocol, seed, 0, workers
+        self._scorer: Scorer | DenseScorer
         with ExitStack() as stack:
             meteor = stack.enter_context(Meteor()) if metric.endswith("meteor") else None
-            self._scorer = Scorer(
-                self._references.videos, self._references.protocol(protocol), meteor, SENTENCE in metric
-            )
+            videos = self._references.videos
+            if protocol == "dense":
+                self._scorer = DenseScorer(videos, None, captions=False)
+            else:
+                self._scorer = Scorer(videos, self._references.protocol(protocol), meteor, SENTENCE in metric)
             plain = metric.removeprefix(ORACLE)
             if plain in MENTIONS[protocol] and plain not in self.score([]):
                 raise UserError(
@@ -80,7 +84,7 @@ class ValidationScorer:
 
     def floors(self) -> dict[str, dict[str, float]]:
         """A floor's best of k has the k of the predictions that were last scored."""
-        return self._metrics(floor_systems(self._references, self._samples, self._seed))
+        return self._metrics(floor_systems(self._references, self._protocol, self._samples, self._seed))
 
     def _metrics(self, systems: Mapping[str, System]) -> dict[str, dict[str, float]]:
         if workers := self._workers:

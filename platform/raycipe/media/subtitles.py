@@ -1,22 +1,24 @@
 """What is said and when, from subtitle files."""
 
 import html
+import locale
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import pysubs2
 
 from raycipe.errors import UserError
 from raycipe.formats.files import read_text
-from raycipe.media.video import VIDEO_SUFFIXES
+from raycipe.media.video import VIDEO_SUFFIXES, is_video
 from raycipe.storage.location import Location
+from raycipe_models.records import Cue
 
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
 _LANGUAGE = r"[a-z]{2,3}(?:[-_][a-z0-9]+)*"
+_LANGUAGE_CODES = {"eng", *(name[:2] for name in locale.locale_alias if name[2:3] == "_")}
 _TAG = re.compile(r"</?[a-z][^>]*>", re.IGNORECASE)
 _TIMING = re.compile(r".*\d\s*-->|[\d\s]*:[\d\s:.,>–—-]*$")
 _INLINE_TIME = re.compile(r"<(?:(\d{1,4}):)?(\d\d):(\d\d)[.,](\d{3})>")
@@ -26,12 +28,6 @@ _WORD_SECONDS = 0.6
 """Slow speech."""
 _WORD_BYTES = 8
 """For scripts that put no spaces between words."""
-
-
-class Cue(NamedTuple):
-    start: float
-    end: float
-    text: str
 
 
 def subtitle_name(video: str, neighbours: Iterable[str]) -> str | None:
@@ -45,6 +41,22 @@ def subtitle_name(video: str, neighbours: Iterable[str]) -> str | None:
             language = (found[2] or "").lower()
             ranked.append((bool(language), not re.match(r"eng?(\b|_)", language), not found[1], name))
     return min(ranked)[-1] if ranked else None
+
+
+def lone_subtitles(files: Iterable[Location]) -> dict[Location, str]:
+    """Of subtitle files that have no video, one for each video, with that video's id: `tea` for `tea.en.srt`."""
+    families: dict[tuple[Location, str], list[str]] = defaultdict(list)
+    for file in files:
+        if file.name.lower().endswith(SUBTITLE_SUFFIXES):
+            stem = file.name.rpartition(".")[0]
+            before, _, last = stem.rpartition(".")
+            if before and re.fullmatch(_LANGUAGE, last.lower()) and re.split("[-_]", last.lower())[0] in _LANGUAGE_CODES:
+                stem = before
+            families[file.parent, stem if is_video(stem) else f"{stem}.mp4"].append(file.name)
+    return {
+        folder / (subtitle_name(video, names) or names[0]): video.rpartition(".")[0]
+        for (folder, video), names in families.items()
+    }
 
 
 def read_subtitles(file: Location) -> list[Cue]:

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from raycipe.errors import UserError
-from raycipe.media.subtitles import Cue
+from raycipe_models.records import Cue
 from raycipe.media.video import SAMPLE_RATE, SoundChunk
 
 _USUAL_LEVEL = 0.05

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from raycipe.evaluation.floors import RANDOM, READ_OUT, REPEAT
-from raycipe.evaluation.metric_names import ORACLE, ProtocolName, higher_is_better
+from raycipe.evaluation.floors import EQUAL_STEPS, RANDOM, READ_OUT, REPEAT
+from raycipe.evaluation.metric_names import ORACLE, SEGMENT, ProtocolName, higher_is_better
 from raycipe.evaluation.result import Interval
 
 HEADLINE_METRICS = (
     *("bleu1", "bleu4", "meteor", "cider", "rouge_l", "ing", "verb"),
     *("ingredient_recall", "ingredient_precision", "ingredient_f1"),
+    *SEGMENT,
 )
 _HEADINGS = {
     "bleu1": "BLEU-1",
@@ -22,12 +23,15 @@ _HEADINGS = {
     "ingredient_recall": "Ingredient recall",
     "ingredient_precision": "Ingredient precision",
     "ingredient_f1": "Ingredient F1",
+    "segment_precision": "Segment precision",
+    "segment_recall": "Segment recall",
+    "segment_f1": "Segment F1",
     "median_rank": "Median rank",
     "recall1": "Recall at 1",
     "recall5": "Recall at 5",
     "recall10": "Recall at 10",
 }
-_FLOORS = {RANDOM: "random sentence", REPEAT: "last step again", READ_OUT: "ingredient list"}
+_FLOORS = {RANDOM: "random sentence", REPEAT: "last step again", READ_OUT: "ingredient list", EQUAL_STEPS: "equal steps"}
 
 Floors = Mapping[str, Mapping[str, float]]
 

@@ -65,7 +65,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="for stills and video files: a CLIP-like Hugging Face name, a folder or hashing (default: SigLIP 2)",
     )
-    add("--speech", metavar="SRC", help="transcripts, which become the speech stream")
+    add("--speech", metavar="SRC", help="what is said in each step, which becomes the speech stream")
+    add("--transcripts", metavar="SRC", help="timed speech of whole videos, as subtitle files or JSON Lines")
     add(
         "--whisper",
         nargs="?",

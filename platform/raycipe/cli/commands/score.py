@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="annotation files of any splits, or one prepared dataset",
     )
-    add("--protocol", choices=["paragraph", "step"], help="default: paragraph, or the one that evaluate used")
+    add("--protocol", choices=["paragraph", "step", "dense"], help="dense is for steps that were found (default: paragraph, or the one that evaluate used)")
     add("--split", help="default: the one that the predictions belong to")
     add("--against", metavar="FILE", help="other predictions, for a paired comparison")
     add(

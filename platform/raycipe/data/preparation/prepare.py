@@ -54,7 +54,7 @@ def choose_encoders(
     encoder: str, found: FoundMedia, config: PrepareConfig
 ) -> tuple[EncoderInfo | None, MediaPlan | None]:
     """For text and for footage, where there is any. They are loaded here so as to fail before any long work."""
-    has_text = config.speech or found.videos or not config.text_features
+    has_text = config.speech or config.transcripts or found.videos or not config.text_features
     of_text = load_encoder(encoder).info if has_text else None
     if not found.files:
         return of_text, None

@@ -13,7 +13,7 @@ from raycipe.data.preparation.staging import parquet_bytes
 from raycipe.storage.documents import Document, digest
 from raycipe.storage.location import Location
 from raycipe_models.corpus import Counts, EncoderInfo, StreamInfo
-from raycipe_models.records import step_means, stream_names, unnest
+from raycipe_models.records import step_means, stream_names, transcribed, unnest
 
 _CONSTANT_BELOW = 1e-6
 
@@ -48,7 +48,7 @@ def write_shard(table: pa.Table, root: Location, stem: str, split: str) -> Encod
         (root / path).write_bytes(data)
     steps = len(unnest(table["sentence"])[0])
     return EncodedShard(
-        shard=Shard(path=path, split=split, procedures=len(table), steps=steps, sha256=digest),
+        shard=Shard(path=path, split=split, procedures=len(table), steps=steps, sha256=digest, transcribed=transcribed(table)),
         counts=_count(table) if split == "train" else Counts(),
         moments={stream: _moments(table, stream) for stream in stream_names(table)},
         id_hashes=list(map(id_hash, table["id"].to_pylist())),

@@ -20,6 +20,7 @@ from raycipe.data.readers.speech import attach_speech
 from raycipe.data.readers.splits import SplitNames
 from raycipe.data.readers.step_table import keep_existing_pictures
 from raycipe.data.readers.text_features import attach_text_features
+from raycipe.data.readers.transcripts import attach_transcripts, transcript_files
 from raycipe.data.readers.video_files import attach_videos
 from raycipe.data.readers.videos import open_videos, step_tables
 from raycipe.data.readers.youcook2 import is_dish_table
@@ -32,7 +33,7 @@ from raycipe.media.video import TRANSPORT_SUFFIXES, is_video
 from raycipe.storage.location import FileInfo, Location, locate
 from raycipe_models.records import Procedure
 
-PLACES = ("videos", "features", "text_features", "speech", "durations")
+PLACES = ("videos", "features", "text_features", "speech", "transcripts", "durations")
 """The options that name files, besides `sources`."""
 _SAMPLE = re.compile(r"sample(?::([1-9]\d{0,9}))?")
 
@@ -77,6 +78,7 @@ class Sources:
             "parquet": _digests(parquet),
             "tables": [[*_digests([info]), names.of(info.location)] for info in self._text_tables()],
             "splits": splits if any(map(any, splits)) else [],
+            "transcripts": _digests(transcript_files(locate(config.transcripts)) if config.transcripts else []),
             "footage": _stamps(self.footage.files),
             "text_features": _stamps(visible_files(locate(config.text_features)) if config.text_features else []),
         }
@@ -96,7 +98,7 @@ class Sources:
         self, identity: dict[str, Any], store_root: Location
     ) -> Iterator[tuple[str | None, Self, dict[str, Any]]]:
         """These sources and their `identity` as each earlier release saw them, after any option that it lacked."""
-        if self.sample_size:
+        if self.sample_size or self.config.transcripts:
             return
         seen = self
         if (config := _behind_links(self.config)) != self.config:
@@ -125,6 +127,8 @@ class Sources:
         records = _checked(source.records, self.config.limit)
         if self.config.speech:
             records = attach_speech(records, locate(self.config.speech))
+        if self.config.transcripts:
+            records = attach_transcripts(records, locate(self.config.transcripts), cut_into_steps=not self.config.speech)
         if self.config.features:
             records = attach_features(records, self.config)
         elif self.footage.videos:

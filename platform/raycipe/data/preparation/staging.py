@@ -17,7 +17,7 @@ from raycipe.storage.documents import Document
 from raycipe.storage.location import Location
 from raycipe.utils.terminal import Progress
 from raycipe_models.corpus import EncoderInfo
-from raycipe_models.records import SPLITS, Procedure, to_table
+from raycipe_models.records import SPLITS, Procedure, to_table, with_cue_columns, without_empty_cue_columns
 
 SHARD_PROCEDURES = 512
 SHARD_FEATURE_BYTES = 32 << 20
@@ -64,7 +64,7 @@ class Staged(Document):
 def parquet_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     # Snappy passes quickly over features, which do not compress.
-    pq.write_table(table, sink, compression="snappy", write_statistics=False)
+    pq.write_table(without_empty_cue_columns(table), sink, compression="snappy", write_statistics=False)
     return sink.getvalue().to_pybytes()
 
 
@@ -73,7 +73,7 @@ def read_staged(folder: Location, shard: StagedShard) -> pa.Table:
     data = file.read_bytes()
     with suppress(pa.ArrowException, OSError):
         if shard.sha256 in (None, hashlib.sha256(data).hexdigest()):
-            return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+            return with_cue_columns(pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False))
     raise Damaged(f"{file} is damaged. Run the command again, which writes it anew")
 
 

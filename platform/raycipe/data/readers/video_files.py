@@ -8,10 +8,10 @@ from raycipe.data.options import PrepareConfig
 from raycipe.data.readers.annotations import VIDEO_STREAM, downloaded_id, id_spellings, span, step_place
 from raycipe.data.readers.base import Adjusted, Media, Reading, Unusable, with_media
 from raycipe.errors import UserError
-from raycipe.media.subtitles import SUBTITLE_SUFFIXES, Cue, read_subtitles, step_transcripts, subtitle_name
+from raycipe.media.subtitles import SUBTITLE_SUFFIXES, read_subtitles, step_transcripts, subtitle_name
 from raycipe.media.video import is_video
 from raycipe.storage.location import FileInfo, Location
-from raycipe_models.records import Procedure
+from raycipe_models.records import Cue, Procedure
 
 
 def is_footage(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 SPLITS = ("train", "val", "test")
 STREAM_PREFIX = "stream."
+
+CountT = TypeVar("CountT", float, np.ndarray)
 
 
 class Cue(NamedTuple):
@@ -20,9 +22,9 @@ class Cue(NamedTuple):
     text: str
 
 
-def speaking_seconds(text: str) -> float:
-    """How long it takes to say at a cook's pace."""
-    return 1 + len(text.split()) / 2.5
+def speaking_seconds(words: CountT) -> CountT:
+    """How long it takes to say so many at a cook's pace."""
+    return 1 + words / 2.5
 
 
 @dataclass
@@ -142,9 +144,10 @@ def with_cue_columns(records: pa.Table) -> pa.Table:
     return records
 
 
-def transcribed(records: pa.Table) -> int:
-    """How many have a whole transcript."""
-    return sum(len(records) - records[name].null_count for name in _CUE_COLUMNS)
+def whole_transcripts(records: pa.Table) -> list[str]:
+    """The text of each that there is."""
+    found = (cues for name in _CUE_COLUMNS for cues in records[name].drop_null().to_pylist())
+    return [" ".join(cue["text"] for cue in cues) for cues in found]
 
 
 def columns_with(streams: Sequence[str]) -> list[str]:
@@ -203,3 +206,7 @@ def with_stream(records: pa.Table, stream: str, rows: np.ndarray, counts: np.nda
 
 def _width(records: pa.Table, stream: str) -> int:
     return int(records.schema.field(STREAM_PREFIX + stream).metadata[b"width"])
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-12)

@@ -84,6 +84,15 @@ class Generated:
 
     sentence: str
     samples: list[str] = field(default_factory=list)
+    log_probability: float | None = field(default=None, compare=False)
+    """The mean over the sentence's tokens, its end included, from a task that can tell."""
+    span: tuple[float, float] | None = None
+    """The start and end of a step that the task found itself."""
+    confidence: float | None = field(default=None, compare=False)
+    """In that span, from 0 to 1."""
+
+
+ROLES = {"next_step": "proposes next steps", "caption": "writes captions", "steps": "finds steps"}
 
 
 ConfigT = TypeVar("ConfigT", bound=ModelConfig)
@@ -108,7 +117,8 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     """For each preset, what fine-tuning changes in it."""
     stream_modules: ClassVar[tuple[str, ...]] = ()
     """The submodules whose shapes follow the streams. Fine-tuning starts one afresh if it no longer fits."""
-    predicts: ClassVar[Literal["next_step", "caption"]]
+    predicts: ClassVar[Literal["next_step", "caption", "steps"]]
+    """With `steps`, `generate` gives the steps that it finds in a record's cues, however many the record has."""
     can_sample: ClassVar[bool] = False
     can_beam_search: ClassVar[bool] = False
     can_describe: ClassVar[bool] = False
@@ -136,6 +146,19 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     @abstractmethod
     def create(cls, config: ConfigT, corpus: Corpus) -> Self:
         """A new, untrained model with vocabularies built from `corpus`."""
+
+    def saved_weights(self) -> dict[str, Tensor]:
+        """What checkpoints and versions hold of the `state_dict`. `restore` must bring back the rest."""
+        return self.state_dict()
+
+    def saved_files(self) -> dict[str, bytes]:
+        """Further files to keep, such as a tokenizer. A name has only letters, digits, `_`, `-` and `.`."""
+        return {}
+
+    @classmethod
+    def restore(cls, config: ConfigT, assets: AssetsT, files: Mapping[str, bytes]) -> Self:
+        """A saved model from its `saved_files`, ready to be given its `saved_weights`."""
+        return cls(config, assets)
 
     @classmethod
     def schedules(cls, config: ConfigT) -> dict[str, tuple[float, Schedule]]:
@@ -183,6 +206,21 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     def known_ingredients(self) -> list[str]:
         """The most frequent first; none if the model keeps no list."""
         return []
+
+    @property
+    def reads_ingredients(self) -> bool:
+        """False if a list would only mislead it."""
+        return True
+
+    @property
+    def copies_ingredients(self) -> bool:
+        """Whether it can write an ingredient from the list that it does not know."""
+        return False
+
+    @classmethod
+    def scored_tokens(cls, assets: AssetsT) -> Any:
+        """What its likelihoods are over, as JSON. Those of two models compare only if this is the same."""
+        return getattr(assets, "words", None)
 
     def unknown_words(self, tokens: Sequence[str]) -> list[str]:
         """Those that its vocabulary lacks."""

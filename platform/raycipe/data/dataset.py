@@ -100,9 +100,6 @@ class Dataset:
     def size(self, split: str) -> int:
         return sum(shard.procedures for shard in self.manifest.shards if shard.split == split)
 
-    def transcribed(self, split: str) -> int:
-        return sum(shard.transcribed for shard in self.manifest.shards if shard.split == split)
-
     def pieces(self, split: str, limit: int | None = None, seed: int = 0) -> list[Piece]:
         """A split in stored order, or a seeded subset of `limit` of its records."""
         shards = [shard for shard in self.manifest.shards if shard.split == split]

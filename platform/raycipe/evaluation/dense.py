@@ -8,7 +8,7 @@ import numpy as np
 from pycocoevalcap.cider.cider import Cider
 
 from raycipe.evaluation import ptb
-from raycipe.evaluation.examples import Prediction, Reference, Span, Spool
+from raycipe.evaluation.examples import ById, Prediction, Reference, Span
 from raycipe.evaluation.meteor import Meteor
 from raycipe.evaluation.metrics import Statistics
 from raycipe.evaluation.scorer import MAX_ROWS, SINGLE, System, Tallies
@@ -39,7 +39,7 @@ def best_ordered_sum(scores: np.ndarray) -> float:
 class DenseScorer:
     """It is used as a `Scorer` is. Without `captions`, only the steps' times are scored."""
 
-    def __init__(self, references: Spool[Reference], meteor: Meteor | None, *, captions: bool) -> None:
+    def __init__(self, references: ById[Reference], meteor: Meteor | None, *, captions: bool) -> None:
         self.references, self.examples = references, len(references)
         self._meteor, self._captions = meteor, captions
 
@@ -113,7 +113,9 @@ def _in_order(steps: Prediction | Reference) -> tuple[list[Span], list[_Words]]:
 
 def _cider(pairs: Sequence[tuple[_Words, _Words]]) -> float:
     """One video's pairs are the whole corpus, so they alone say which words are rare."""
-    predicted, true = ({index: [" ".join(words)] for index, words in enumerate(side)} for side in zip(*pairs, strict=True))
+    predicted, true = (
+        {index: [" ".join(words)] for index, words in enumerate(side)} for side in zip(*pairs, strict=True)
+    )
     return float(Cider().compute_score(true, predicted)[0])
 
 

@@ -12,7 +12,7 @@ import ijson
 
 from raycipe.data.readers.annotations import segment
 from raycipe.errors import UserError
-from raycipe.evaluation.examples import Prediction, Span, Spool
+from raycipe.evaluation.examples import ById, Prediction, Span
 from raycipe.evaluation.metric_names import ProtocolName
 from raycipe.formats.files import json_lines, match_keys, open_text, suffix, visible_files
 from raycipe.formats.json_stream import JSON_LINES_SUFFIXES, Feed
@@ -25,15 +25,18 @@ PART_FILES = r"part-\d{5}\.jsonl"
 _PART_BYTES = 32 * 2**20
 _HEAD_CHARACTERS = 1 << 16
 _RESULTS = re.compile(r'"(results)"\s*:\s*\{', re.IGNORECASE)
-_LINE = {"id": ("id", "video_id", "video"), "sentences": ("sentences",), "samples": ("samples",), "times": ("times", "timestamps")}
+_LINE = {
+    "id": ("id", "video_id", "video"),
+    "sentences": ("sentences",),
+    "samples": ("samples",),
+    "times": ("times", "timestamps"),
+}
 _STEP = {"sentence": ("sentence", "caption")}
 _TIMES = {"span": ("timestamp", "segment"), "start": ("start",), "end": ("end",)}
 _LAYOUTS = (
     'Give JSON like {"results": {"VIDEO": [{"sentence": "..."}]}}, or a .jsonl file with lines like '
     '{"id": "VIDEO", "sentences": ["..."]}'
 )
-
-
 
 
 class Header(Document):
@@ -48,7 +51,7 @@ class Header(Document):
 @dataclass
 class PredictionFile:
     header: Header = field(default_factory=Header)
-    predictions: Spool[Prediction] = field(default_factory=lambda: Spool(Prediction))
+    predictions: ById[Prediction] = field(default_factory=ById[Prediction])
 
 
 def prediction_parts(header: Header, predictions: Iterable[Prediction]) -> Iterator[tuple[str, bytes]]:

@@ -11,7 +11,7 @@ from raycipe.data.readers.videos import read_annotation_file
 from raycipe.data.readers.youcook2 import lists_steps, read_ingredient_annotations, read_official
 from raycipe.errors import UserError
 from raycipe.evaluation import ptb
-from raycipe.evaluation.examples import Reference, Spool, all_times
+from raycipe.evaluation.examples import ById, Reference, all_times
 from raycipe.evaluation.references import BANK_SIZE, References
 from raycipe.formats.files import suffix
 from raycipe.formats.json_stream import Outline, json_records, outline
@@ -28,7 +28,7 @@ class AnnotationFiles:
     """
 
     def __init__(self, files: Sequence[Location], apart: str | None = None) -> None:
-        self._splits: dict[str, Spool[Reference]] = defaultdict(lambda: Spool(Reference))
+        self._splits: dict[str, ById[Reference]] = defaultdict(ById[Reference])
         self._ingredients: set[str] = set()
         self._with_steps: set[str] = set()
         names = SplitNames(files)
@@ -51,7 +51,9 @@ class AnnotationFiles:
         times = all_times((step.start, step.end) for step in video.steps)
         if times:
             self._with_steps.add(split)
-        new = Reference(video.id, [step.sentence for step in video.steps], video.ingredients, times, duration=video.duration)
+        new = Reference(
+            video.id, [step.sentence for step in video.steps], video.ingredients, times, duration=video.duration
+        )
         if not self._splits[split].add(new):
             self._splits[split].put(_joined(self._splits[split].get(video.id) or new, new))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 from raycipe.data.dataset import Dataset, Piece
 from raycipe.errors import UserError
 from raycipe.evaluation.dense import DenseScorer
-from raycipe.evaluation.examples import Prediction, Spool
+from raycipe.evaluation.examples import ById, Prediction
 from raycipe.evaluation.floors import floor_systems
 from raycipe.evaluation.meteor import Meteor
 from raycipe.evaluation.metric_names import MENTIONS, ORACLE, SENTENCE, protocol_of
@@ -51,7 +51,9 @@ class ValidationScorer:
         if not pieces:
             raise UserError(f"dataset {dataset.name} has no records to validate on: prepare it with a val split")
         protocol = protocol_of(type(task))
-        self._references = dataset_references(dataset, pieces, protocol, seed=seed, only_transcribed=protocol == "dense")
+        self._references = dataset_references(
+            dataset, pieces, protocol, seed=seed, only_transcribed=protocol == "dense"
+        )
         self._references.verbs = verbs or self._references.verbs
         self._protocol, self._seed, self._samples, self._workers = protocol, seed, 0, workers
         self._scorer: Scorer | DenseScorer
@@ -78,7 +80,7 @@ class ValidationScorer:
 
     def score(self, predictions: Iterable[Prediction]) -> dict[str, float]:
         """In any order. With samples, there are `oracle_` metrics too."""
-        model = System.of(Spool(Prediction, predictions))
+        model = System.of(ById(predictions))
         self._samples = model.samples
         return self._metrics({"model": model})["model"]
 

@@ -50,7 +50,11 @@ def lone_subtitles(files: Iterable[Location]) -> dict[Location, str]:
         if file.name.lower().endswith(SUBTITLE_SUFFIXES):
             stem = file.name.rpartition(".")[0]
             before, _, last = stem.rpartition(".")
-            if before and re.fullmatch(_LANGUAGE, last.lower()) and re.split("[-_]", last.lower())[0] in _LANGUAGE_CODES:
+            if (
+                before
+                and re.fullmatch(_LANGUAGE, last.lower())
+                and re.split("[-_]", last.lower())[0] in _LANGUAGE_CODES
+            ):
                 stem = before
             families[file.parent, stem if is_video(stem) else f"{stem}.mp4"].append(file.name)
     return {

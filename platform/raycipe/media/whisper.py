@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 
 from raycipe.errors import UserError
-from raycipe_models.records import Cue
 from raycipe.media.video import SAMPLE_RATE, SoundChunk
+from raycipe_models.records import Cue
 
 _USUAL_LEVEL = 0.05
 _LOWEST_LEVEL = 2e-4

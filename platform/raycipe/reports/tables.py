@@ -31,7 +31,12 @@ _HEADINGS = {
     "recall5": "Recall at 5",
     "recall10": "Recall at 10",
 }
-_FLOORS = {RANDOM: "random sentence", REPEAT: "last step again", READ_OUT: "ingredient list", EQUAL_STEPS: "equal steps"}
+_FLOORS = {
+    RANDOM: "random sentence",
+    REPEAT: "last step again",
+    READ_OUT: "ingredient list",
+    EQUAL_STEPS: "equal steps",
+}
 
 Floors = Mapping[str, Mapping[str, float]]
 

@@ -103,7 +103,7 @@ def _from_line(line: Any, where: str) -> tuple[str, str, _Transcript]:
             timed.append((start, end, text))
     timed.sort(key=lambda cue: cue[0])
     whole = [
-        Cue(start, min(following[0], start + speaking_seconds(text)) if end is None else end, text)
+        Cue(start, min(following[0], start + speaking_seconds(len(text.split()))) if end is None else end, text)
         for (start, end, text), following in pairwise([*timed, (inf, None, "")])
     ]
     duration = video_duration(fields.get("duration"), where)

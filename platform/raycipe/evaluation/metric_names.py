@@ -25,10 +25,6 @@ def protocol_of(task_type: "type[AnyTask]") -> ProtocolName:
     return _PROTOCOLS[task_type.predicts]
 
 
-def higher_is_better(metric: str) -> bool:
-    return not (metric.endswith("_nll") or metric.removeprefix(ORACLE).startswith("repetition"))
-
-
 def text_metrics(task_type: "type[AnyTask]") -> list[str]:
     """Every name that scoring can give for this task."""
     if protocol_of(task_type) == "dense":

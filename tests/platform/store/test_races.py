@@ -11,8 +11,8 @@ import pytest
 from raycipe import Generation, Registry, Scoring, UserError, evaluate, finetune, finetuning_config, load, load_dataset
 from raycipe.evaluation.result import Evaluation
 from raycipe.registry.exported import export_model
+from raycipe.runs.run import Run
 from raycipe.storage.store import open_store
-from raycipe.training.run import Run
 from tests.support.datasets import sample_dataset
 from tests.support.moments import Killed, before_change, killed_at
 from tests.support.training import train_tiny

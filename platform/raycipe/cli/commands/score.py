@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--protocol",
         choices=["paragraph", "step", "dense"],
-        help="dense is for steps that were found (default: paragraph, or the one that evaluate used)",
+        help="dense is for found steps (default: paragraph, or the one that evaluate used)",
     )
     add("--split", help="default: the one that the predictions belong to")
     add("--against", metavar="FILE", help="other predictions, for a paired comparison")

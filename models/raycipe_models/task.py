@@ -231,6 +231,11 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
         """False for a model that reads the sentences themselves, and so cannot be shown anything else."""
         return True
 
+    @property
+    def reads_speech(self) -> bool:
+        """Whether it uses what is said, as words or as the `speech` stream."""
+        return "speech" in self.config.streams
+
     def make_optimizer(self, optim: OptimConfig) -> torch.optim.Optimizer:
         """The loop sets each group's `lr` before every update, times the group's `lr_scale` if it has one."""
         return torch.optim.AdamW(self.parameters(), lr=optim.lr, weight_decay=optim.weight_decay, fused=True)

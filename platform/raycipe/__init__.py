@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from raycipe.evaluation.score import score
     from raycipe.inference.config import InferConfig
     from raycipe.inference.infer import infer
+    from raycipe.inference.search import search
     from raycipe.registry.registry import Registry
     from raycipe.reports.report import report
     from raycipe.serving.bridging import TransferConfig
@@ -57,6 +58,7 @@ __all__ = [
     "pretrain",
     "report",
     "score",
+    "search",
     "sweep",
     "train_svpc",
     "zero_shot",
@@ -87,6 +89,7 @@ _MODULES = {
     "pretrain": "training.train",
     "report": "reports.report",
     "score": "evaluation.score",
+    "search": "inference.search",
     "sweep": "sweeps.sweep",
     "train_svpc": "training.train",
     "zero_shot": "serving.zero_shot",

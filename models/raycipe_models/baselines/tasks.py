@@ -64,20 +64,21 @@ class Baseline(Captioner[CaptionerConfig, TurnBatch]):
         states = torch.cat(outputs).index_select(0, batch.text_restore)
         return self.head(states, sentences.layout, lexicon)
 
-    def write(self, batch: TurnBatch, beam: int) -> Tensor:
+    def write(self, batch: TurnBatch, beam: int) -> tuple[Tensor, Tensor]:
         contexts, lexicon = self._contexts(batch)
         max_tokens = self.config.max_words + 1
         written = batch.steps.row.new_full((batch.steps.size, max_tokens), PAD)
+        log_probabilities = written.new_zeros(len(written), dtype=torch.float64)
         memory = None
         for turn, context in zip(batch.turns, contexts, strict=True):
             opened = self.stack.open(context, take(memory, turn.continued))
-            ids = search(self._advance, opened.cache, self.head, take(lexicon, turn.steps), beam, max_tokens)
-            written[turn.steps] = ids
+            ids, means = search(self._advance, opened.cache, self.head, take(lexicon, turn.steps), beam, max_tokens)
+            written[turn.steps], log_probabilities[turn.steps] = ids, means
             sentence = torch.cat([torch.full_like(ids[:, :1], BOS), fed_back(ids, self.head)], 1)
             layout = Layout.of_mask(sentence != PAD)
             text = self._text(layout.pack(sentence), layout, 0)
             memory = self.stack.close(opened, text, self.stack.read(text, opened.cache)[2])
-        return written
+        return written, log_probabilities
 
     def _advance(self, ids: Tensor, layout: Layout, cache: Any, offset: int) -> tuple[Tensor, Any]:
         return self.stack.read(self._text(ids, layout, offset), cache)[:2]

@@ -37,8 +37,8 @@ def search(
     lexicon: Lexicon,
     beam: int,
     max_tokens: int,
-) -> Tensor:
-    """`[sentences, max_tokens]` ids, [EOS] included and PAD after it.
+) -> tuple[Tensor, Tensor]:
+    """`[sentences, max_tokens]` ids, [EOS] included and PAD after it, and each sentence's mean log-probability.
 
     `advance(ids, layout, cache, offset)` reads one more token a row. A finished hypothesis keeps its place in
     the beam until better ones push it out, but is no longer computed. Hypotheses are ranked by their total
@@ -76,4 +76,5 @@ def search(
             cache, lexicon = take(cache, rows), take(lexicon, rows)
         live, ids = survivors, fed_back(chosen[survivors], head)
     means = scores / (tokens != PAD).sum(1)
-    return tokens[first_slots + means.view(count, beam).argmax(1)]
+    winners = first_slots + means.view(count, beam).argmax(1)
+    return tokens[winners], means[winners]

@@ -135,8 +135,8 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
         """The next word's distribution after every input token."""
 
     @abstractmethod
-    def write(self, batch: BatchT, beam: int) -> Tensor:
-        """`[steps, tokens]` ids."""
+    def write(self, batch: BatchT, beam: int) -> tuple[Tensor, Tensor]:
+        """`[steps, tokens]` ids, and each step's mean log-probability."""
 
     def _collate(self, records: pa.Table, training: bool, seed: int, *, feed_end: bool) -> CaptionBatch:
         config = self.config
@@ -177,13 +177,15 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
         if decoding.beam < 1:
             raise UserError(f"the beam width must be at least 1, not {decoding.beam}")
         captions: list[list[Generated]] = [[] for _ in range(len(batch.steps.mask))]
-        written = self.write(batch, decoding.beam).tolist() if batch.steps.size else []
+        if not batch.steps.size:
+            return captions
+        written, means = self.write(batch, decoding.beam)
         known = self.vocabulary.words
-        for video, ids in zip(batch.steps.row.tolist(), written, strict=True):
+        for video, ids, mean in zip(batch.steps.row.tolist(), written.tolist(), means.tolist(), strict=True):
             extra = batch.materials.extra_words[video] if batch.materials else []
             words = [known[i] if i < len(known) else extra[i - len(known)] for i in ids if i not in (PAD, EOS)]
             words = without_repeats(words) if self.config.collapse_repeats else words
-            captions[video].append(Generated(" ".join(words)))
+            captions[video].append(Generated(" ".join(words), log_probability=mean))
         return captions
 
     def as_known(self, tokens: Sequence[str]) -> list[str]:

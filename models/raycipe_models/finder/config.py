@@ -54,6 +54,7 @@ class FinderAssets(Assets):
 _OPTIM = {"lr": 3e-3, "warmup": 0.05, "warmup_unit": "run", "decay": "linear", "weight_decay": 0.1, "clip_norm": 1.0}
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {
+        "model": {},
         "optim": _OPTIM,
         "train": {"batch_size": 8, "epochs": 10, "precision": "float32"},
         "validation": {"metric": "span_nll", "batch_size": 16},

@@ -80,6 +80,10 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
     def reads_ingredients(self) -> bool:
         return False
 
+    @property
+    def reads_speech(self) -> bool:
+        return True
+
     def collate(self, records: pa.Table, *, training: bool = False, seed: int = 0) -> FinderBatch:
         config, videos = self.config, from_table(records)
         chances = (np.random.default_rng(derive_seed(seed, video.id)) if training else None for video in videos)

@@ -147,6 +147,10 @@ class TunedLanguageModel(Task[LanguageModelConfig, LanguageModelAssets, TextBatc
     def reads_features(self) -> bool:
         return bool(self.config.streams)
 
+    @property
+    def reads_speech(self) -> bool:
+        return bool(self.config.speech_words) or super().reads_speech
+
     def known_ingredients(self) -> list[str]:
         return self.assets.ingredients
 

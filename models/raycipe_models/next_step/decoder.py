@@ -132,8 +132,12 @@ class SentenceDecoder(nn.Module):
         allow_unknown: bool = True,
         nucleus: Nucleus | None = None,
         lists: tuple[Listing, Tensor] | None = None,
+        log_probabilities: Tensor | None = None,
     ) -> list[list[int]]:
-        """Word ids for each vector. A row leaves the batch when it ends. `lists` has each row's step, in order."""
+        """Word ids for each vector. A row leaves the batch when it ends. `lists` has each row's step, in order.
+
+        If `log_probabilities` is given, those of a row's words are added to its entry.
+        """
         written = torch.full((len(vectors), max_words), PAD, device=vectors.device)
         rows = torch.arange(len(vectors), device=vectors.device)
         copier = _Copier(self.pointer, *lists) if self.pointer and lists else None
@@ -146,7 +150,15 @@ class SentenceDecoder(nn.Module):
             inputs = self.embed(last) + first[rows] if self.conditions_every_word else self.embed(last)
             output, state = self.lstm(inputs[None], state)
             last = self.next_words(
-                as_multiplied(output[0]), scorer, rows, last, position, allow_unknown, nucleus, copier
+                as_multiplied(output[0]),
+                scorer,
+                rows,
+                last,
+                position,
+                allow_unknown,
+                nucleus,
+                copier,
+                log_probabilities,
             )
             going = (last != END).nonzero()[:, 0]
             if len(going) == 0:
@@ -165,15 +177,21 @@ class SentenceDecoder(nn.Module):
         allow_unknown: bool,
         nucleus: Nucleus | None,
         copier: "_Copier | None",
+        log_probabilities: Tensor | None,
     ) -> Tensor:
+        as_probabilities = bool(copier or nucleus) or log_probabilities is not None
+
         def choose(scores: Tensor) -> Tensor:
             if not allow_unknown:
-                scores[:, UNKNOWN].fill_(0 if copier or nucleus else -torch.inf)
-            return nucleus.choose(scores, rows, position) if nucleus else likeliest(scores)
+                scores[:, UNKNOWN].fill_(0 if as_probabilities else -torch.inf)
+            words = nucleus.choose(scores, rows, position) if nucleus else likeliest(scores)
+            if log_probabilities is not None:
+                log_probabilities[rows] += scores.gather(1, words[:, None])[:, 0].log()
+            return words
 
         if copier:
             return choose(copier.probabilities(hidden, output, rows, last))
-        if nucleus:
+        if as_probabilities:
             return choose(output(hidden).float().softmax(-1))
         pieces = hidden.split(_CPU_ROWS_AT_ONCE) if hidden.is_cpu else [hidden]
         return torch.cat([choose(output(piece)) for piece in pieces])

@@ -95,13 +95,15 @@ class NextStepTask(Task[ConfigT, GepsanAssets, BatchT]):
                 decoding.top_p, drawing, torch.from_numpy(uniforms).float().to(self.device), decoding.temperature
             )
         lists = (listing, self._rows_of(batch, decoding).repeat_interleave(ways)) if listing else None
-        written = self.decoder.write(vectors.flatten(0, 1), longest, decoding.allow_unknown, nucleus, lists)
+        sums = torch.zeros(len(vectors) * ways, device=self.device) if decoding.observed else None
+        written = self.decoder.write(vectors.flatten(0, 1), longest, decoding.allow_unknown, nucleus, lists, sums)
         words = self.words.words + (listing.slots.extra_words if listing else [])
         texts = [" ".join(words[index] for index in ids) for ids in written]
         generated = [[Generated("")] * count for count in batch.step_counts]
         for index, (recipe, position) in enumerate(self._wanted_steps(batch, decoding)):
             single, *samples = texts[index * ways : (index + 1) * ways]
-            generated[recipe][position] = Generated(single, samples)
+            mean = None if sums is None else float(sums[index * ways]) / (len(written[index * ways]) + 1)
+            generated[recipe][position] = Generated(single, samples, mean)
         return generated
 
     def as_known(self, tokens: Sequence[str]) -> list[str]:

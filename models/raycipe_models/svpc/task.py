@@ -123,7 +123,7 @@ class Svpc(Captioner[SvpcConfig, CaptionBatch]):
     def teacher_forced(self, batch: CaptionBatch) -> Distribution:
         return self._read(batch, self._encode(batch))
 
-    def write(self, batch: CaptionBatch, beam: int) -> Tensor:
+    def write(self, batch: CaptionBatch, beam: int) -> tuple[Tensor, Tensor]:
         encoded = self._encode(batch)
         return search(self.decoder, encoded.caches, self.head, encoded.lexicon, beam, self.config.max_words + 1)
 

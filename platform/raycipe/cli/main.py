@@ -31,6 +31,7 @@ COMMANDS = {
     "folds": "run GEPSAN's protocols on four folds of dishes: seen, unseen and zero-shot",
     "predict": "propose next steps",
     "infer": "caption an archive of videos",
+    "search": "find steps in the results of infer, by what is seen and said",
     "analyze": "look inside SVPC's simulator, or measure sentence-to-clip retrieval",
     "report": "write an HTML report of runs, models, a sweep or an archive",
     "benchmark": "measure speed against this machine's own baselines",

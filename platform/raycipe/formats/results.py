@@ -12,7 +12,7 @@ class ModelUsed(BaseModel):
     ref: str
     """A version such as `gepsan:3`, or an exported folder. Never an alias."""
     task: str
-    writes: list[Literal["caption", "next"]]
+    writes: list[Literal["steps", "caption", "next"]]
     sha256: str
     """Of its files together."""
     synthetic: bool
@@ -24,7 +24,12 @@ class StepResult(BaseModel):
     caption: str
     next: list[str]
     confidence: float
+    """In its times."""
     transcript: str | None = None
+    caption_confidence: float | None = None
+    """None without a caption, and in early results."""
+    ingredients: list[str] = []
+    """Those that were guessed for this step."""
 
 
 class _Line(Document):
@@ -63,6 +68,8 @@ class VideoResult(_Line):
     """Of the video's files and the job's settings: a video is done while it stays the same."""
     identity: Identity | None = None
     """Early results have none."""
+    detected_by: Literal["finder", "scenes", "pauses"] | None = None
+    """None for given steps, and in early results."""
 
 
 class Failure(_Line):

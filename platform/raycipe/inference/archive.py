@@ -13,8 +13,10 @@ from raycipe.errors import UserError
 from raycipe.formats.files import open_text, suffix
 from raycipe.formats.results import Identity
 from raycipe.formats.rows import ROW_SUFFIXES, records
+from raycipe.inference.config import Kind
+from raycipe.inference.exports import is_exported_webvtt, paired_subtitle_names
 from raycipe.inference.given import GIVEN_COLUMNS, SIDECAR_SUFFIXES, Given, given_in, info_name, sidecar_names
-from raycipe.media.subtitles import SUBTITLE_SUFFIXES, subtitle_name
+from raycipe.media.subtitles import SUBTITLE_SUFFIXES, subtitle_name, subtitled_video
 from raycipe.media.video import VIDEO_SUFFIXES
 from raycipe.storage.documents import digest
 from raycipe.storage.location import FileInfo, Location, locate, warn_of_link
@@ -23,6 +25,7 @@ from raycipe.storage.scratch_table import ScratchTable
 log = logging.getLogger(__name__)
 
 FEATURE_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5")
+_SUFFIXES = {"videos": VIDEO_SUFFIXES, "features": FEATURE_SUFFIXES, "transcripts": SUBTITLE_SUFFIXES}
 _APPEARANCE, _FLOW = "_resnet.npy", "_bn.npy"
 _COMPANIONS = (*SIDECAR_SUFFIXES, *SUBTITLE_SUFFIXES, _FLOW)
 _HIDDEN = re.compile(r"(^|/)(\._|__MACOSX/|\.[^/]*/)")
@@ -55,14 +58,21 @@ class Video:
     @property
     def plain_name(self) -> str:
         """Of its file, as the files beside it have it."""
-        return re.sub(f"{re.escape(_APPEARANCE)}$", ".npy", self.file.name)
+        return _plain(self.file.name)
+
+
+def _plain(name: str) -> str:
+    """Without the part that tells a video's feature files, or its subtitle files, apart."""
+    if name.lower().endswith(SUBTITLE_SUFFIXES):
+        return f"{subtitled_video(name).rpartition('.')[0]}.{name.rpartition('.')[2]}"
+    return re.sub(f"{re.escape(_APPEARANCE)}$", ".npy", name)
 
 
 class Archive:
     """The listing is kept on disk, so an archive may have any number of files."""
 
-    def __init__(self, source: Location, *, features: bool, skip: Sequence[Location] = ()) -> None:
-        self.source, self.suffixes = source, FEATURE_SUFFIXES if features else VIDEO_SUFFIXES
+    def __init__(self, source: Location, kind: Kind, *, skip: Sequence[Location] = ()) -> None:
+        self.source, self.kind, self.suffixes = source, kind, _SUFFIXES[kind]
         self.videos: ScratchTable[Video] = ScratchTable()
         self._companions: ScratchTable[str] = ScratchTable()
         self._folders: ScratchTable[bool] = ScratchTable()
@@ -73,16 +83,21 @@ class Archive:
         elif suffix(source) in ROW_SUFFIXES:
             self._read_manifest()
         elif source.name.lower().endswith(self.suffixes):
-            self.videos[source.uri] = Video(source, source.name)
+            self.videos[source.uri] = Video(source, _plain(source.name) if kind == "transcripts" else source.name)
         if not len(self.videos):
-            raise UserError(self._why_none(features))
+            raise UserError(self._why_none())
 
     def __iter__(self) -> Iterator[Video]:
         """In the order of the listing or the manifest."""
         for video in self.videos:
             folder, name = video.file.parent, video.plain_name
             beside = self._names_beside(folder, name.rpartition(".")[0] or name)
-            subtitles = subtitle_name(name, beside)
+            if self.kind != "transcripts":
+                subtitles = subtitle_name(name, [each for each in beside if not _is_our_export(folder, each, name)])
+            elif self._is_walked and subtitle_name(subtitled_video(own := video.file.name), beside) not in (own, None):
+                continue  # the same speech in another language or format
+            else:
+                subtitles = None
             flow = video.file.name.removesuffix(_APPEARANCE) + _FLOW
             info = info_name(name, beside)
             yield replace(
@@ -113,11 +128,9 @@ class Archive:
             return True
         if name.lower().endswith(_COMPANIONS):
             self._companions[file.uri] = file.name
-        elif name.lower().endswith(self.suffixes):
-            self.videos[file.uri] = Video(file, re.sub(f"{re.escape(_APPEARANCE)}$", ".npy", name), info)
-        else:
-            return False
-        return True
+        if name.lower().endswith(self.suffixes) and not name.lower().endswith(_FLOW):
+            self.videos[file.uri] = Video(file, name.removesuffix(file.name) + _plain(file.name), info)
+        return name.lower().endswith((*_COMPANIONS, *self.suffixes))
 
     def _read_manifest(self) -> None:
         rows: ScratchTable[Given] = ScratchTable()
@@ -167,14 +180,19 @@ class Archive:
         found = (*self._companions.starting_with(f"{prefix}."), *self._companions.starting_with(prefix + _FLOW))
         return [name for uri, name in found if "/" not in uri.removeprefix(prefix)]
 
-    def _why_none(self, features: bool) -> str:
+    def _why_none(self) -> str:
         if not self.source.exists():
             return f"no video found: {self.source} does not exist, or is empty"
-        other = "video files, use --videos" if features else "feature files, use --features"
+        others = " or ".join(f"--{kind}" for kind in _SUFFIXES if kind != self.kind)
         return (
             f"no video found in {self.source}. Give a folder with {', '.join(self.suffixes)} files, one such file, "
-            f"or a manifest (.csv, .tsv, .jsonl, .parquet, .txt). For {other}"
+            f"or a manifest (.csv, .tsv, .jsonl, .parquet, .txt). For other files, use {others}"
         )
+
+
+def _is_our_export(folder: Location, name: str, video: str) -> bool:
+    """Captions that were copied beside their video are not its speech."""
+    return name in paired_subtitle_names(video) and is_exported_webvtt(folder / name)
 
 
 def _names_in(folder: Location) -> list[str]:

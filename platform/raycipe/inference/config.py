@@ -8,7 +8,9 @@ from pydantic import Field, field_validator, model_validator
 from raycipe.media.video import Limits
 from raycipe_models.settings import Settings
 
-Export = Literal["parquet", "vtt", "markdown", "youcook2"]
+Export = Literal["parquet", "vtt", "markdown", "youcook2", "jsonld", "subtitles"]
+Kind = Literal["videos", "features", "transcripts"]
+Steer = Literal["none", "step", "video"]
 
 
 class InferConfig(Settings):
@@ -16,9 +18,11 @@ class InferConfig(Settings):
     """A folder or S3 prefix, a manifest, or one file."""
     features: str | None = None
     """The same, of feature files, in place of `videos`."""
+    transcripts: str | None = None
+    """The same, of subtitle files that have no videos."""
     out: str
-    models: tuple[str, ...] = Field(min_length=1, max_length=2)
-    """A captioner, a GEPSAN, or one of each."""
+    models: tuple[str, ...] = ()
+    """At most one each of a step finder, a captioner and a next-step model."""
     exports: tuple[Export, ...] = ()
     limit: int | None = Field(default=None, ge=1)
     dry_run: bool = False
@@ -30,9 +34,13 @@ class InferConfig(Settings):
     encoder: str | None = None
     """The frame encoder, for models that were trained without one."""
     whisper: bool | str | None = None
-    """Whether, or with which model, to transcribe videos without subtitles. Default: if a model reads speech."""
+    """Whether, or with which model, to transcribe videos without subtitles. Default: unless no model uses it."""
     chapters: bool | None = None
     """Whether yt-dlp's chapters are the steps where none are given. Default: as the results in `out`, else yes."""
+    subtitle_tracks: bool | None = None
+    """Whether subtitles inside a video are read. Default: as the results in `out`, else yes."""
+    steer: Steer | None = None
+    """Which guessed ingredients a caption is written from: none, the step's, or the whole video's."""
     min_step: float = Field(default=3.0, gt=0)
     sensitivity: float = Field(default=1.0, gt=0)
     min_cooking: float = Field(default=0.5, ge=0, le=1)
@@ -52,18 +60,26 @@ class InferConfig(Settings):
     workers: int | None = Field(default=None, ge=0)
     gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
 
-    @field_validator("videos", "features", "out", "cache", mode="before")
+    @field_validator("videos", "features", "transcripts", "out", "cache", mode="before")
     @classmethod
     def _as_text(cls, place: Any) -> Any:
         return fspath(place) if isinstance(place, PathLike) else place
 
     @model_validator(mode="after")
     def _check_input(self) -> Self:
-        if bool(self.videos) == bool(self.features):
-            raise ValueError("give either --videos or --features")
+        if sum(map(bool, (self.videos, self.features, self.transcripts))) != 1:
+            raise ValueError("give one of --videos, --features and --transcripts")
         if not self.out:
             raise ValueError("--out is empty: give a folder or an S3 prefix")
         return self
+
+    @property
+    def kind(self) -> Kind:
+        return "videos" if self.videos else "features" if self.features else "transcripts"
+
+    @property
+    def source(self) -> str:
+        return self.videos or self.features or self.transcripts or ""
 
     @property
     def limits(self) -> Limits:

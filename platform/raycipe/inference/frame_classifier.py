@@ -90,6 +90,13 @@ class FrameClassifier:
         """Each row's probability of showing cooking."""
         return _shares(rows, self.scenes)[:, : len(COOKING)].sum(1).clip(0, 1)
 
+    def ingredients_in(self, clip: np.ndarray) -> list[str]:
+        """Those that stand out in one step, the likeliest first."""
+        if not self.names:
+            return []
+        (shares,) = _shares(clip.mean(0, keepdims=True), self.ingredients)
+        return [self.names[index] for index in np.argsort(-shares, kind="stable") if shares[index] >= _LEAST_SHARE]
+
     def guess_ingredients(self, clips: Sequence[np.ndarray]) -> list[str]:
         """Those that stand out in some step, in order of appearance. There is always one, unless there are no steps."""
         if not (clips and self.names):

@@ -69,6 +69,12 @@ def read_sidecar(file: Location) -> Given:
     return Given.of_rows([given_in(match_keys(content, GIVEN_COLUMNS), where)], where)
 
 
+def stated_duration(file: Location) -> float | None:
+    content = read_json(file) if suffix(file) == ".json" else None
+    cells = match_keys(content, {"duration": ("duration",)}) if isinstance(content, dict) else {}
+    return video_duration(cells.get("duration"), str(file))
+
+
 def given_in(cells: Mapping[str, Any], where: str) -> Given:
     """From the cells of `GIVEN_COLUMNS`, any of which may be absent or blank."""
     steps = cells.get("steps") or []

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from raycipe.cluster.checks import preflight
 from raycipe.errors import UserError
@@ -55,13 +56,12 @@ def infer(config: InferConfig, store: StoreLike = None, *, timed: bool = False) 
     store, output = open_store(store), OutputFolder(locate(config.out).target())
     model_set = ModelSet.of(config, store)
     cache = locate(config.cache).target() if config.cache else store.root / "features"
-    source = locate(config.videos or config.features or "")
+    source = locate(config.source)
     source.check_link()
     source = source if source.is_file() else source.target()  # only a file's own name and neighbours matter
-    archive = Archive(source, features=bool(config.features), skip=[output.root, cache, store.root])
+    archive = Archive(source, config.kind, skip=[output.root, cache, store.root])
     setup = _setup(config, store, cache, model_set)
-    if _uses_chapters(config, output):
-        setup.job.settings["chapters"] = True  # absent otherwise, as in folders from before the setting
+    setup.job.settings |= _later_settings(config, output, model_set)
     recorded = output.as_recorded(setup.job)
     conflicts = output.conflicts(recorded)
     if conflicts and not config.overwrite and output.has_results():
@@ -106,7 +106,7 @@ def infer(config: InferConfig, store: StoreLike = None, *, timed: bool = False) 
 
 def _setup(config: InferConfig, store: Store, cache: Location, model_set: ModelSet) -> JobSetup:
     encoder, bridge = model_set.stream.encoder, model_set.bridge(store)
-    listens = config.videos and (model_set.reads_speech if config.whisper is None else config.whisper)
+    listens = config.videos and (model_set.wants_speech if config.whisper is None else config.whisper)
     whisper = (config.whisper if isinstance(config.whisper, str) else DEFAULT_WHISPER) if listens else None
     settings = config.model_dump(include=_SETTINGS) | {
         "fps": model_set.fps,
@@ -118,15 +118,19 @@ def _setup(config: InferConfig, store: Store, cache: Location, model_set: ModelS
     return JobSetup(config, store, cache, job, encoder, model_set.stream.width, model_set.fps, whisper, bridge)
 
 
-def _uses_chapters(config: InferConfig, output: OutputFolder) -> bool:
-    if config.chapters is None and OutputFolder.find(output.root):
-        return bool(output.job().settings.get("chapters"))
-    return config.chapters is not False
+def _later_settings(config: InferConfig, output: OutputFolder, model_set: ModelSet) -> dict[str, Any]:
+    """As asked, else as the folder was begun. One is recorded only where it differs from the first release's way."""
+    first = {"chapters": False, "subtitle_tracks": False, "steer": "video"}
+    usual = {"chapters": True, "subtitle_tracks": True, "steer": model_set.usual_steering}
+    settings = first | output.job().settings if OutputFolder.find(output.root) else usual
+    settings |= config.model_dump(include=set(first), exclude_none=True)
+    return {key: settings[key] for key in first if settings[key] != first[key]}
 
 
 def _equipped(setup: JobSetup, model_set: ModelSet) -> JobSetup:
     if not (model_set.encoder and model_set.sees_meaning):
-        log.info("These features cannot be compared with words, so nothing is left out and no ingredient is guessed")
+        if not setup.config.transcripts:
+            log.info("These features cannot be compared with words, so every scene counts as cooking")
         return setup
     return replace(
         setup, classifier=FrameClassifier.of(model_set.encoder, model_set.guessable_ingredients(), setup.cache)

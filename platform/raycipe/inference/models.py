@@ -7,7 +7,7 @@ from typing import Self
 
 from raycipe.errors import UserError
 from raycipe.formats.results import ModelUsed
-from raycipe.inference.config import InferConfig
+from raycipe.inference.config import InferConfig, Steer
 from raycipe.inference.frame_classifier import COMMON_INGREDIENTS
 from raycipe.media.video import DEFAULT_FPS
 from raycipe.serving.bridge import Bridge
@@ -18,6 +18,7 @@ from raycipe_models.corpus import EncoderInfo, StreamInfo
 from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, FrameEncoder, sees_frames
 from raycipe_models.encoders.hashing import HashingEncoder
 from raycipe_models.encoders.loading import load_frame_encoder, reload_frame_encoder
+from raycipe_models.task import ROLES
 
 log = logging.getLogger(__name__)
 
@@ -26,30 +27,27 @@ _GUESSABLE_NAMES = 200
 
 @dataclass(frozen=True)
 class ModelSet:
-    captioner: Model | None
-    proposer: Model | None
+    roles: dict[str, Model]
+    """By what each predicts."""
     encoder: FrameEncoder | None
-    """None where the features come as files and no encoder is known for them."""
+    """None for transcripts, and where the features come as files and no encoder is known for them."""
     stream: StreamInfo
     fps: float
 
     @classmethod
     def of(cls, config: InferConfig, store: Store) -> Self:
-        models = [load(ref, store) for ref in config.models]
-        by_role = {model.task.predicts: model for model in models}
-        if len(by_role) < len(models):
-            raise UserError(f"{models[0].ref} and {models[1].ref} do the same work. Give one SVPC, one GEPSAN, or both")
-        for model in models:
-            if model.synthetic:
-                log.warning("warning: %s is a demo model, trained on synthetic recipes: expect nonsense", model.ref)
-            if model.inputs.reads_speech and model.task.assets.streams["speech"].encoder is None:
-                raise UserError(
-                    f"{model.ref} was trained on speech features that came as files, and Raycipe cannot make those "
-                    "from subtitles or sound. Use a model that was trained on transcripts, or without speech"
-                )
-        captioner, proposer = by_role.get("caption"), by_role.get("next_step")
-        if proposer and not (captioner or proposer.task.can_describe):
-            log.warning("warning: %s writes no captions, so they stay empty. Add an SVPC to --model", proposer.ref)
+        roles = _by_role([load(ref, store) for ref in config.models])
+        models, proposer = list(roles.values()), roles.get("next_step")
+        if proposer and reads_captions(proposer, config):
+            if "caption" not in roles:
+                raise UserError(f"{proposer.ref} reads each step's caption here. Add a captioner to --model")
+        elif proposer and not ("caption" in roles or proposer.task.can_describe):
+            log.warning("warning: %s writes no captions, so they stay empty. Add a captioner to --model", proposer.ref)
+        if config.transcripts:
+            for model in models:
+                if not (model.inputs.reads_speech or (model is proposer and model.inputs.reads_text)):
+                    raise UserError(f"{model.ref} reads no speech, and a transcript has no pictures. Give it --videos")
+            return cls(roles, None, StreamInfo(width=0, mean=[], std=[]), DEFAULT_FPS)
         trained = {model.ref: stream for model in models if (stream := _video_stream(model))}
         from_files = [ref for ref, stream in trained.items() if not sees_frames(stream.encoder)]
         if from_files and config.videos:
@@ -64,33 +62,44 @@ class ModelSet:
                 raise UserError(
                     f"{from_files[0]} reads features from files, which no other encoder makes. Run it alone"
                 )
-            return cls(captioner, proposer, None, trained[from_files[0]], fps)
+            return cls(roles, None, trained[from_files[0]], fps)
         wanted = {ref: stream.encoder for ref, stream in trained.items() if stream.encoder}
-        if proposer and not proposer.inputs.reads_speech and (info := frame_encoder_of(proposer)):
+        if proposer and _sees(proposer) and (info := frame_encoder_of(proposer)):
             wanted[proposer.ref] = info
         encoder = _frame_encoder(config.encoder, wanted)
         if config.features and not (wanted or config.encoder):
             log.warning("warning: taking the features to be %s's. If they are not, give --encoder", encoder.info.name)
-        return cls(
-            captioner, proposer, encoder, StreamInfo(width=encoder.width, encoder=encoder.info, mean=[], std=[]), fps
-        )
+        return cls(roles, encoder, StreamInfo(width=encoder.width, encoder=encoder.info, mean=[], std=[]), fps)
+
+    @property
+    def captioner(self) -> Model | None:
+        return self.roles.get("caption")
+
+    @property
+    def proposer(self) -> Model | None:
+        return self.roles.get("next_step")
 
     @property
     def used(self) -> list[ModelUsed]:
         captions = self.proposer and self.proposer.task.can_describe and not self.captioner
-        roles = ((self.captioner, ["caption"]), (self.proposer, ["caption", "next"] if captions else ["next"]))
+        parts = {"steps": ["steps"], "caption": ["caption"], "next_step": ["caption", "next"] if captions else ["next"]}
         return [
             ModelUsed.model_validate(
                 {"ref": model.ref, "task": model.version.task, "writes": writes}
                 | {"sha256": model.version.checksum, "synthetic": model.synthetic}
             )
-            for model, writes in roles
-            if model
+            for role, writes in parts.items()
+            if (model := self.roles.get(role))
         ]
 
     @property
-    def reads_speech(self) -> bool:
-        return any(model.inputs.reads_speech for model in (self.captioner, self.proposer) if model)
+    def wants_speech(self) -> bool:
+        """Without any model, the transcripts are most of the result."""
+        return not self.roles or any(model.inputs.reads_speech for model in self.roles.values())
+
+    @property
+    def usual_steering(self) -> Steer:
+        return "none"
 
     @property
     def sees_meaning(self) -> bool:
@@ -98,7 +107,7 @@ class ModelSet:
         return self.encoder is not None and not isinstance(self.encoder, HashingEncoder)
 
     def bridge(self, store: Store) -> Bridge | None:
-        sees = self.proposer is not None and not self.proposer.inputs.reads_speech
+        sees = self.proposer is not None and self.stream.width and _sees(self.proposer)
         return bridge_for(self.proposer, self.stream, store) if self.proposer and sees else None
 
     def guessable_ingredients(self) -> list[str]:
@@ -106,7 +115,33 @@ class ModelSet:
         if not names and self.captioner:
             task = self.captioner.task
             names = task.known_ingredients() or [n for n in COMMON_INGREDIENTS if not task.unknown_words(n.split())]
-        return list(names[:_GUESSABLE_NAMES])
+        return list(names[:_GUESSABLE_NAMES] if self.proposer or self.captioner else COMMON_INGREDIENTS)
+
+
+def reads_captions(proposer: Model, config: InferConfig) -> bool:
+    """Whether a next-step model is given the steps as text, since it cannot see or there is nothing to see."""
+    return not proposer.task.reads_features or (bool(config.transcripts) and not proposer.inputs.reads_speech)
+
+
+def _sees(proposer: Model) -> bool:
+    return proposer.task.reads_features and "speech" not in proposer.task.config.streams
+
+
+def _by_role(models: Sequence[Model]) -> dict[str, Model]:
+    roles: dict[str, Model] = {}
+    for model in models:
+        if (other := roles.setdefault(model.task.predicts, model)) is not model:
+            raise UserError(
+                f"{other.ref} and {model.ref} do the same work: each {ROLES[model.task.predicts]}. Give one"
+            )
+        if model.synthetic:
+            log.warning("warning: %s is a demo model, trained on synthetic recipes: expect nonsense", model.ref)
+        if "speech" in model.task.config.streams and model.task.assets.streams["speech"].encoder is None:
+            raise UserError(
+                f"{model.ref} was trained on speech features that came as files, and Raycipe cannot make those "
+                "from subtitles or sound. Use a model that was trained on transcripts, or without speech"
+            )
+    return roles
 
 
 def _video_stream(model: Model) -> StreamInfo | None:

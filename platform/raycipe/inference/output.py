@@ -9,8 +9,11 @@ from os import PathLike
 from typing import Self, TypeVar
 from unicodedata import normalize
 
+import numpy as np
+
 from raycipe.errors import Damaged, UserError
 from raycipe.formats.results import Failure, OutputRecord, VideoResult
+from raycipe.inference.cache import About, DamagedCache, pack, unpack
 from raycipe.storage.configs import differences
 from raycipe.storage.documents import passing_over_damage
 from raycipe.storage.location import Location, NotFound, locate
@@ -23,7 +26,8 @@ _FOLDERS = {
     "results": rf"{_KEY}\.jsonl",
     "failures": rf"{_KEY}\.json",
     "thumbnails": rf"{_KEY}/\d+\.jpg",
-    "exports": rf"results\.parquet|youcook2\.json|vtt/{_KEY}\.vtt|md/{_KEY}\.md",
+    "exports": rf"results\.parquet|youcook2\.json|vtt/{_KEY}\.vtt|md/{_KEY}\.md|jsonld/{_KEY}\.jsonld",
+    "vectors": rf"{_KEY}\.npz",
 }
 """With the paths of the files that `infer` writes in each."""
 
@@ -61,6 +65,13 @@ class OutputFolder:
     def thumbnails(self, result: VideoResult) -> dict[int, Location]:
         """JPEGs by step index. Only the first videos have any, and only for their first steps."""
         return self._thumbnails(result.path)
+
+    def vectors(self, path: str) -> np.ndarray | None:
+        """A row for what each step of that video shows. None where pictures could not be compared with words."""
+        try:
+            return unpack(self._vector_file(path))[1]["rows"]
+        except (NotFound, DamagedCache):
+            return None
 
     def _thumbnails(self, path: str) -> dict[int, Location]:
         folder = self.root / "thumbnails" / file_key(path)
@@ -115,7 +126,9 @@ class OutputFolder:
         except Damaged:
             return ""
 
-    def save(self, result: VideoResult, thumbnails: Mapping[int, bytes]) -> None:
+    def save(self, result: VideoResult, thumbnails: Mapping[int, bytes], vectors: np.ndarray | None = None) -> None:
+        if vectors is not None:
+            self._vector_file(result.path).write_bytes(pack(About(), {"rows": vectors.astype(np.float16)}))
         for index, jpeg in thumbnails.items():
             (self.root / f"thumbnails/{file_key(result.path)}/{index:04}.jpg").write_bytes(jpeg)
         result.write(self._result_file(result.path))
@@ -129,15 +142,20 @@ class OutputFolder:
     def forget(self, path: str) -> None:
         """Remove all that describes an earlier state of this video, its result last."""
         OwnFiles(self.root / "thumbnails" / file_key(path), r"\d+\.jpg").delete()
-        for suffix in ("vtt", "md"):
+        for suffix in ("vtt", "md", "jsonld"):
             self.export_file(path, suffix).delete()
+        self._vector_file(path).delete()
         self._result_file(path).delete()
 
     def move(self, path: str, result: VideoResult) -> None:
         """Put `result` in place of the one at `path`. An interruption leaves one of them or neither, never both."""
         thumbnails = {index: file.read_bytes() for index, file in self._thumbnails(path).items()}
+        vectors = self.vectors(path)
         self.forget(path)
-        self.save(result, thumbnails)
+        self.save(result, thumbnails, vectors)
+
+    def _vector_file(self, path: str) -> Location:
+        return self.root / f"vectors/{file_key(path)}.npz"
 
     def _result_file(self, path: str) -> Location:
         return self.root / f"results/{file_key(path)}.jsonl"

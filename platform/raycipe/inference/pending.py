@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -10,7 +11,7 @@ from typing import Any
 from raycipe.errors import UserError
 from raycipe.formats.results import Failure, Identity, OutputRecord, VideoResult
 from raycipe.inference.archive import Archive, Video, VideoStat
-from raycipe.inference.cache import Track
+from raycipe.inference.cache import DamagedCache, Track
 from raycipe.inference.output import OutputFolder
 from raycipe.inference.work import JobSetup, WorkItem
 from raycipe.storage.documents import digest
@@ -138,9 +139,15 @@ def with_tracks(item: WorkItem, setup: JobSetup, precision: str | None) -> WorkI
     frames = track({"encoder": setup.encoder.model_dump(), "fps": setup.fps}, precision)
     listens = setup.whisper and not item.video.subtitles
     sound = track({"whisper": setup.whisper, "voice_detector": "silero"}) if listens else None
-    return with_missing(replace(item, frames=frames, sound=sound))
+    looks_inside = setup.job.settings.get("subtitle_tracks") and not item.video.subtitles
+    subtitles = Track.of(setup.cache, {"subtitles": "inside"}, item.stamps[0]) if looks_inside else None
+    return with_missing(replace(item, frames=frames, sound=sound, subtitles=subtitles))
 
 
 def with_missing(item: WorkItem) -> WorkItem:
     """As the cache stands now."""
-    return replace(item, missing=tuple(t for t in (item.frames, item.sound) if t and not t.is_whole()))
+    tracks = [item.subtitles, item.frames, item.sound]
+    with suppress(DamagedCache):
+        if item.subtitles and item.sound and any(about.cues for about, _ in item.subtitles.read()):
+            tracks.pop()
+    return replace(item, missing=tuple(track for track in tracks if track and not track.is_whole()))

@@ -98,7 +98,7 @@ class Pipeline:
     def start(cls, setup: JobSetup) -> Iterator["Pipeline"]:
         config = setup.config
         models = [locate(model.ref) if "/" in model.ref else setup.store.root for model in setup.job.models]
-        reads = [locate(config.videos or config.features or ""), *dict.fromkeys(models)]
+        reads = [locate(config.source), *dict.fromkeys(models)]
         with Actors.start(config.workers, config.gpus_per_worker, reads=reads, writes=[setup.cache]) as actors:
             yield cls(setup, actors, private_cores() or Capacity.of_cluster().known.cpus if actors.workers else 1)
 
@@ -176,7 +176,7 @@ class Collector:
             self.fence.check_fence()
             self.settled[path] = True
         if settles and isinstance(content, Described):
-            self.output.save(content.result, content.thumbnails)
+            self.output.save(content.result, content.thumbnails, content.vectors)
             counts.done += 1
             counts.video_seconds += content.result.duration
         elif settles and isinstance(content, Failure):
@@ -243,8 +243,8 @@ def estimate(pipeline: Pipeline, items: Iterable[WorkItem], load: Backlog) -> tu
 def _redirected(item: WorkItem, trial: Location) -> WorkItem:
     if not item.missing:
         return item
-    frames, sound = (
+    tracks = subtitles, frames, sound = [
         track and replace(track, folder=trial / track.folder.parent.name / track.folder.name)
-        for track in (item.frames, item.sound)
-    )
-    return replace(item, frames=frames, sound=sound, missing=tuple(filter(None, (frames, sound))))
+        for track in (item.subtitles, item.frames, item.sound)
+    ]
+    return replace(item, frames=frames, sound=sound, subtitles=subtitles, missing=tuple(filter(None, tracks)))

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+import numpy as np
+
 from raycipe.formats.results import Failure, Identity, OutputRecord, VideoResult
 from raycipe.inference.archive import Video
 from raycipe.inference.cache import Track
 from raycipe.inference.config import InferConfig
 from raycipe.inference.frame_classifier import FrameClassifier
-from raycipe.media.video import FrameChunk, SoundChunk
+from raycipe.media.video import FrameChunk, SoundChunk, SubtitleChunk
 from raycipe.serving.bridge import Bridge
 from raycipe.storage.location import Location
 from raycipe.storage.store import Store
@@ -40,7 +42,7 @@ class WorkItem:
     size: int
     fingerprint: str
     frames: Track | None
-    """None where the video is a feature file."""
+    """None for a feature file or a transcript."""
     sound: Track | None
     """None unless Whisper is to listen."""
     missing: tuple[Track, ...] = ()
@@ -48,6 +50,8 @@ class WorkItem:
     identity: Identity | None = None
     stamps: tuple[str, ...] = ()
     """The cache's name for the video, and then that of earlier releases."""
+    subtitles: Track | None = None
+    """Those inside the video; None unless they are looked for."""
 
     @property
     def path(self) -> str:
@@ -66,12 +70,14 @@ class Described:
     thumbnails: dict[int, bytes]
     share: float = 1
     """Of the video that was looked at."""
+    vectors: np.ndarray | None = None
+    """What each step shows, if that can be compared with words."""
 
 
 @dataclass(frozen=True)
 class Message:
     item: WorkItem
-    content: CacheState | FrameChunk | SoundChunk | Described | Failure
+    content: CacheState | FrameChunk | SoundChunk | SubtitleChunk | Described | Failure
     frames: int = 0
     """How many were encoded for it."""
     spent: dict[str, float] = field(default_factory=dict)

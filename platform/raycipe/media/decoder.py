@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from raycipe.errors import UserError
-from raycipe.media.video import BadVideo, Ending, FrameChunk, Limits, Sampling, SoundChunk
+from raycipe.media.video import BadVideo, Ending, FrameChunk, Limits, Sampling, SoundChunk, SubtitleChunk
 from raycipe.storage.location import Location, NotFound
 
 READ_PAUSES = (0.5, 2.0)
@@ -110,6 +110,14 @@ class Decoder:
                 number += 1
         except BadVideo as error:
             yield SoundChunk(number, 0, np.zeros(0, np.float32), Ending(0, fault=str(error)))
+
+    def subtitles(self, path: Path) -> SubtitleChunk:
+        """As with the sound, a fault is named in its `Ending`."""
+        try:
+            (chunk,) = self._ask("subtitles", str(path))
+        except BadVideo as error:
+            return SubtitleChunk([], Ending(0, fault=str(error)))
+        return chunk
 
     def _ask(self, kind: str, *arguments: Any) -> Iterator[Any]:
         self.start()

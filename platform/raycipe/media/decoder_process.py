@@ -33,6 +33,7 @@ from raycipe.media.video import (
     Limits,
     Sampling,
     SoundChunk,
+    SubtitleChunk,
     check_length,
 )
 
@@ -344,7 +345,32 @@ class _Track:
         return Ending(round(duration, 3), self.damaged, fault=fault)
 
 
-_READERS: dict[str, Any] = {"frames": sample_frames, "sound": sample_sound}
+def read_subtitle_track(path: str, limits: Limits, reached: Callable[[float], None]) -> Iterator[SubtitleChunk]:
+    """The English one, else one of no stated language, else the first. A forced one has only a few of the lines."""
+    with open_container(path, limits) as container:
+        streams = [
+            stream
+            for stream in container.streams.subtitles
+            if stream.codec_context is not None and stream.codec_context.codec.text_sub
+            if not stream.disposition & Disposition.forced
+        ]
+        ranks = {"eng": 0, "en": 0, "und": 1}
+        stream = min(streams, key=lambda stream: ranks.get(stream.language or "und", 2), default=None)
+        events = []
+        for packet in packets(container) if stream else ():
+            if packet.pts is None:
+                continue
+            start = float(packet.pts * packet.time_base) - origin(container)
+            reached(min(start, limits.max_seconds))
+            if stream and packet.stream.index == stream.index:
+                end = start + float((packet.duration or 0) * packet.time_base)
+                # FFmpeg gives every kind as a line of ASS, whose ninth field is the text.
+                lines = (line.ass.decode(errors="replace").split(",", 8)[-1] for line in packet.decode())
+                events += [(max(start, 0), max(end, 0), text) for text in lines]
+        yield SubtitleChunk(events, Ending(0))
+
+
+_READERS: dict[str, Any] = {"frames": sample_frames, "sound": sample_sound, "subtitles": read_subtitle_track}
 _PULSE_SECONDS = 0.25
 
 

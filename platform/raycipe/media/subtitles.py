@@ -1,4 +1,4 @@
-"""What is said and when, from subtitle files."""
+"""What is said and when, from subtitles."""
 
 import html
 import locale
@@ -12,7 +12,7 @@ import pysubs2
 
 from raycipe.errors import UserError
 from raycipe.formats.files import read_text
-from raycipe.media.video import VIDEO_SUFFIXES, is_video
+from raycipe.media.video import VIDEO_SUFFIXES, SubtitleChunk, is_video
 from raycipe.storage.location import Location
 from raycipe_models.records import Cue
 
@@ -43,20 +43,21 @@ def subtitle_name(video: str, neighbours: Iterable[str]) -> str | None:
     return min(ranked)[-1] if ranked else None
 
 
+def subtitled_video(name: str) -> str:
+    """The name of a video that a subtitle file would belong to: `tea.mp4` for `tea.en.srt`."""
+    stem = name.rpartition(".")[0]
+    before, _, last = stem.rpartition(".")
+    if before and re.fullmatch(_LANGUAGE, last.lower()) and re.split("[-_]", last.lower())[0] in _LANGUAGE_CODES:
+        stem = before
+    return stem if is_video(stem) else f"{stem}.mp4"
+
+
 def lone_subtitles(files: Iterable[Location]) -> dict[Location, str]:
-    """Of subtitle files that have no video, one for each video, with that video's id: `tea` for `tea.en.srt`."""
+    """Of subtitle files that have no video, one for each video, with that video's id."""
     families: dict[tuple[Location, str], list[str]] = defaultdict(list)
     for file in files:
         if file.name.lower().endswith(SUBTITLE_SUFFIXES):
-            stem = file.name.rpartition(".")[0]
-            before, _, last = stem.rpartition(".")
-            if (
-                before
-                and re.fullmatch(_LANGUAGE, last.lower())
-                and re.split("[-_]", last.lower())[0] in _LANGUAGE_CODES
-            ):
-                stem = before
-            families[file.parent, stem if is_video(stem) else f"{stem}.mp4"].append(file.name)
+            families[file.parent, subtitled_video(file.name)].append(file.name)
     return {
         folder / (subtitle_name(video, names) or names[0]): video.rpartition(".")[0]
         for (folder, video), names in families.items()
@@ -75,6 +76,15 @@ def read_subtitles(file: Location) -> list[Cue]:
         events = pysubs2.SSAFile.from_string(_shielded(content) if kind in ("srt", "vtt") else content, kind)
     except (pysubs2.Pysubs2Error, ValueError, LookupError) as error:
         raise UserError(f"{file} is not SRT, WebVTT or ASS subtitles: {error}") from None
+    return _cues(events, kind)
+
+
+def track_cues(track: SubtitleChunk) -> list[Cue]:
+    events = (pysubs2.SSAEvent(round(1000 * start), round(1000 * end), text) for start, end, text in track.events)
+    return _cues(events, "ass")
+
+
+def _cues(events: Iterable[pysubs2.SSAEvent], kind: str) -> list[Cue]:
     shown = sorted(event for event in events if not event.is_comment)
     # YouTube's automatic cues last through the pause after their words. One of 10 ms parts each from the next.
     parting = sum(event.duration == 10 for event in shown)

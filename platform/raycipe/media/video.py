@@ -77,6 +77,16 @@ class SoundChunk:
     ending: Ending | None = None
 
 
+@dataclass(frozen=True)
+class SubtitleChunk:
+    """A whole subtitle track from inside a video file; empty if it has none."""
+
+    events: list[tuple[float, float, str]]
+    """Start, end and text, which may hold ASS markup."""
+    ending: Ending
+    number: int = 0
+
+
 def check_length(seconds: float, limits: Limits) -> None:
     if seconds > limits.max_seconds:
         raise BadVideo(

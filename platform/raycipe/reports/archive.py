@@ -3,10 +3,12 @@
 import base64
 from collections import Counter
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from raycipe.formats.results import VideoResult
 from raycipe.inference.output import OutputFolder, file_key
+from raycipe.media.video import is_video
 from raycipe.reports.page import Page, Part, Section, duration
 from raycipe.reports.tables import Row, Table
 from raycipe.storage.location import Location
@@ -52,6 +54,7 @@ def archive_page(folder: OutputFolder, limit: int | None) -> Page:
         "Length": duration(totals["milliseconds"] / 1000),
         "Steps": f"{totals['steps']:,}",
         "Failed": f"{len(failures):,}",
+        "Steps by": ", ".join(model.ref for model in job.models if "steps" in model.writes),
         "Captions by": ", ".join(model.ref for model in job.models if "caption" in model.writes),
         "Next steps by": ", ".join(model.ref for model in job.models if "next" in model.writes),
     }
@@ -81,6 +84,7 @@ def _video(result: VideoResult, texts: dict[str, int]) -> dict[str, Any]:
     return {
         "name": result.name,
         "path": result.path,
+        "file": Path(result.path).as_uri() if Path(result.path).is_absolute() and is_video(result.path) else None,
         "duration": round(result.duration, 1),
         "ingredients": ", ".join(result.ingredients) + guessed * bool(result.ingredients),
         "boundaries": result.boundaries,
@@ -92,6 +96,7 @@ def _video(result: VideoResult, texts: dict[str, int]) -> dict[str, Any]:
                 "next": [number(text) for text in step.next],
                 "heard": number(shortened(step.transcript or "")),
                 "confidence": round(step.confidence, 2),
+                "captionConfidence": step.caption_confidence and round(step.caption_confidence, 2),
             }
             for step in result.steps
         ],
@@ -114,6 +119,7 @@ def archive_tables(folder: OutputFolder, limit: int | None) -> Page:
                 "Caption": step.caption,
                 "Confidence": step.confidence,
                 "Next": " | ".join(step.next),
+                "Caption confidence": step.caption_confidence,
             }
             for number, step in enumerate(result.steps, 1)
         ]

@@ -1,8 +1,9 @@
 """What a model makes of the steps that it is shown: their captions, and the steps that may follow."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import ceil
+from dataclasses import dataclass, field
+from math import ceil, exp
+from typing import Self
 
 import pyarrow as pa
 
@@ -10,7 +11,7 @@ from raycipe.errors import UserError
 from raycipe.formats.limits import check_limits
 from raycipe.serving.inputs import Inputs, Observation
 from raycipe_models.proposals import propose
-from raycipe_models.records import Procedure, Step
+from raycipe_models.records import Cue, Procedure, Step, to_table
 from raycipe_models.task import AnyTask, Decoding, Generated, generate
 from raycipe_models.text.consensus import content_words
 from raycipe_models.text.tokens import readable, tokenize
@@ -35,6 +36,14 @@ class NextSteps:
 class DescribedStep:
     caption: str
     next: list[str]
+    caption_confidence: float | None = field(default=None, compare=False)
+    """The geometric mean of the probabilities of the caption's tokens; None from a model that cannot tell."""
+
+    @classmethod
+    def of(cls, caption: Generated, following: Sequence[str] = ()) -> Self:
+        mean = caption.log_probability
+        confidence = None if mean is None else min(exp(mean), 1.0)
+        return cls(readable(caption.sentence), list(map(readable, following)), confidence)
 
 
 def look_ahead(
@@ -58,8 +67,8 @@ def look_ahead(
         found = propose(inputs.task, inputs.record(names, [*steps, Step()]), count, seed, last_only=True)
         return [readable(text) for text in found[0][-1]]
 
-    said = [step.sentence for step in steps]
-    observed = [text or caption for text, caption in zip(said, _captions(inputs, names, steps), strict=True)]
+    captions = _captions(inputs, names, steps)
+    observed = [step.sentence or readable(caption.sentence) for step, caption in zip(steps, captions, strict=True)]
     candidates = proposals(k)
     rollout: list[str] = []
     for _ in range(roll):
@@ -84,16 +93,21 @@ def watch(inputs: Inputs, ingredients: Sequence[str], steps: list[Step], k: int,
         records = inputs.record(names, [*window, Step()])
         following = propose(inputs.task, records, k, seed)[0][1:] if k else [[] for _ in window]
         both = list(zip(_captions(inputs, names, window), following, strict=True))[earlier:]
-        watched += [DescribedStep(caption, list(map(readable, candidates))) for caption, candidates in both]
+        watched += [DescribedStep.of(caption, candidates) for caption, candidates in both]
     return watched
 
 
-def caption(inputs: Inputs, ingredients: Sequence[str], steps: list[Step], seed: int) -> list[str]:
+def caption(inputs: Inputs, ingredients: Sequence[str], steps: list[Step], seed: int) -> list[DescribedStep]:
     """A captioner's sentence for each step, with the beam that it was validated with."""
     names, decoding = inputs.ingredients(ingredients, warn=False), Decoding(beam=inputs.model.beam, seed=seed)
     size = ceil(len(steps) / ceil(len(steps) / _WINDOW_STEPS))
     windows = (inputs.record(names, steps[first : first + size]) for first in range(0, len(steps), size))
-    return [readable(step.sentence) for window in windows for step in generate_for(inputs.task, window, decoding)[0]]
+    return [DescribedStep.of(step) for window in windows for step in generate_for(inputs.task, window, decoding)[0]]
+
+
+def find_steps(task: AnyTask, cues: Sequence[Cue], duration: float) -> list[Generated]:
+    """A finder's steps of one video, each with its `span` and `confidence`."""
+    return generate_for(task, to_table([Procedure("video", [], duration=duration, cues=list(cues))], {}), Decoding())[0]
 
 
 def generate_for(task: AnyTask, records: pa.Table, decoding: Decoding) -> list[list[Generated]]:
@@ -113,10 +127,10 @@ def _words(text: str) -> tuple[str, ...]:
     return content_words(" ".join(tokenize(text)))
 
 
-def _captions(inputs: Inputs, names: list[str], steps: list[Step]) -> list[str]:
+def _captions(inputs: Inputs, names: list[str], steps: list[Step]) -> list[Generated]:
     """Empty for a step without features, and from a model that cannot describe."""
     task = inputs.task
     if not task.can_describe or all(step.sentence for step in steps):
-        return [""] * len(steps)
+        return [Generated("")] * len(steps)
     (generated,) = generate_for(task, inputs.record(names, steps), Decoding(observed=True, allow_unknown=False))
-    return [readable(output.sentence) if step.streams else "" for output, step in zip(generated, steps, strict=True)]
+    return [output if step.streams else Generated("") for output, step in zip(generated, steps, strict=True)]

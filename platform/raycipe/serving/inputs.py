@@ -44,7 +44,7 @@ class Inputs:
 
     @property
     def reads_speech(self) -> bool:
-        return "speech" in self.streams
+        return self.task.reads_speech
 
     def ingredients(self, lines: Sequence[str], warn: bool = True) -> list[str]:
         """Each as the model knows it: as given, else without amounts, else in the other number."""
@@ -93,7 +93,7 @@ class Inputs:
         """A step of a video, from its frames' features and what is said in it."""
         step = self.seen(rows, bridge) if self._clip_stream else Step()
         step.transcript = transcript
-        if transcript and self.reads_speech:
+        if transcript and "speech" in self.streams:
             step.streams["speech"] = self._encoded("speech", transcript)
         return step
 

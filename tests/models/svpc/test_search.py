@@ -28,7 +28,7 @@ def test_search_agrees_with_the_plain_one_and_drops_finished_rows():
         return state, state
 
     def batched(beam):
-        found = search(advance, starts, head, lexicon(SENTENCES), beam, LONGEST).tolist()
+        found = search(advance, starts, head, lexicon(SENTENCES), beam, LONGEST)[0].tolist()
         return [[word for word in ids if word != PAD] for ids in found]
 
     def after(start):

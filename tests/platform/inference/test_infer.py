@@ -12,7 +12,7 @@ from raycipe.data.dataset import load_dataset
 from raycipe.errors import Superseded, UserError, WorkersDied
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.score import score
-from raycipe.inference import models, stages
+from raycipe.inference import describe, models, stages
 from raycipe.inference.cache import Track
 from raycipe.inference.features import cached_features
 from raycipe.inference.infer import TooManyFailures
@@ -110,8 +110,8 @@ def test_bad_files_are_listed_while_the_rest_finish(store, videos, out):
 
 
 def test_a_model_that_fails_on_one_video_stops_no_other(store, videos, out, monkeypatch):
-    write = stages.watch
-    monkeypatch.setattr(stages, "watch", lambda *given: write(*given) if len(given[2]) == 1 else 1 / 0)
+    write = describe.watch
+    monkeypatch.setattr(describe, "watch", lambda *given: write(*given) if len(given[2]) == 1 else 1 / 0)
     found = run_infer(store, videos, out)
     assert found.done == 1
     assert "ZeroDivisionError" in found.failed[0].reason
@@ -253,7 +253,9 @@ def test_any_number_of_steps(store, tmp_path, out):
 
 
 def test_training_and_inference_see_identical_features(store, tmp_path, out):
-    run_infer(store, write_video(tmp_path / "v0.mp4", scenes(2, 3)), out, cache=tmp_path / "cache")
+    run_infer(
+        store, write_video(tmp_path / "v0.mp4", scenes(2, 3)), out, cache=tmp_path / "cache", subtitle_tracks=False
+    )
     (track,) = (tmp_path / "cache").glob("*/*")
     features = cached_features(Track(locate(track)), 2).features
     trained = (

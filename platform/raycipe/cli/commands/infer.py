@@ -15,23 +15,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True).add_argument
     source("--videos", metavar="URI", help="a folder or S3 prefix, a manifest, or one file")
     source("--features", metavar="URI", help="the same, of feature files with --fps rows a second")
+    source("--transcripts", metavar="URI", help="the same, of subtitle files without videos")
     add = parser.add_argument
     add("--out", required=True, metavar="URI", help="a folder or S3 prefix; running again goes on there")
     add(
         "--model",
         dest="models",
-        required=True,
         nargs="+",
         action="extend",
         metavar="REF",
-        help="an SVPC for captions, a GEPSAN for captions and next steps, or one of each",
+        help="up to one each of a step finder, a captioner and a next-step model; without any, no captions",
     )
     add(
         "--export",
         dest="exports",
         nargs="+",
         action="extend",
-        choices=["parquet", "vtt", "markdown", "youcook2"],
+        choices=["parquet", "vtt", "markdown", "youcook2", "jsonld", "subtitles"],
         help="formats besides JSON Lines",
     )
     add("--limit", type=int, metavar="N", help="only the first N videos")
@@ -54,9 +54,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const=True,
         metavar="NAME",
-        help="transcribe videos without subtitles (default: with whisper-tiny, if a model reads speech)",
+        help="transcribe videos without subtitles (default: with whisper-tiny, if a model reads speech or there is none)",
     )
     add("--no-whisper", dest="whisper", action="store_const", const=False, help="take speech from subtitles only")
+    add(
+        "--subtitle-tracks",
+        action=argparse.BooleanOptionalAction,
+        help="read the subtitles inside a video that has none beside it (default: yes)",
+    )
+    add("--steer", choices=["none", "step", "video"], help="which guessed ingredients a caption is written from")
     add("-k", type=int, help="next steps to propose after each step (default: 3)")
     add("--seed", type=int, metavar="N")
 
@@ -92,7 +98,7 @@ def _finished(inference: "Inference") -> list[str]:
     lines = [f"{inference.done} done, {inference.skipped} done before, {len(inference.failed)} failed"]
     if inference.done:
         lines.append(f"{_clock(inference.video_seconds)} of video in {_clock(inference.seconds)}")
-    lines += [f"Models: {', '.join(inference.models)}", f"Results: {inference.out}/results"]
+    lines += [f"Models: {', '.join(inference.models) or 'none'}", f"Results: {inference.out}/results"]
     return lines + [f"{kind}: {place}" for kind, place in inference.exports.items()]
 
 

@@ -52,13 +52,26 @@ function timeline(video, onPick) {
   return element("span", "timeline", ...bars);
 }
 
-function stepRow(step) {
+function play(file, [start, end], place) {
+  document.querySelector(".player")?.remove();
+  const player = Object.assign(element("video", "player"), { controls: true, autoplay: true });
+  player.onerror = () =>
+    player.replaceWith(element("p", "note player", "It cannot be played: the file has moved, or this browser lacks its format."));
+  player.src = `${file}#t=${start},${end}`;
+  place.append(player);
+}
+
+function stepRow(step, video) {
   const caption = texts[step.caption];
   const picture = step.picture && Object.assign(new Image(), { src: `data:image/jpeg;base64,${step.picture}`, alt: "" });
+  const sure = step.captionConfidence === null ? "" : `, in the caption ${step.captionConfidence.toFixed(2)}`;
+  const onclick = () => play(video.file, step.span, about);
+  const button = video.file && Object.assign(element("button", "play", "Play"), { type: "button", onclick });
   const about = element(
     "div",
     "",
-    element("small", "", `${step.span.map(clock).join(" to ")} · confidence ${step.confidence.toFixed(2)}`),
+    element("small", "", `${step.span.map(clock).join(" to ")} · confidence ${step.confidence.toFixed(2)}${sure}`),
+    button,
     element("p", "caption", ...marked(caption || "(no caption)")),
     texts[step.heard] && element("small", "", "Heard: ", ...marked(texts[step.heard])),
   );
@@ -72,7 +85,7 @@ function body(video) {
     element("p", "note", `${video.path} · ${video.boundaries} step boundaries`),
     video.ingredients && element("p", "note", "Ingredients: ", ...marked(video.ingredients)),
     ...video.notes.map((number) => element("p", "note", texts[number])),
-    element("ol", "steps", ...video.steps.map(stepRow)),
+    element("ol", "steps", ...video.steps.map((step) => stepRow(step, video))),
   ].filter(Boolean);
 }
 

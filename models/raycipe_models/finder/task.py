@@ -81,7 +81,7 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
         return False
 
     @property
-    def reads_speech(self) -> bool:
+    def reads_transcripts(self) -> bool:
         return True
 
     def collate(self, records: pa.Table, *, training: bool = False, seed: int = 0) -> FinderBatch:

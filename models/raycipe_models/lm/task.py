@@ -148,8 +148,12 @@ class TunedLanguageModel(Task[LanguageModelConfig, LanguageModelAssets, TextBatc
         return bool(self.config.streams)
 
     @property
-    def reads_speech(self) -> bool:
-        return bool(self.config.speech_words) or super().reads_speech
+    def reads_words(self) -> bool:
+        return True
+
+    @property
+    def reads_transcripts(self) -> bool:
+        return self.config.speech_words > 0
 
     def known_ingredients(self) -> list[str]:
         return self.assets.ingredients

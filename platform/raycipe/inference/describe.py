@@ -38,8 +38,8 @@ class Describer:
         loaded = (load_again(used.ref, used.sha256, setup.store, device) for used in setup.job.models)
         models = {model.task.predicts: model for model in loaded}
         self.finder, self.captioner, self.proposer = models.get("steps"), models.get("caption"), models.get("next_step")
-        self.reads_speech = any(model.inputs.reads_speech for model in models.values())
-        self.captions_speech = any(model.inputs.reads_speech for model in (self.captioner, self.proposer) if model)
+        self.listens = any(model.inputs.listens for model in models.values())
+        self.captions_speech = any(model.inputs.listens for model in (self.captioner, self.proposer) if model)
         self.steer = setup.job.settings.get("steer", "video")
         self.pantry = Pantry((self.captioner and self.captioner.task.known_ingredients()) or COMMON_INGREDIENTS)
 
@@ -125,7 +125,7 @@ class Describer:
             try:
                 return "subtitles", read_subtitles(file)
             except UserError as error:
-                if self.reads_speech or self.config.transcripts:
+                if self.listens or self.config.transcripts:
                     raise BadVideo(str(error)) from None
                 notes.append(f"its subtitles were not used: {error}")
         for about, _ in item.subtitles.read() if item.subtitles else ():

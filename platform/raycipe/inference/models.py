@@ -45,7 +45,7 @@ class ModelSet:
             log.warning("warning: %s writes no captions, so they stay empty. Add a captioner to --model", proposer.ref)
         if config.transcripts:
             for model in models:
-                if not (model.inputs.reads_speech or (model is proposer and model.inputs.reads_text)):
+                if not (model.inputs.listens or (model is proposer and model.inputs.reads_text)):
                     raise UserError(f"{model.ref} reads no speech, and a transcript has no pictures. Give it --videos")
             return cls(roles, None, StreamInfo(width=0, mean=[], std=[]), DEFAULT_FPS)
         trained = {model.ref: stream for model in models if (stream := _video_stream(model))}
@@ -95,7 +95,7 @@ class ModelSet:
     @property
     def wants_speech(self) -> bool:
         """Without any model, the transcripts are most of the result."""
-        return not self.roles or any(model.inputs.reads_speech for model in self.roles.values())
+        return not self.roles or any(model.inputs.listens for model in self.roles.values())
 
     @property
     def usual_steering(self) -> Steer:
@@ -120,7 +120,7 @@ class ModelSet:
 
 def reads_captions(proposer: Model, config: InferConfig) -> bool:
     """Whether a next-step model is given the steps as text, since it cannot see or there is nothing to see."""
-    return not proposer.task.reads_features or (bool(config.transcripts) and not proposer.inputs.reads_speech)
+    return not proposer.task.reads_features or (bool(config.transcripts) and not proposer.inputs.listens)
 
 
 def _sees(proposer: Model) -> bool:

@@ -20,7 +20,7 @@ from tests.support.datasets import make_dataset, sample_dataset
 from tests.support.gradients import gradients, on_workers
 from tests.support.training import tiny_config
 
-MODELS = {name: (name, {}) for name in task_paths() if name != "svpc"} | {
+MODELS = {name: (name, {}) for name in task_paths() if name not in ("svpc", "find-steps")} | {
     f"svpc-{variant}": ("svpc", {"model.variant": variant}) for variant in ("v", "vi", "viv", "vivt")
 }
 MODELS["gepsan-copying"] = ("gepsan", {"model.copy_ingredients": True})

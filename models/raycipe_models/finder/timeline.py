@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from raycipe_models.finder.config import FinderConfig
-from raycipe_models.lm.speech import spoken_words, stem, stems
+from raycipe_models.text.speech import spoken_words, stem, stems
 from raycipe_models.records import Cue, Procedure, speaking_seconds
 
 THRESHOLDS = np.array([0.3, 0.5, 0.7, 0.9])

@@ -144,7 +144,9 @@ def evaluate(
         "shuffle_ingredients": generation.shuffle_ingredients,
         **({"prompt": generation.prompt} if generation.prompt else {}),
         "transfer": jobs[0].bridge and jobs[0].bridge.card.method,
-        **{key: getattr(generation, key) for key in ("ranked", "observed", "other_video", "bfloat16", "no_ingredients")},
+        **{
+            key: getattr(generation, key) for key in ("ranked", "observed", "other_video", "bfloat16", "no_ingredients")
+        },
     }
     evaluation = Evaluation(
         **dict(assessment.of(matched[0], matched[1] if against else None, settings)),

@@ -23,6 +23,8 @@ class InferConfig(Settings):
     out: str
     models: tuple[str, ...] = ()
     """At most one each of a step finder, a captioner and a next-step model."""
+    prompt: str | None = None
+    """For a captioner given as `hf:NAME`."""
     exports: tuple[Export, ...] = ()
     limit: int | None = Field(default=None, ge=1)
     dry_run: bool = False

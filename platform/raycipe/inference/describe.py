@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,12 +18,15 @@ from raycipe.inference.models import reads_captions
 from raycipe.inference.spoken import Pantry, between_pauses, has_words, is_little_speech
 from raycipe.inference.work import Described, JobSetup, WorkItem
 from raycipe.media import scenes
+from raycipe.media.decoder import Decoder, local_video
+from raycipe.media.features import step_pictures
 from raycipe.media.scenes import Span
 from raycipe.media.subtitles import read_subtitles, step_transcripts
 from raycipe.media.video import BadVideo, check_length
 from raycipe.serving.generation import DescribedStep, caption, find_steps, watch
 from raycipe.serving.model import Model, load_again
 from raycipe.storage.location import Location
+from raycipe_models.pictures import PICTURE_STREAM
 from raycipe_models.records import Cue, Step, unit_rows
 
 _STEPS_PICTURED = 24
@@ -32,10 +35,18 @@ _Speech = Literal["subtitles", "whisper", "none"]
 _Method = Literal["finder", "scenes", "pauses"]
 
 
+class _Stretch(NamedTuple):
+    """What a step shows and says."""
+
+    rows: np.ndarray
+    transcript: str | None
+    picture: np.ndarray | None
+
+
 class Describer:
     def __init__(self, setup: JobSetup, device: str) -> None:
         self.setup, self.config = setup, setup.config
-        loaded = (load_again(used.ref, used.sha256, setup.store, device) for used in setup.job.models)
+        loaded = (load_again(used.ref, used.sha256, setup.store, device, self.config.prompt) for used in setup.job.models)
         models = {model.task.predicts: model for model in loaded}
         self.finder, self.captioner, self.proposer = models.get("steps"), models.get("caption"), models.get("next_step")
         self.listens = any(model.inputs.listens for model in models.values())
@@ -65,9 +76,11 @@ class Describer:
         if self.captions_speech and None in said:
             notes.append(f"a model reads speech, and {said.count(None)} of {len(said)} steps have none")
 
+        pictures = self._pictures(item, times)
+        stretches = [_Stretch(clips[at], said[at], pictures.get(at)) for at in range(len(times))]
         looks = seen is not None and is_little_speech(cues, duration)
         try:
-            ingredients, guesses, written = self._recipe(given.ingredients, clips, said, cues, looks=looks)
+            ingredients, guesses, written = self._recipe(given.ingredients, stretches, cues, looks=looks)
         except UserError as error:
             raise BadVideo(str(error)) from None
         steps = [
@@ -119,6 +132,13 @@ class Describer:
         if seen.ending.unconverted_hdr:
             notes.append("it is HDR of a kind that could not be converted, so the model saw pale colours")
         return seen
+
+    def _pictures(self, item: WorkItem, times: list[tuple[float, float]]) -> dict[int, np.ndarray]:
+        """For a captioner that reads pixels. The steps must be known first, so the video is decoded a second time."""
+        if not (times and self.config.videos and self.captioner and self.captioner.task.reads_pictures):
+            return {}
+        with local_video(item.video.file) as path, Decoder(self.config.limits) as decoder:
+            return step_pictures(path, decoder, times, self.setup.until)
 
     def _speech(self, item: WorkItem, notes: list[str]) -> tuple[_Speech, list[Cue]]:
         if file := item.video.file if self.config.transcripts else item.video.subtitles:
@@ -204,20 +224,20 @@ class Describer:
         return "scenes", spans
 
     def _recipe(
-        self, listed: Sequence[str], clips: list[np.ndarray], said: list[str | None], cues: list[Cue], *, looks: bool
+        self, listed: Sequence[str], stretches: list[_Stretch], cues: list[Cue], *, looks: bool
     ) -> tuple[list[str], list[list[str]], list[DescribedStep]]:
         """The video's ingredients, those guessed for each step, and each step's caption and next steps."""
-        classifier = self.setup.classifier
+        classifier, clips = self.setup.classifier, [each.rows for each in stretches]
         if listed or not clips:
-            return list(listed), [[] for _ in clips], self._write([listed], listed, clips, said)
+            return list(listed), [[] for _ in clips], self._write([listed], listed, stretches)
         guesses = [
             classifier.ingredients_in(clip) if classifier and looks else self.pantry.named_in(transcript or "")
-            for clip, transcript in zip(clips, said, strict=True)
+            for clip, transcript, _ in stretches
         ]
         if self.steer == "video":
             whole = classifier.guess_ingredients(clips) if classifier else _together(guesses) * (not len(clips[0]))
-            return whole, guesses, self._write([whole], whole, clips, said)
-        written = self._write(guesses if self.steer == "step" else [[]], _together(guesses), clips, said)
+            return whole, guesses, self._write([whole], whole, stretches)
+        written = self._write(guesses if self.steer == "step" else [[]], _together(guesses), stretches)
         if self.captions_speech and not looks:
             # Cooks also name what they do not use, and a captioner invents what it has not heard.
             heard = set(self.pantry.named_in(" ".join(cue.text for cue in cues)))
@@ -225,15 +245,15 @@ class Describer:
         return _together(guesses), guesses, written
 
     def _write(
-        self, lists: Sequence[Sequence[str]], whole: Sequence[str], clips: list[np.ndarray], said: list[str | None]
+        self, lists: Sequence[Sequence[str]], whole: Sequence[str], stretches: list[_Stretch]
     ) -> list[DescribedStep]:
         """Captions are written from `lists`, of which there is one, or one a step. Next steps are from the `whole`."""
-        if not clips:
+        if not stretches:
             return []
         proposer, k, seed = self.proposer, self.config.k, self.config.seed
-        written = [DescribedStep("", []) for _ in clips]
+        written = [DescribedStep("", []) for _ in stretches]
         if writer := self.captioner or proposer:
-            steps = self._filmed(writer, clips, said)
+            steps = self._filmed(writer, stretches)
             if writer is proposer and lists == [whole]:
                 return watch(writer.inputs, whole, steps, k, seed)
             parts = [steps] if len(lists) == 1 else [[step] for step in steps]
@@ -246,15 +266,19 @@ class Describer:
         if reads_captions(proposer, self.config):
             names = proposer.inputs.ingredients(whole, warn=False)
             steps = [proposer.inputs.step(each.caption, names) if each.caption else Step() for each in written]
-            steps = [replace(step, transcript=transcript) for step, transcript in zip(steps, said, strict=True)]
+            steps = [replace(step, transcript=own.transcript) for step, own in zip(steps, stretches, strict=True)]
         else:
-            steps = self._filmed(proposer, clips, said)
+            steps = self._filmed(proposer, stretches)
         following = watch(proposer.inputs, whole, steps, k, seed)
         return [replace(own, next=after.next) for own, after in zip(written, following, strict=True)]
 
-    def _filmed(self, model: Model, clips: list[np.ndarray], said: list[str | None]) -> list[Step]:
+    def _filmed(self, model: Model, stretches: list[_Stretch]) -> list[Step]:
         bridge = (self.setup.bridge or model.bridge) if model is self.proposer else None
-        return [model.inputs.filmed(rows, transcript, bridge) for rows, transcript in zip(clips, said, strict=True)]
+        steps = [model.inputs.filmed(each.rows, each.transcript, bridge) for each in stretches]
+        for step, each in zip(steps, stretches, strict=True):
+            if each.picture is not None and model.task.reads_pictures:
+                step.streams[PICTURE_STREAM] = each.picture
+        return steps
 
 
 def _together(guesses: Sequence[Sequence[str]]) -> list[str]:

@@ -12,7 +12,7 @@ from raycipe.inference.frame_classifier import COMMON_INGREDIENTS
 from raycipe.media.video import DEFAULT_FPS
 from raycipe.serving.bridge import Bridge
 from raycipe.serving.bridging import bridge_for, frame_encoder_of
-from raycipe.serving.model import Model, load
+from raycipe.serving.model import Model, load_all
 from raycipe.storage.store import Store
 from raycipe_models.corpus import EncoderInfo, StreamInfo
 from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, FrameEncoder, sees_frames
@@ -36,7 +36,7 @@ class ModelSet:
 
     @classmethod
     def of(cls, config: InferConfig, store: Store) -> Self:
-        roles = _by_role([load(ref, store) for ref in config.models])
+        roles = _by_role(load_all(config.models, store, config.prompt))
         models, proposer = list(roles.values()), roles.get("next_step")
         if proposer and reads_captions(proposer, config):
             if "caption" not in roles:
@@ -48,6 +48,8 @@ class ModelSet:
                 if not (model.inputs.listens or (model is proposer and model.inputs.reads_text)):
                     raise UserError(f"{model.ref} reads no speech, and a transcript has no pictures. Give it --videos")
             return cls(roles, None, StreamInfo(width=0, mean=[], std=[]), DEFAULT_FPS)
+        if config.features and (looking := [model.ref for model in models if model.task.reads_pictures]):
+            raise UserError(f"{looking[0]} looks at pictures, and feature files have none. Give it --videos")
         trained = {model.ref: stream for model in models if (stream := _video_stream(model))}
         from_files = [ref for ref, stream in trained.items() if not sees_frames(stream.encoder)]
         if from_files and config.videos:

@@ -14,7 +14,7 @@ from raycipe.inference.output import OutputFolder
 from raycipe.storage.scratch_table import ScratchTable
 from raycipe.utils.threads import map_in_threads
 from raycipe_models.corpus import EncoderInfo
-from raycipe_models.lm.speech import spoken_words, stem, stems
+from raycipe_models.text.speech import spoken_words, stem, stems
 
 log = logging.getLogger(__name__)
 

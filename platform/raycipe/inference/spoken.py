@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 from raycipe.media.scenes import Span
-from raycipe_models.lm.speech import stems
+from raycipe_models.text.speech import stems
 from raycipe_models.records import Cue
 
 _FEW_WORDS = 12

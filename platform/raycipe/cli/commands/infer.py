@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="REF",
         help="up to one each of a step finder, a captioner and a next-step model; without any, no captions",
     )
+    add("--prompt", metavar="TEXT", help="for a captioner given as hf:NAME, in place of the default one")
     add(
         "--export",
         dest="exports",
@@ -54,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const=True,
         metavar="NAME",
-        help="transcribe videos without subtitles (default: with whisper-tiny, if a model reads speech or there is none)",
+        help="transcribe videos without subtitles (default: whisper-tiny, unless the models read no speech)",
     )
     add("--no-whisper", dest="whisper", action="store_const", const=False, help="take speech from subtitles only")
     add(

@@ -1,4 +1,4 @@
-"""Transcripts as a language model reads them, and the ingredients that they name."""
+"""Transcripts as models read them, and the ingredients that they name."""
 
 import re
 from collections import Counter

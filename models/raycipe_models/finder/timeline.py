@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from raycipe_models.finder.config import FinderConfig
-from raycipe_models.text.speech import spoken_words, stem, stems
 from raycipe_models.records import Cue, Procedure, speaking_seconds
+from raycipe_models.text.speech import spoken_words, stem, stems
 
 THRESHOLDS = np.array([0.3, 0.5, 0.7, 0.9])
 """Of overlap with a true step. The finder tells how likely a span is to pass each."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from raycipe_models.lm.config import CaptionerConfig, LanguageModelConfig, Withheld
-from raycipe_models.text.speech import main_foods, mentions, spoken_words, stems
 from raycipe_models.records import Procedure
+from raycipe_models.text.speech import main_foods, mentions, spoken_words, stems
 
 _STAGES = ("Early", "Middle", "Late")
 

@@ -36,11 +36,11 @@ from raycipe_models.lm.network import (
 )
 from raycipe_models.lm.prompts import Features, Prompt, Prompter, Sentence
 from raycipe_models.lm.search import Hypothesis, Rules, Writer, beam_search, draw
-from raycipe_models.text.speech import stem
 from raycipe_models.records import Procedure, from_table
 from raycipe_models.schedules import Clock
 from raycipe_models.seeds import derive_seed
 from raycipe_models.task import Batch, Decoding, Generated, Summary, Task
+from raycipe_models.text.speech import stem
 from raycipe_models.text.tokens import tokenize
 
 _TOKENIZER = "tokenizer.json"

@@ -46,7 +46,9 @@ class _Stretch(NamedTuple):
 class Describer:
     def __init__(self, setup: JobSetup, device: str) -> None:
         self.setup, self.config = setup, setup.config
-        loaded = (load_again(used.ref, used.sha256, setup.store, device, self.config.prompt) for used in setup.job.models)
+        loaded = (
+            load_again(used.ref, used.sha256, setup.store, device, self.config.prompt) for used in setup.job.models
+        )
         models = {model.task.predicts: model for model in loaded}
         self.finder, self.captioner, self.proposer = models.get("steps"), models.get("caption"), models.get("next_step")
         self.listens = any(model.inputs.listens for model in models.values())

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 from raycipe.media.scenes import Span
-from raycipe_models.text.speech import stems
 from raycipe_models.records import Cue
+from raycipe_models.text.speech import stems
 
 _FEW_WORDS = 12
 _FEW_WORDS_A_MINUTE = 15

@@ -30,6 +30,10 @@ log = logging.getLogger(__name__)
 _AT_ONCE = 250
 
 FEW_EXAMPLES = 50
+ONE_SEED_CAVEAT = (
+    "The paired test is about these two models only. It does not show that one way of training is better: two seeds of "
+    "one config often differ as much. For that, train each with --seeds, and use `raycipe compare`."
+)
 _GIVE_TRAINING = "add the training annotations to the references"
 
 
@@ -135,6 +139,8 @@ class Assessment:
             references.verbs = read_word_list(locate(options.verbs))
         if options.ingredient_list:
             references.ingredients = read_word_list(locate(options.ingredient_list))
+        self.resampled: dict[str, np.ndarray] = {}
+        """Once it has scored, the first system's metrics in the bootstrap's first resamples."""
         self.references, self.name, self.options = references, protocol, options
         self.videos, self.protocol = references.videos, references.protocol(protocol)
         if protocol == "dense" and (untimed := Ids.of(video.id for video in self.videos if not video.times)).count:
@@ -180,6 +186,7 @@ class Assessment:
         floors = floor_systems(references, self.name, model.samples, options.seed)
         tallies = scorer.tally(systems | floors)
         draws = {name: resampled(scorer, tallies[name], options.resamples, options.seed) for name in systems}
+        self.resampled = {name: values[: Scoring.resamples] for name, values in draws["model"].items()}
         result = Result(
             protocol=self.name,
             split=references.split,
@@ -209,6 +216,7 @@ class Assessment:
                 for name, value in theirs.items()
             }
             result.comparison = Comparison(against=other.origin, metrics=theirs, differences=differences)
+            result.notes.append(ONE_SEED_CAVEAT)
         return result
 
     def _settings(self, samples: int) -> dict[str, Any]:

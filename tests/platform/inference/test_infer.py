@@ -203,7 +203,7 @@ def test_a_faulty_sidecar_fails_its_video_alone(store, videos, out):
     (videos / "b.srt").write_text("not subtitles")
     (failure,) = run_infer(store, videos, out).failed
     assert "a.json" in failure.reason
-    assert [note.split()[0] for note in records(out)["b.mkv"]["notes"]] == ["b.json", "its"]
+    assert [note.split()[0] for note in records(out)["b.mkv"]["notes"]] == ["b.json", "its", "no"]
 
 
 def test_chapters_are_steps_unless_the_folder_was_begun_without_them(store, videos, out, tmp_path):
@@ -377,7 +377,7 @@ def test_speech_features_from_files_are_refused(store, videos, out, monkeypatch)
     model = load("svpc@latest", store)
     streams = model.task.assets.streams
     streams["speech"] = streams["speech"].model_copy(update={"encoder": None})
-    monkeypatch.setattr(models, "load", lambda *_: model)
+    monkeypatch.setattr(models, "load_all", lambda *_: [model])
     with pytest.raises(UserError, match="speech features that came as files"):
         run_infer(store, videos, out, "svpc@latest", whisper=False)
 

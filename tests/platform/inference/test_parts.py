@@ -50,7 +50,7 @@ def test_each_video_gets_the_files_beside_it(tmp_path, source):
     write(tmp_path / "list.jsonl", "\n".join(f'{{"video": "{name}"}}' for name in names * 2))
     found = {
         video.name: [file.name for file in (*video.sidecars, video.subtitles) if file]
-        for video in Archive(locate(tmp_path / source), features=False)
+        for video in Archive(locate(tmp_path / source), "videos")
     }
     assert found == {"a.mp4": ["a.JSON", "a.en.srt"], "a.2.mp4": ["a.2.srt"], "sub/a.mp4": ["a.mp4.ingredients.txt"]}
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from raycipe.evaluation.score import score
     from raycipe.inference.config import InferConfig
     from raycipe.inference.infer import infer
+    from raycipe.inference.search import search
     from raycipe.registry.registry import Registry
     from raycipe.reports.report import report
     from raycipe.serving.bridging import TransferConfig
@@ -67,6 +68,7 @@ __all__ = [
     "resume",
     "run_config",
     "score",
+    "search",
     "sweep",
     "train",
     "train_seeds",
@@ -105,6 +107,7 @@ _MODULES = {
     "resume": "training.stored",
     "run_config": "training.stored",
     "score": "evaluation.score",
+    "search": "inference.search",
     "sweep": "sweeps.sweep",
     "train": "training.train",
     "train_seeds": "training.seeds",

@@ -35,6 +35,8 @@ class InferConfig(Settings):
     """Default: the rate that the model was trained at, else 2."""
     encoder: str | None = None
     """The frame encoder, for models that were trained without one."""
+    bank_size: int | None = Field(default=None, ge=1)
+    """The training sentences through which a model of text sees video. Default: 3,000."""
     whisper: bool | str | None = None
     """Whether, or with which model, to transcribe videos without subtitles. Default: unless no model uses it."""
     chapters: bool | None = None

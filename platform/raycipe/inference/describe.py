@@ -44,12 +44,12 @@ class _Stretch(NamedTuple):
 
 
 class Describer:
-    def __init__(self, setup: JobSetup, device: str) -> None:
+    def __init__(self, setup: JobSetup, device: str, ready: Sequence[Model] = ()) -> None:
         self.setup, self.config = setup, setup.config
         loaded = (
             load_again(used.ref, used.sha256, setup.store, device, self.config.prompt) for used in setup.job.models
         )
-        models = {model.task.predicts: model for model in loaded}
+        models = {model.task.predicts: model for model in ready or loaded}
         self.finder, self.captioner, self.proposer = models.get("steps"), models.get("caption"), models.get("next_step")
         self.listens = any(model.inputs.listens for model in models.values())
         self.captions_speech = any(model.inputs.listens for model in (self.captioner, self.proposer) if model)

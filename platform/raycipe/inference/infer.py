@@ -104,8 +104,14 @@ def infer(config: InferConfig, store: StoreLike = None, *, timed: bool = False) 
     return inference
 
 
+def setup_for_new_folder(config: InferConfig, store: Store, folder: Location, model_set: ModelSet) -> JobSetup:
+    setup = _setup(config, store, folder, model_set)
+    setup.job.settings |= _later_settings(config, OutputFolder(folder), model_set)
+    return _equipped(setup, model_set)
+
+
 def _setup(config: InferConfig, store: Store, cache: Location, model_set: ModelSet) -> JobSetup:
-    encoder, bridge = model_set.stream.encoder, model_set.bridge(store)
+    encoder, bridge = model_set.stream.encoder, model_set.bridge(store, config.bank_size)
     listens = config.videos and (model_set.wants_speech if config.whisper is None else config.whisper)
     whisper = (config.whisper if isinstance(config.whisper, str) else DEFAULT_WHISPER) if listens else None
     settings = config.model_dump(include=_SETTINGS) | {

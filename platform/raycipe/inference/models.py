@@ -35,8 +35,8 @@ class ModelSet:
     fps: float
 
     @classmethod
-    def of(cls, config: InferConfig, store: Store) -> Self:
-        roles = _by_role(load_all(config.models, store, config.prompt))
+    def of(cls, config: InferConfig, store: Store, loaded: Sequence[Model] = ()) -> Self:
+        roles = _by_role(loaded or load_all(config.models, store, config.prompt))
         models, proposer = list(roles.values()), roles.get("next_step")
         if proposer and reads_captions(proposer, config):
             if "caption" not in roles:
@@ -108,9 +108,9 @@ class ModelSet:
         """Whether frames can be compared with sentences."""
         return self.encoder is not None and not isinstance(self.encoder, HashingEncoder)
 
-    def bridge(self, store: Store) -> Bridge | None:
+    def bridge(self, store: Store, bank_size: int | None) -> Bridge | None:
         sees = self.proposer is not None and self.stream.width and _sees(self.proposer)
-        return bridge_for(self.proposer, self.stream, store) if self.proposer and sees else None
+        return bridge_for(self.proposer, self.stream, store, bank_size=bank_size) if self.proposer and sees else None
 
     def guessable_ingredients(self) -> list[str]:
         names: Sequence[str] = self.proposer.ingredient_vocabulary() if self.proposer else []

@@ -50,13 +50,18 @@ def frame_encoder_of(model: "Model") -> EncoderInfo | None:
 
 
 def bridge_for(
-    model: "Model", offered: StreamInfo, store: StoreLike = None, data: Dataset | None = None
+    model: "Model",
+    offered: StreamInfo,
+    store: StoreLike = None,
+    data: Dataset | None = None,
+    bank_size: int | None = None,
 ) -> Bridge | None:
     """The model's own bridge, else memory projection without statistics; None if it was trained on such video."""
     (stream,) = model.task.config.streams
     if reads_sentences(model) and model.bridge is None:
         unmeasured = offered.model_copy(update={"mean": [], "std": [], "frame_rate": None})
-        return build_bridge(model, unmeasured, TransferConfig(), open_store(store), data)
+        config = TransferConfig(bank_size=bank_size) if bank_size else TransferConfig()
+        return build_bridge(model, unmeasured, config, open_store(store), data)
     own = model.bridge.card.source if model.bridge else model.task.assets.streams[stream]
     if not interchangeable(own, offered):
         raise UserError(f"{model.ref} reads features that are {describe(own)}, but these are {describe(offered)}")

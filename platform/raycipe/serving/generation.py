@@ -109,9 +109,14 @@ def _check_request(inputs: Inputs, k: int) -> None:
         raise UserError(f"k must be from 1 to {MAX_CANDIDATES}, not {k}")
 
 
-def _checked(inputs: Inputs, ingredients: Ingredients, done: Observations) -> tuple[list[str], list[Observation]]:
+def checked_recipe(ingredients: Ingredients, done: Observations) -> tuple[list[str], list[Observation]]:
     lines, seen = ingredient_lines(ingredients), observations(done)
     check_limits(Procedure("query", [Step(step if isinstance(step, str) else "") for step in seen], lines))
+    return lines, seen
+
+
+def _checked(inputs: Inputs, ingredients: Ingredients, done: Observations) -> tuple[list[str], list[Observation]]:
+    lines, seen = checked_recipe(ingredients, done)
     return inputs.ingredients(lines), seen
 
 

@@ -59,6 +59,8 @@ def observations(given: Observations) -> list[Observation]:
     for step in steps:
         if not isinstance(step, str | PathLike | Location):
             raise UserError(f"a step must be its text, or the Path of a picture or clip, not {step!r:.80}")
+        if isinstance(step, str) and not step.strip():
+            raise UserError("a step is empty: leave it out, or give its text")
         if isinstance(step, str) and (step.strip().lower().endswith(_MEDIA_SUFFIXES) or _PATH.fullmatch(step.strip())):
             raise UserError(
                 f"the step {step!r:.200} looks like a file, but a string is read as a sentence. Give a picture or clip "
@@ -105,8 +107,6 @@ class Inputs:
             if not self.streams:
                 raise UserError(f"{self.model.ref} reads only words: give each step's text, and no picture or clip")
             return self.seen(self._frame_rows(locate(observation)), self._bridge)
-        if not observation.strip():
-            raise UserError("a step is empty: leave it out, or give its text")
         if not self.reads_text:
             raise UserError(
                 f"{self.model.ref} reads {' and '.join(self.streams)} features that cannot be made from a step's text. "

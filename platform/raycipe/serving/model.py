@@ -4,24 +4,37 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
+from raycipe.formats.results import StepResult
 from raycipe.registry.exported import RECORD, exported_folder, read_exported
 from raycipe.registry.model_files import task_from_files
 from raycipe.registry.registry import Registry
 from raycipe.registry.version import Version
 from raycipe.runs.best import Best, run_meant
 from raycipe.serving.bridge import Bridge, describe, interchangeable
-from raycipe.serving.generation import MAX_CANDIDATES, DescribedStep, NextSteps, look_ahead, next_steps_of_many, watch
-from raycipe.serving.inputs import Ingredients, Inputs, Observations
+from raycipe.serving.generation import (
+    MAX_CANDIDATES,
+    DescribedStep,
+    NextSteps,
+    checked_recipe,
+    look_ahead,
+    next_steps_of_many,
+    watch,
+)
+from raycipe.serving.inputs import Ingredients, Inputs, Observations, ingredient_lines
 from raycipe.serving.untuned import load_untuned, untuned_name
 from raycipe.storage.location import locate
 from raycipe.storage.store import StoreLike
 from raycipe.utils.versions import task_versions
 from raycipe_models.task import AnyTask
+
+if TYPE_CHECKING:
+    from raycipe.inference.one_video import VideoCaptioner
 
 __all__ = ["MAX_CANDIDATES", "Model", "find_model", "load", "load_again", "load_all"]
 
@@ -33,6 +46,7 @@ class Model:
         self, task: AnyTask, version: Version, ref: str, bridge: Bridge | None = None, store: StoreLike = None
     ) -> None:
         self.task, self.version, self.ref, self.bridge, self.store = task, version, ref, bridge, store
+        self._captioners: dict[object, VideoCaptioner] = {}
 
     @property
     def synthetic(self) -> bool:
@@ -81,11 +95,47 @@ class Model:
         """`predict` for each pair of ingredients and steps, `batch_size` of them at a time."""
         return [_filled(found, k) for found in next_steps_of_many(self.inputs, recipes, k, seed, batch_size)]
 
+    def check_recipe(self, ingredients: Ingredients, steps: Observations = ()) -> None:
+        """Raise `UserError` for a malformed request, so that a server can keep it out of a batch."""
+        checked_recipe(ingredients, steps)
+
     def look_ahead(
         self, ingredients: Ingredients, steps: Observations = (), k: int = 5, roll: int = 0, seed: int = 0
     ) -> NextSteps:
         """As `predict`, with captions of the pictures and clips, and the recipe rolled forward by `roll` steps."""
         return look_ahead(self.inputs, ingredients, steps, k, roll, seed)
+
+    def caption(
+        self,
+        path: str | PathLike[str],
+        ingredients: Ingredients = (),
+        *,
+        steps: Iterable[Sequence[float]] = (),
+        finder: "Model | None" = None,
+        **settings: Any,
+    ) -> list[StepResult]:
+        """The timed steps of one video, subtitle file or feature file, as `infer` gives them. No Ray is started.
+
+        `steps` are pairs of seconds. Without them, `finder` or the changes of scene decide. `settings` are those of
+        `InferConfig`, such as `fps` or `whisper`.
+        """
+        from raycipe.inference.given import given_in
+        from raycipe.inference.one_video import VideoCaptioner, kind_of
+
+        if not (self.task.predicts == "caption" or self.task.can_describe):
+            remedy = "Use a captioner" + ", and give this one as its finder" * (self.task.predicts == "steps")
+            raise UserError(f"{self.ref} writes no captions. {remedy}")
+        if finder is not None and not (isinstance(finder, Model) and finder.task.predicts == "steps"):
+            raise UserError("finder must be a model that finds steps, as raycipe.load gives it")
+        times = (
+            steps if isinstance(steps, str) else [list(s) if isinstance(s, tuple | np.ndarray) else s for s in steps]
+        )
+        given = given_in({"steps": times, "ingredients": ingredient_lines(ingredients)}, "caption")
+        file = locate(path)
+        key = kind_of(file), finder, repr(sorted(settings.items()))
+        if key not in self._captioners:  # only the last is kept, as each holds encoders
+            self._captioners = {key: VideoCaptioner([self, *filter(None, [finder])], key[0], settings)}
+        return self._captioners[key](file, given.of_rows([given], "caption"))
 
     def watch(
         self,

@@ -96,6 +96,46 @@ def test_an_exported_model_reads_one_picture_with_nothing_else(store, pictures, 
     assert answer["rollout"] == SENTENCES[1:]
 
 
+def test_an_export_of_a_text_model_carries_its_sentences_and_a_card(store, pictures, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("raycipe.serving.inputs.DEFAULT_FRAME_ENCODER", "hashing")
+    picture, scoring = pictures / "chop the tomato.png", Scoring(meteor=False, resamples=10)
+    at_home = load("cheap").look_ahead([], picture)
+    scored = evaluate("cheap", "cheap", generation=Generation(workers=0), scoring=scoring)
+    command = ["models", "export", "cheap", tmp_path / "out", "--terms", "For <our> lab"]
+    assert run_json(capsys, *command) == run_json(capsys, *command)
+    card = (tmp_path / "out/README.md").read_text()
+    for text in (
+        "18 train",
+        r"For \<our\> lab",
+        "3 of the training sentences",
+        f"{scored.metrics['cider']:.1f} (",
+        "Limits",
+    ):
+        assert text in card
+    assert str(tmp_path.parent) not in card
+    assert "they were left out" in run(capsys, "models", "export", "cheap", tmp_path / "bare", "--no-sentences").out
+    shutil.rmtree(store)
+
+    assert load(tmp_path / "out").look_ahead([], picture) == at_home
+    raycipe.import_model(tmp_path / "out", store=tmp_path / "theirs")
+    assert load("cheap", tmp_path / "theirs").look_ahead([], picture) == at_home
+    assert raycipe.export_model("cheap", tmp_path / "again", store=tmp_path / "theirs").sentences == 3
+    with pytest.raises(UserError, match="Export it again"):
+        load(tmp_path / "bare").predict([], picture)
+
+
+def test_a_bank_that_was_interrupted_goes_on(store, monkeypatch):
+    monkeypatch.setattr("raycipe.serving.bank._SENTENCES_AT_ONCE", 1)
+    encoder = HashingFrameEncoder()
+    offered, rows = StreamInfo(width=encoder.width, encoder=encoder.info, mean=[], std=[]), encoder.encode(["stir"])
+    with mock.patch.object(HashingFrameEncoder, "encode", side_effect=[rows, KeyboardInterrupt, rows, rows]):
+        with pytest.raises(KeyboardInterrupt):
+            bridge_for(load("cheap"), offered)
+        assert len(bridge_for(load("cheap"), offered).arrays["keys"]) == 3
+    assert len(list(store.glob("banks/*/*"))) == 2
+    assert len(bridge_for(load("cheap"), offered, bank_size=2).arrays["keys"]) == 2
+
+
 def test_text_and_clips_mix_in_order(store, tmp_path):
     write_video(tmp_path / "clip.mp4", scenes(1))
     model = load(zero_shot("cheap", "cheap").ref)

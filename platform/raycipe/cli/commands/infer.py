@@ -35,13 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["parquet", "vtt", "markdown", "youcook2", "jsonld", "subtitles"],
         help="formats besides JSON Lines",
     )
-    add("--limit", type=int, metavar="N", help="only the first N videos")
+    add("--first", "--limit", dest="limit", type=int, metavar="N", help="only the first N videos")
     add("--dry-run", action="store_true", help="time a few videos and estimate the whole job")
     add("--overwrite", action="store_true", help="replace results that other models or settings made")
 
     add = parser.add_argument_group("steps and speech").add_argument
     add("--fps", type=float, metavar="F", help="frames a second (default: as the model was trained, else 2)")
-    add("--encoder", metavar="HF_NAME", help="of frames, for a model trained without one (default: SigLIP 2)")
+    add(
+        "--frame-encoder", "--encoder", dest="encoder", metavar="NAME", help="if the model has none (default: SigLIP 2)"
+    )
+    add("--bank-size", type=int, metavar="N", help="sentences through which a model of text sees (default: 3000)")
     add(
         "--chapters",
         action=argparse.BooleanOptionalAction,

@@ -101,9 +101,7 @@ def _export(args: argparse.Namespace) -> Output:
     export = export_model(args.ref, args.out, terms=args.terms, sentences=not args.no_sentences, store=args.store)
     lines = [f"Exported {export.model} to {export.path}, with its model card in README.md"]
     if export.sentences:
-        lines += [
-            f"It holds {export.sentences:,} training sentences to read pictures with; --no-sentences leaves them out"
-        ]
+        lines += [f"It holds {export.sentences:,} training sentences, for pictures; --no-sentences leaves them out"]
     lines += [f"Elsewhere it downloads {name}" for name in export.downloads]
     lines += [f"It lacks {thing}" for thing in export.missing]
     return Output(dataclasses.asdict(export), "\n".join(lines))

@@ -69,7 +69,7 @@ _NAMES = {
     r"^simulator": "reasoner",
     r"reasoner\.action_selector": "reasoner.action_selector.3",
     r"reasoner\.action_hidden": "reasoner.action_selector.0",
-    r"reasoner\.actions": "reasoner.action_embeddings",
+    r"reasoner\.actions\.weight": "reasoner.action_embeddings",
     r"reasoner\.hidden": "reasoner.W1.0",
     r"reasoner\.query": "reasoner.W2",
     r"reasoner\.choice": "reasoner.W3",

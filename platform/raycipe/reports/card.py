@@ -21,7 +21,7 @@ _KNOWN_TERMS = {
     r"youcook|yc2": "Treat YouCook2 as non-commercial (CC BY-NC-SA 4.0). Its footage belongs to the uploaders.",
     r"captain.?cook": "CaptainCook4D is under Apache-2.0.",
 }
-_WRITES = {"step": "proposes the next step of a recipe", "paragraph": "describes the steps of a cooking video"}
+_WRITES = {"step": "proposes the next step of a recipe", "paragraph": "describes the steps of a cooking video", "dense": "finds the steps of a cooking video"}
 
 
 def model_card(
@@ -38,8 +38,8 @@ def model_card(
         "Scores": _scores(model),
         "Limits": ["\n".join(f"- {limit}" for limit in _limits(model))],
     }
-    inputs = f" from {text(streams)}" if (streams := model.describe_input()) else ""
-    blocks = [f"# {text(model.name)}", f"This {text(model.kind)} model {_WRITES[model.protocol]}{inputs}."]
+    inputs = f" It reads: {text(streams)}." if (streams := model.describe_input()) else ""
+    blocks = [f"# {text(model.name)}", f"This {text(model.kind)} model {_WRITES[model.protocol]}.{inputs}"]
     for title, paragraphs in sections.items():
         blocks += [f"## {title}", *paragraphs]
     return "\n\n".join(blocks) + "\n"

@@ -90,6 +90,7 @@ def test_weights_are_looked_for_under_the_authors_names():
         "clips.features.0.out_norm.bias": "video_embeddings.video_embeddings.4.bias",
         "decoder.layers.0.cross.key.bias": "decoder.layer.0.dec_enc_attention.key.bias",
         "resimulator.backwards.weight_hh_l0": "recipe_encoder.weight_hh_l0_reverse",
+        "simulator.actions.weight": "reasoner.action_embeddings",
         "resimulator.simulator.action_hidden.bias": "recipe_reasoner.action_selector.0.bias",
     }.items():
         assert their_name(ours, 2) == theirs

@@ -4,12 +4,15 @@ task: lm-captions
 preset: small
 model:
   base: google/flan-t5-small
-  frozen_layers: 2
+  frozen_layers: 5
   dropout: 0
+  speech_words: 48
+  earlier_steps: 0
+  withheld: {ingredients: 0.5}
 optim:
-  lr: 7.0e-4
+  lr: 1.0e-3
 train:
   batch_size: 3
-  epochs: 2
+  epochs: 1
 validation:
   generate: false

@@ -4,10 +4,14 @@ task: lm-next-step
 preset: small
 model:
   base: HuggingFaceTB/SmolLM2-135M
-  frozen_layers: 18
+  frozen_layers: 22
   speech_words: 0
+  withheld: {ingredients: 0.03, earlier_steps: 0}
+optim:
+  lr: 6.0e-4
 train:
   batch_size: 6
-  epochs: 2
+  epochs: 1
 validation:
   generate: false
+  limit: 32

@@ -6,7 +6,7 @@ model:
   base: HuggingFaceTB/SmolLM2-135M
   frozen_layers: 22
   speech_words: 0
-  withheld: {ingredients: 0.03, earlier_steps: 0}
+  withheld: {ingredients: 0.03}
 optim:
   lr: 6.0e-4
 train:

@@ -12,10 +12,10 @@ from raycipe.sweeps.records import SweepFolder
 from raycipe.sweeps.search import TrialQueue
 from raycipe.sweeps.trial import TrialRunner, TrialSetting
 from raycipe.training.placement import Placement
-from raycipe_models.catalog import task_type
 from tests.docs.manual import CONFIGS, file_name
 from tests.support.commands import run_json
 from tests.support.datasets import sample_dataset
+from tests.support.tiny_language_models import tiny_base
 from tests.support.training import train_tiny
 
 SWEEPS = [file for file in CONFIGS if file.name.startswith("sweep")]
@@ -31,9 +31,11 @@ def dataset(tmp_path_factory):
 def test_a_run_trains(file, dataset, tmp_path, capsys):
     settings = flatten(yaml.safe_load(file.read_text()))
     task = settings.get("task", "gepsan")
-    command = "pretrain" if task_type(task).predicts == "next_step" else "train-svpc"
+    command = "train" if "task" in settings else "pretrain"
     flags = ["--config", file, "--store", tmp_path, "--preset", "tiny", "--workers", 0, "--gpus-per-worker", 0]
     flags += ["--data", dataset.root, "--data.word_vectors", "null", *(f"--{k}={v}" for k, v in BRIEFLY.items())]
+    if base := tiny_base(task):
+        flags += ["--model.base", base["base"], "--model.frozen_layers", 1]
     if "meteor" in (metric := settings.get("validation.metric", "")):  # starting it takes Java many seconds
         flags += ["--validation.metric", metric.replace("meteor", "bleu4")]
     if file.name.startswith("finetune"):

@@ -18,6 +18,7 @@ ENTRY_POINT_GROUPS = {"raycipe.tasks", "raycipe.encoders"}
 # Where each command, with its config built and validated, begins to work. The others have only flags.
 WORK = {
     "prepare": "data.preparation.prepare.Preparation",
+    "train": "training.train.train",
     "pretrain": "training.train.train",
     "train-svpc": "training.train.train",
     "finetune": "training.finetune.finetune",
@@ -81,7 +82,7 @@ def no_work(monkeypatch):
         raise Validated
 
     def parent(ref, _):
-        name = next((name for name in ("svpc", "sener-yao") if ref.startswith(name)), "gepsan")
+        name = next((name for name in ("svpc", "sener-yao", "lm-captions", "lm-next-step") if ref.startswith(name)), "gepsan")
         kind, config = task_type(name), RunConfig.load(overrides={"preset": "small"}, task=name)
         task = SimpleNamespace(name=name, predicts=kind.predicts, finetuning=kind.finetuning, config=config.model)
         lineage = SimpleNamespace(config={"preset": config.preset})

@@ -15,6 +15,7 @@ from raycipe_models.catalog import task_paths, task_type
 from raycipe_models.records import to_table
 from raycipe_models.schedules import Clock, OptimConfig
 from raycipe_models.task import Decoding
+from tests.support.tiny_language_models import tiny_base
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -36,10 +37,10 @@ class Toy:
     def __init__(self, model, **settings):
         name, own = MODELS[model]
         kind = task_type(name)
-        config = kind.config_type.model_validate({**kind.presets["tiny"]["model"], **own, **settings})
+        config = kind.config_type.model_validate({**kind.presets["tiny"]["model"], **tiny_base(name), **own, **settings})
         full_size = WORKLOADS["svpc" if kind.predicts == "caption" else "gepsan"]
         self.workload = dataclasses.replace(
-            full_size, stream=config.streams[0], width=24, vocabulary_size=60, ingredient_count=20, verb_count=8
+            full_size, stream=(*config.streams, "video")[0], width=24, vocabulary_size=60, ingredient_count=20, verb_count=8
         )
         self.optim = OptimConfig(**kind.presets["tiny"]["optim"])
         self.task = self.workload.model(kind, config)

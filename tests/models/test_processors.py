@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+from tests.support.real_data import ROOT
+
 EVERY_TASK_IN_BFLOAT16 = """
 import dataclasses, torch
 from raycipe.benchmarks.models import TrainingStep
@@ -13,12 +15,13 @@ from raycipe_models.catalog import task_paths, task_type
 from raycipe_models.devices import has_fast_bfloat16
 from raycipe_models.schedules import OptimConfig
 from raycipe_models.task import Decoding
+from tests.support.tiny_language_models import tiny_base
 
 assert not has_fast_bfloat16("cpu")
 for kind in map(task_type, task_paths()):
-    config = kind.config_type.model_validate(kind.presets["tiny"]["model"])
+    config = kind.config_type.model_validate(kind.presets["tiny"]["model"] | tiny_base(kind.name))
     workload = WORKLOADS["svpc" if kind.predicts == "caption" else "gepsan"]
-    workload = dataclasses.replace(workload, stream=config.streams[0], width=24)
+    workload = dataclasses.replace(workload, stream=(*config.streams, "video")[0], width=24)
     task, records = workload.model(kind, config), workload.records(2, seed=0)
     TrainingStep(task, OptimConfig(), "bfloat16")(records)
     assert all(weight.isfinite().all() for weight in task.parameters())
@@ -27,7 +30,7 @@ for kind in map(task_type, task_paths()):
 
 
 def in_new_process(code, **variables):
-    done = subprocess.run([sys.executable, "-c", code], env=os.environ | variables, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=os.environ | variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 

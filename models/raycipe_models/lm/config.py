@@ -71,10 +71,16 @@ class CaptionerConfig(LanguageModelConfig):
         return streams
 
 
+class ProposerWithheld(Withheld):
+    ingredients: float = Field(default=0.1, ge=0, le=1)
+    speech: float = Field(default=0.5, ge=0, le=1)
+    earlier_steps: float = Field(default=0.0, ge=0, le=1)
+
+
 class ProposerConfig(LanguageModelConfig):
     base: str = "HuggingFaceTB/SmolLM2-135M"
     earlier_steps: int = Field(default=32, ge=0, le=MAX_CUTOFF)
-    withheld: Withheld = Withheld(ingredients=0.1, speech=0.5, earlier_steps=0.0)
+    withheld: ProposerWithheld = ProposerWithheld()
 
 
 class LanguageModelAssets(Assets):

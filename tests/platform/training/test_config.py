@@ -35,7 +35,7 @@ def test_mistakes_are_explained(overrides, message):
 
 @pytest.mark.parametrize("task", task_paths())
 def test_every_preset_loads_and_survives_being_written_out(task):
-    assert {"paper", "small", "tiny"} <= set(task_type(task).presets)
+    assert {"small", "tiny", *["paper"] * (not task.startswith("lm-"))} <= set(task_type(task).presets)
     for preset in task_type(task).presets:
         config = RunConfig.load(overrides={"preset": preset, "register": "mine"}, task=task)
         assert RunConfig.load(overrides=config.model_dump(mode="json")) == config

@@ -60,6 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=None,
         help="read no pictures or video files, though a table of steps has them",
     )
+    add("--keep-pictures", action="store_true", default=None, help="one of each step, for an hf: model that sees")
     add(
         "--frame-encoder",
         metavar="NAME",

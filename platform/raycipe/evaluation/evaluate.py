@@ -21,7 +21,7 @@ from raycipe.evaluation.metric_names import protocol_of
 from raycipe.evaluation.options import Scoring, at_least, at_most
 from raycipe.evaluation.prediction_files import PART_FILES, Header, prediction_parts
 from raycipe.evaluation.references import dataset_references
-from raycipe.evaluation.result import Evaluation
+from raycipe.evaluation.result import RESAMPLES, Evaluation, Resamples
 from raycipe.serving.bridging import bridge_for, reads_sentences
 from raycipe.serving.model import Model, load_all
 from raycipe.serving.untuned import untuned_name
@@ -68,6 +68,8 @@ class Generation:
     """For an `hf:` model, in place of the default one."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.streams, str):
+            object.__setattr__(self, "streams", self.streams.split(","))
         if self.no_ingredients and self.shuffle_ingredients:
             raise UserError("--no-ingredients leaves nothing to shuffle: leave out --shuffle-ingredients")
         at_least("--samples", self.samples, 0)
@@ -141,7 +143,9 @@ def evaluate(
         "shuffle_ingredients": generation.shuffle_ingredients,
         **({"prompt": generation.prompt} if generation.prompt else {}),
         "transfer": jobs[0].bridge and jobs[0].bridge.card.method,
-        **{key: getattr(generation, key) for key in ("ranked", "observed", "other_video", "bfloat16", "no_ingredients")},
+        **{
+            key: getattr(generation, key) for key in ("ranked", "observed", "other_video", "bfloat16", "no_ingredients")
+        },
     }
     evaluation = Evaluation(
         **dict(assessment.of(matched[0], matched[1] if against else None, settings)),
@@ -157,6 +161,8 @@ def evaluate(
         evaluation.notes.append("Rare words of the references are unknown tokens, which a model can match.")
     if evaluation.synthetic:
         evaluation.notes.append("The data or the model is synthetic: these scores say nothing about real cooking.")
+    if assessment.resampled:
+        _write_in_turn(fence, folder / RESAMPLES, Resamples.of(assessment.resampled).to_bytes())
     fence.check_fence()
     if not evaluation.create(folder / RESULT):
         _check_free(folder)

@@ -23,10 +23,10 @@ from raycipe.reports.tables import (
     with_best_marked,
 )
 from raycipe.reports.trained import Trained
+from raycipe.runs.recording import read_metrics
 from raycipe.storage.configs import flatten
 from raycipe.storage.documents import digest
 from raycipe.training.config import RunConfig
-from raycipe.training.recording import read_metrics
 from raycipe.utils.terminal import cell
 
 _CHARTED = ("bleu4", "cider", "ing", "ingredient_f1")

@@ -147,6 +147,10 @@ class RunConfig(Settings):
         file = task_files().get(self.task)
         return (_with_task, (file, self.model_dump(mode="json"))) if file else super().__reduce_ex__(protocol)
 
+    def on_prepared(self, dataset: str) -> Self:
+        """With the dataset that its source became, on which a limit would mean a subset."""
+        return self.override({"data.source": dataset, "data.limit": None, "data.encoder": None})
+
     @property
     def task_type(self) -> type[AnyTask]:
         return task_type(self.task)

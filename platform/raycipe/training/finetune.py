@@ -36,8 +36,8 @@ def finetuning_config(
     layers = [read_yaml(file) if file else {}, overrides or {}]
     given = flatten(merge(*layers))
     task = use_task(str(given["task"])) if "task" in given else None
-    run = Run.named(str(given["name"]), store) if given.get("name") else None
-    begun = run.record() if run and run.exists() else None
+    runs = Run.called(str(given["name"]), store) if given.get("name") else []
+    begun = runs[0].record() if runs else None
     # An alias may have moved since the run began, perhaps to the run's own result.
     if begun and begun.parent and ":" not in model and begun.parent.partition(":")[0] == model.partition("@")[0]:
         model = begun.parent

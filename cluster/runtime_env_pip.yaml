@@ -37,4 +37,4 @@ pip: # as in pyproject.toml. The cluster's own Ray satisfies its line, and only 
   - tensorboardX>=2.6
   - torch>=2.11
   - tqdm>=4.66
-  - transformers>=5.24
+  - transformers>=5.27

@@ -97,7 +97,7 @@ def choose_trained_weights(network: Any, config: LanguageModelConfig) -> None:
     for module in frozen:
         module.requires_grad_(False)
     if config.gradient_checkpointing:
-        network.gradient_checkpointing_enable({"use_reentrant": False})
+        network.activation_checkpointing_enable({"use_reentrant": False})
         network.disable_input_require_grads()  # it would send gradients through the frozen layers for nothing
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from raycipe_models.lm.network import embed, logits_at, mask_of, pad, start_token
+from raycipe_models.lm.writers import Writer
 
 _DRAWN_FROM = 64
 """The likeliest tokens. Sorting a whole vocabulary would cost as much as the model."""
@@ -20,82 +19,6 @@ class Hypothesis:
     """The prompt that it answers, or the draw that it is."""
     tokens: tuple[int, ...] = ()
     log_probability: float = 0.0
-
-
-class Writer:
-    """Sentences under way, one a row. `logits` are those of each row's next token."""
-
-    def __init__(self, network: Any, prompts: Sequence[list[int]], features: Tensor | None) -> None:
-        self.network, self.device = network, network.device
-        self.cache: Any = None
-        if network.config.is_encoder_decoder:
-            self.mask = mask_of(prompts).to(self.device)
-            vectors = embed(network, pad(prompts, 0).to(self.device), features)
-            self.encoded = network.get_encoder()(inputs_embeds=vectors, attention_mask=self.mask)[0]
-            self._decode(torch.full((len(prompts), 1), start_token(network), device=self.device))
-        else:
-            self._prefill(prompts, features)
-
-    def _prefill(self, prompts: Sequence[list[int]], features: Tensor | None) -> None:
-        """A prompt that begins the next one is read with it, and its mask hides the rest."""
-        from transformers.cache_utils import DynamicCache, DynamicLayer
-
-        self.cache = DynamicCache(config=self.network.config)
-        can_hide = all(type(layer) is DynamicLayer for layer in self.cache.layers)  # not with windows or recurrence
-        longest: list[list[int]] = []
-        sources = []
-        for prompt in prompts:
-            if can_hide and longest and prompt[: len(longest[-1])] == longest[-1]:
-                longest.pop()
-            longest.append(prompt)
-            sources.append(len(longest) - 1)
-        tokens = pad([prompt[::-1] for prompt in longest], 0).flip(1).to(self.device)
-        mask = mask_of(longest).flip(1).to(self.device)
-        rows = torch.tensor(sources, device=self.device)
-        self.lengths = torch.tensor(list(map(len, prompts)), device=self.device)
-        with logits_at(self.network, (rows, (mask == 0).sum(1)[rows] + self.lengths - 1)):
-            self.logits = self.network(
-                inputs_embeds=embed(self.network, tokens, features),
-                attention_mask=mask,
-                position_ids=(mask.cumsum(1) - 1).clamp(min=0),
-                cache=self.cache,
-                use_cache=True,
-            ).logits[0]
-        self.cache.reorder_cache(rows)
-        self.mask = mask[rows] * (mask[rows].cumsum(1) <= self.lengths[:, None])
-
-    def keep(self, rows: Sequence[int]) -> None:
-        """Go on with these rows, each as often as it is named."""
-        if list(rows) == list(range(len(self.mask))):
-            return
-        index = torch.tensor(rows, device=self.device)
-        self.cache.reorder_cache(index)
-        self.mask, self.logits = self.mask[index], self.logits[index]
-        if self.network.config.is_encoder_decoder:
-            self.encoded = self.encoded[index]
-        else:
-            self.lengths = self.lengths[index]
-
-    def advance(self, tokens: Sequence[int]) -> None:
-        column = torch.tensor(tokens, device=self.device)[:, None]
-        if self.network.config.is_encoder_decoder:
-            self._decode(column)
-            return
-        self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
-        self.logits = self.network(
-            column, attention_mask=self.mask, position_ids=self.lengths[:, None], cache=self.cache, use_cache=True
-        ).logits[:, -1]
-        self.lengths = self.lengths + 1
-
-    def _decode(self, column: Tensor) -> None:
-        output = self.network(
-            encoder_outputs=(self.encoded,),
-            attention_mask=self.mask,
-            decoder_input_ids=column,
-            cache=self.cache,
-            use_cache=True,
-        )
-        self.cache, self.logits = output.cache, output.logits[:, -1]
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,8 @@ from raycipe_models.lm.network import (
     summed_loss,
 )
 from raycipe_models.lm.prompts import Features, Prompt, Prompter, Sentence
-from raycipe_models.lm.search import Hypothesis, Rules, Writer, beam_search, draw
+from raycipe_models.lm.search import Hypothesis, Rules, beam_search, draw
+from raycipe_models.lm.writers import writers
 from raycipe_models.lm.speech import stem
 from raycipe_models.records import Procedure, from_table
 from raycipe_models.schedules import Clock
@@ -45,7 +46,6 @@ from raycipe_models.text.tokens import tokenize
 
 _TOKENIZER = "tokenizer.json"
 _KNOWN_INGREDIENTS = 5000
-_ROWS_AT_ONCE = 96
 _TOP_P = 0.9
 _LEAST_DEVIATION = 1e-6
 
@@ -254,9 +254,10 @@ class TunedLanguageModel(Task[LanguageModelConfig, LanguageModelAssets, TextBatc
 
     def _best(self, prompts: Sequence[list[int]], features: Tensor | None, decoding: Decoding) -> list[Hypothesis]:
         beam = decoding.beam if decoding.beam > 1 else self.config.beam
-        size = max(1, _ROWS_AT_ONCE // beam)
-        writers = (Writer(self.network, prompts[at : at + size], features) for at in range(0, len(prompts), size))
-        return [best for writer in writers for best in beam_search(writer, self._rules, beam, self.config.token_bonus)]
+        found: dict[int, Hypothesis] = {}
+        for group, writer in writers(self.network, prompts, features, beam):
+            found |= zip(group, beam_search(writer, self._rules, beam, self.config.token_bonus), strict=True)
+        return [found[at] for at in range(len(prompts))]
 
     def _text(self, hypothesis: Hypothesis) -> str:
         return " ".join(tokenize(self.tokenizer.decode([token for token in hypothesis.tokens if token != self.end])))
@@ -278,13 +279,19 @@ class LanguageModelCaptioner(TunedLanguageModel):
         return prompter.captions(self._foods)
 
     def generate(self, batch: TextBatch, decoding: Decoding) -> list[list[Generated]]:
-        """A step of every video at a time, since each reads the captions that were written before it."""
+        """A step of every video at a time, if each reads the captions that were written before it."""
         features = self._features(batch)
         written: list[list[Hypothesis]] = [[] for _ in batch.recipes]
-        for step in range(max((len(recipe.prompts) for recipe in batch.recipes), default=0)):
-            due = [pair for pair in zip(batch.recipes, written, strict=True) if step < len(pair[0].prompts)]
-            prompts = [self._prompt_tokens(recipe, step, [each.tokens for each in own]) for recipe, own in due]
-            for (_, own), best in zip(due, self._best(prompts, features, decoding), strict=True):
+        longest = max([1, *(len(recipe.prompts) for recipe in batch.recipes)])
+        at_once = 1 if self.config.earlier_steps else longest
+        for first in range(0, longest, at_once):
+            due = [
+                (recipe, own, step)
+                for recipe, own in zip(batch.recipes, written, strict=True)
+                for step in range(len(recipe.prompts))[first : first + at_once]
+            ]
+            prompts = [self._prompt_tokens(recipe, step, [each.tokens for each in own]) for recipe, own, step in due]
+            for (_, own, _), best in zip(due, self._best(prompts, features, decoding), strict=True):
                 own.append(best)
         return [list(map(self._generated, own)) for own in written]
 
@@ -307,21 +314,22 @@ class LanguageModelProposer(TunedLanguageModel):
             for step in range(len(own))[-1 if decoding.last_only else 0 :]
         ]
         prompts = [self._prompt_tokens(recipe, step, recipe.sentences) for recipe, _, step in due]
-        count = decoding.samples
-        seeds = [derive_seed(decoding.seed, recipe.id, step, k) for recipe, _, step in due for k in range(count)]
-        drawn = self._draw(prompts, features, seeds, decoding)
+        seeds = [
+            [derive_seed(decoding.seed, recipe.id, step, k) for k in range(decoding.samples)] for recipe, _, step in due
+        ]
+        drawn = self._draw(prompts, features, seeds, decoding) if decoding.samples else {}
         for at, ((_, own, step), best) in enumerate(zip(due, self._best(prompts, features, decoding), strict=True)):
-            own[step] = self._generated(best, drawn[at * count : (at + 1) * count])
+            own[step] = self._generated(best, drawn.get(at, ()))
         return results
 
     def _draw(
-        self, prompts: Sequence[list[int]], features: Tensor | None, seeds: Sequence[int], decoding: Decoding
-    ) -> list[Hypothesis]:
-        drawn = []
-        for first in range(0, len(seeds), _ROWS_AT_ONCE):
-            own = seeds[first : first + _ROWS_AT_ONCE]
-            owners = [(first + row) // decoding.samples for row in range(len(own))]
-            writer = Writer(self.network, prompts[owners[0] : owners[-1] + 1], features)
-            writer.keep([owner - owners[0] for owner in owners])
-            drawn += draw(writer, self._rules, own, decoding.top_p or _TOP_P, decoding.temperature)
+        self, prompts: Sequence[list[int]], features: Tensor | None, seeds: Sequence[list[int]], decoding: Decoding
+    ) -> dict[int, list[Hypothesis]]:
+        """For each prompt, a sentence from each of its seeds."""
+        count, drawn = decoding.samples, {}
+        for group, writer in writers(self.network, prompts, features, count):
+            writer.keep([row for row in range(len(group)) for _ in range(count)])
+            own = [seed for at in group for seed in seeds[at]]
+            found = draw(writer, self._rules, own, decoding.top_p or _TOP_P, decoding.temperature)
+            drawn |= {at: found[row * count : (row + 1) * count] for row, at in enumerate(group)}
         return drawn

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from raycipe_models.lm.network import IGNORED, BaseModelFiles, Example, Padded, by_length, load_network, summed_loss
-from raycipe_models.lm.search import Hypothesis, Rules, Writer, beam_search, draw
+from raycipe_models.lm.search import Hypothesis, Rules, beam_search, draw
+from raycipe_models.lm.writers import writers
 from tests.support.tiny_language_models import SETTINGS, tiny_language_model
 
 END = 1
@@ -19,6 +20,22 @@ def network(request):
         yield load_network(BaseModelFiles.find(tiny_language_model(request.param), None), dropout=0).eval()
 
 
+def each(network, prompts, write):
+    """What `write` makes of each prompt, given a writer and its prompts' indices."""
+    found = {}
+    for group, writer in writers(network, prompts, None, rows=24):
+        found |= zip(group, write(writer, group), strict=True)
+    return [found[at] for at in range(len(prompts))]
+
+
+def searched(network, prompts, rules=RULES, beam=3, bonus=0.5):
+    return each(network, prompts, lambda writer, _: beam_search(writer, rules, beam, bonus))
+
+
+def drawn(network, prompts, first_seed=0):
+    return each(network, prompts, lambda writer, group: draw(writer, RULES, [first_seed + at for at in group], 0.9, 1))
+
+
 def log_probability(network, prompt, tokens):
     """By the model's own loss, with no cache, padding or hook."""
     if network.config.is_encoder_decoder:
@@ -30,28 +47,25 @@ def log_probability(network, prompt, tokens):
 
 
 def test_a_beam_of_one_writes_what_transformers_writes(network):
-    found = beam_search(Writer(network, PROMPTS, None), Rules(END, max_tokens=7, no_repeat=0), beam=1, token_bonus=0)
+    found = searched(network, PROMPTS, Rules(END, max_tokens=7, no_repeat=0), beam=1, bonus=0)
     for prompt, best in zip(PROMPTS, found, strict=True):
         written = network.generate(torch.tensor([prompt]), max_new_tokens=8, min_new_tokens=1, do_sample=False)
         assert list(best.tokens) == written[0, 1 if network.config.is_encoder_decoder else len(prompt) :].tolist()
 
 
 def test_beams_and_draws_carry_their_true_probabilities(network):
-    searched = beam_search(Writer(network, PROMPTS, None), RULES, beam=3, token_bonus=0.5)
-    drawn = draw(Writer(network, PROMPTS, None), RULES, range(len(PROMPTS)), top_p=0.9, temperature=1)
-    for prompt, found in zip(PROMPTS * 2, searched + drawn, strict=True):
+    for prompt, found in zip(PROMPTS * 2, searched(network, PROMPTS) + drawn(network, PROMPTS), strict=True):
         assert found.log_probability == pytest.approx(log_probability(network, prompt, found.tokens), abs=1e-3)
         pairs = list(zip(found.tokens, found.tokens[1:], strict=False))
         assert len(set(pairs)) == len(pairs)
 
 
 def test_a_sentence_does_not_depend_on_the_rest_of_the_batch(network):
-    def written(prompts, seeds):
-        searched = beam_search(Writer(network, prompts, None), RULES, beam=3, token_bonus=0.5)
-        drawn = draw(Writer(network, prompts, None), RULES, seeds, top_p=0.9, temperature=1)
-        return [(best.tokens, other.tokens) for best, other in zip(searched, drawn, strict=True)]
+    def written(prompts, seed):
+        pairs = zip(searched(network, prompts), drawn(network, prompts, seed), strict=True)
+        return [(best.tokens, other.tokens) for best, other in pairs]
 
-    assert written(PROMPTS, range(5)) == [written([prompt], [seed])[0] for seed, prompt in enumerate(PROMPTS)]
+    assert written(PROMPTS, 0) == [written([prompt], seed)[0] for seed, prompt in enumerate(PROMPTS)]
 
 
 def test_the_loss_of_a_padded_batch_is_the_models_own(network):
@@ -69,7 +83,7 @@ def test_the_loss_of_a_padded_batch_is_the_models_own(network):
 class Chain:
     """A writer whose next token depends on the last alone."""
 
-    # From the start, 2 is likelier than 3, but only 3 is sure to end. The last rows are never used.
+    # From the start, 2 is likelier than 3, but only 3 is sure to end.
     NEXT = torch.tensor([[0, 0.3, 0.4, 0.3], [0.25] * 4, [0.3, 0.4, 0.3, 0], [0, 1, 0, 0]]).clamp(min=1e-9).log()
 
     def __init__(self):

@@ -100,6 +100,13 @@ def test_a_captioner_reads_speech_and_features_and_no_true_sentence(kind):
         assert captions[1] != written(task, changed(part, slice(1, 2)))[1]
 
 
+def test_a_captioner_that_reads_no_earlier_caption_writes_the_same_for_a_video_alone_or_in_a_batch():
+    task, other = built("lm-captions", "t5", earlier_steps=0), Procedure("other", [Step(transcript="salt")])
+    both = generate(task, collated(task, other, omelette()), Decoding())
+    assert [step.log_probability for step in both[1]] == [step[2] for step in written(task, omelette())]
+    assert written(task, changed("sentence", slice(None))) == written(task, omelette())
+
+
 def test_a_captioner_cannot_be_given_the_encoded_sentences():
     with pytest.raises(UserError, match="the very sentence"):
         built("lm-captions", "t5", streams=["text"])

@@ -1,8 +1,11 @@
 import pytest
 
 from raycipe.errors import UserError
+from raycipe.serving.model import load
 from raycipe.training.config import RunConfig
+from raycipe.training.train import train
 from raycipe_models.catalog import task_paths, task_type
+from tests.support.datasets import sample_dataset
 
 
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
@@ -39,3 +42,14 @@ def test_every_preset_loads_and_survives_being_written_out(task):
     for preset in task_type(task).presets:
         config = RunConfig.load(overrides={"preset": preset, "register": "mine"}, task=task)
         assert RunConfig.load(overrides=config.model_dump(mode="json")) == config
+
+
+def test_gepsan_copies_by_default_and_a_run_begun_with_the_earlier_default_goes_on(tmp_path):
+    dataset = sample_dataset(tmp_path, 10)
+    values = {"data": str(dataset.root), "cluster.workers": 0, "name": "old", "validation.generate": False}
+    default = RunConfig.load(overrides=values | {"train.max_steps": 2})
+    small = RunConfig.load(overrides=values | {"train.max_steps": 1, "preset": "small"})
+    assert (default.preset, default.model.copy_ingredients, small.model.copy_ingredients) == ("copying", True, False)
+    train(small, tmp_path)
+    resumed = train(default, tmp_path)
+    assert resumed.step == 2 and not load(resumed.model, tmp_path).task.config.copy_ingredients

@@ -122,8 +122,8 @@ def test_a_proposer_goes_from_written_recipes_to_videos(store, tmp_path, capsys)
 def test_a_sweeps_trial_trains(store, tmp_path):
     """As a Tune actor runs it."""
     values = {"task": "lm-captions", "preset": "tiny", "data": "videos", "model": tiny_base("lm-captions")}
-    values["sweep"] = {"metric": "token_nll", "space": {"model.lora_rank": [2, 4]}}
-    (tmp_path / "sweep.yaml").write_text(json.dumps(values))
+    sweep = {"base": values, "metric": "token_nll", "space": {"model.lora_rank": {"choice": [2, 4]}}}
+    (tmp_path / "sweep.yaml").write_text(json.dumps(sweep))
     config = SweepConfig.load(str(tmp_path / "sweep.yaml"), BRIEFLY)
     opened = open_store(store)
     folder = SweepFolder(opened.folder("sweep", "s")).claim({})

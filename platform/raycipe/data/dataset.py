@@ -26,7 +26,7 @@ from raycipe.storage.documents import is_sound, passing_over_damage
 from raycipe.storage.location import Location, NotFound, locate
 from raycipe.storage.store import Store, StoreLike, is_name, open_store
 from raycipe_models.corpus import Counts
-from raycipe_models.records import columns_with, to_table
+from raycipe_models.records import columns_with, to_table, with_cue_columns
 from raycipe_models.seeds import derive_seed
 
 
@@ -52,7 +52,7 @@ class Piece:
 
     def read(self, streams: Sequence[str] = ()) -> pa.Table:
         table = pq.ParquetFile(pa.BufferReader(self.verified_bytes())).read(columns_with(streams), use_threads=False)
-        return table if self.rows is None else table.take(list(self.rows))
+        return with_cue_columns(table if self.rows is None else table.take(list(self.rows)))
 
 
 @dataclass(frozen=True)

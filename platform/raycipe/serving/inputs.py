@@ -81,13 +81,9 @@ class Inputs:
         return self.task.reads_words or self._text_stream is not None
 
     @property
-    def reads_speech(self) -> bool:
-        return "speech" in self.streams
-
-    @property
     def listens(self) -> bool:
         """To speech, as features or as words."""
-        return self.reads_speech or self.task.reads_transcripts
+        return "speech" in self.streams or self.task.reads_transcripts
 
     def ingredients(self, lines: Ingredients, warn: bool = True) -> list[str]:
         """Each as the model knows it: as given, else without amounts, else in the other number."""
@@ -138,7 +134,7 @@ class Inputs:
         """A step of a video, from its frames' features and what is said in it."""
         step = self.seen(rows, bridge) if self._clip_stream else Step()
         step.transcript = transcript
-        if transcript and self.reads_speech:
+        if transcript and "speech" in self.streams:
             step.streams["speech"] = self._encoded("speech", transcript)
         return step
 

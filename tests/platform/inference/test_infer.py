@@ -12,7 +12,7 @@ from raycipe.data.dataset import load_dataset
 from raycipe.errors import Superseded, UserError, WorkersDied
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.score import score
-from raycipe.inference import models, stages
+from raycipe.inference import describe, models, stages
 from raycipe.inference.cache import Track
 from raycipe.inference.features import cached_features
 from raycipe.inference.infer import TooManyFailures
@@ -110,8 +110,8 @@ def test_bad_files_are_listed_while_the_rest_finish(store, videos, out):
 
 
 def test_a_model_that_fails_on_one_video_stops_no_other(store, videos, out, monkeypatch):
-    write = stages.watch
-    monkeypatch.setattr(stages, "watch", lambda *given: write(*given) if len(given[2]) == 1 else 1 / 0)
+    write = describe.watch
+    monkeypatch.setattr(describe, "watch", lambda *given: write(*given) if len(given[2]) == 1 else 1 / 0)
     found = run_infer(store, videos, out)
     assert found.done == 1
     assert "ZeroDivisionError" in found.failed[0].reason
@@ -203,7 +203,7 @@ def test_a_faulty_sidecar_fails_its_video_alone(store, videos, out):
     (videos / "b.srt").write_text("not subtitles")
     (failure,) = run_infer(store, videos, out).failed
     assert "a.json" in failure.reason
-    assert [note.split()[0] for note in records(out)["b.mkv"]["notes"]] == ["b.json", "its"]
+    assert [note.split()[0] for note in records(out)["b.mkv"]["notes"]] == ["b.json", "its", "no"]
 
 
 def test_chapters_are_steps_unless_the_folder_was_begun_without_them(store, videos, out, tmp_path):
@@ -253,7 +253,9 @@ def test_any_number_of_steps(store, tmp_path, out):
 
 
 def test_training_and_inference_see_identical_features(store, tmp_path, out):
-    run_infer(store, write_video(tmp_path / "v0.mp4", scenes(2, 3)), out, cache=tmp_path / "cache")
+    run_infer(
+        store, write_video(tmp_path / "v0.mp4", scenes(2, 3)), out, cache=tmp_path / "cache", subtitle_tracks=False
+    )
     (track,) = (tmp_path / "cache").glob("*/*")
     features = cached_features(Track(locate(track)), 2).features
     trained = (
@@ -375,7 +377,7 @@ def test_speech_features_from_files_are_refused(store, videos, out, monkeypatch)
     model = load("svpc@latest", store)
     streams = model.task.assets.streams
     streams["speech"] = streams["speech"].model_copy(update={"encoder": None})
-    monkeypatch.setattr(models, "load", lambda *_: model)
+    monkeypatch.setattr(models, "load_all", lambda *_: [model])
     with pytest.raises(UserError, match="speech features that came as files"):
         run_infer(store, videos, out, "svpc@latest", whisper=False)
 

@@ -1,0 +1,1 @@
+"""Finding the steps of a whole video in what is said."""

@@ -1,0 +1,110 @@
+"""Convolutions over the words, then over slots of time, then a score for every span of slots."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from raycipe_models.finder.config import FinderConfig
+from raycipe_models.finder.timeline import SLOT_FEATURES, THRESHOLDS, WORD_FEATURES
+from raycipe_models.task import Batch
+
+_DILATIONS = 5
+"""They double from layer to layer, and start again after this many."""
+
+
+def word_gap(config: FinderConfig) -> int:
+    """The blanks that keep one video's words from the next one's."""
+    return 3**config.word_layers
+
+
+@dataclass
+class Speech(Batch):
+    """The videos' words are end to end, with blanks between."""
+
+    words: Tensor
+    word_features: Tensor
+    word_slots: Tensor
+    """Counted through all videos' slots; -1 for a blank."""
+    slot_features: Tensor
+    """`[videos, slots, features]`."""
+    slot_mask: Tensor
+
+
+class Logits(NamedTuple):
+    spans: Tensor
+    """`[videos, first slot, slots - 1, thresholds]`."""
+    edges: Tensor
+    words: Tensor
+
+
+class _Convolution(nn.Module):
+    def __init__(self, width: int, dilation: int, dropout: float) -> None:
+        super().__init__()
+        self.dilation = dilation
+        self.norm, self.mix, self.dropout = nn.LayerNorm(width), nn.Linear(3 * width, width), nn.Dropout(dropout)
+
+    def forward(self, rows: Tensor, mask: Tensor) -> Tensor:
+        """As a linear layer, which a CPU runs faster than a dilated `Conv1d`."""
+        own, reach = self.norm(rows) * mask, self.dilation
+        padded = functional.pad(own, (0, 0, reach, reach))
+        around = torch.cat([padded[..., : -2 * reach, :], own, padded[..., 2 * reach :, :]], -1)
+        return rows + self.dropout(functional.relu(self.mix(around)))
+
+
+class SpanScorer(nn.Module):
+    def __init__(self, config: FinderConfig) -> None:
+        super().__init__()
+        width, dropout, narrow = config.width, config.dropout, config.width // 2
+        self.embed = nn.Linear(config.word_width, width)
+        self.word_features = nn.Linear(WORD_FEATURES, width)
+        self.word_layers = nn.ModuleList(_Convolution(width, 3**n, 0) for n in range(config.word_layers))
+        self.word_head = nn.Linear(width, 2)
+        self.slot_input = nn.Linear(width + SLOT_FEATURES, width)
+        self.whole_video = nn.Linear(width, width)
+        self.slot_layers = nn.ModuleList(
+            _Convolution(width, 2 ** (n % _DILATIONS), dropout) for n in range(config.slot_layers)
+        )
+        self.norm, self.dropout = nn.LayerNorm(width), nn.Dropout(dropout)
+        self.edge_head = nn.Linear(width, 3)
+        self.span_parts = nn.Linear(width, 4 * narrow)
+        self.lengths = nn.Linear(2, narrow)
+        self.span_head = nn.Linear(narrow, len(THRESHOLDS))
+        nn.init.constant_(self.span_head.bias, -2.5)
+        self.longest = config.max_step_slots
+
+    def forward(self, speech: Speech, vectors: Tensor, which: Tensor) -> Logits:
+        """`vectors[which]` are the words'."""
+        is_word, mask = (speech.word_slots >= 0)[:, None], speech.slot_mask[..., None]
+        words = functional.embedding(which, self.embed(self.dropout(vectors)))
+        words = words + self.word_features(speech.word_features)
+        for layer in self.word_layers:
+            words = layer(words, is_word)
+
+        places = speech.word_slots.clamp(min=0)
+        sums = words.new_zeros(mask.numel(), words.shape[1]).index_add(0, places, words * is_word)
+        counts = words.new_zeros(mask.numel(), 1).index_add(0, places, is_word.to(words.dtype))
+        pooled = (sums / (counts + 2)).unflatten(0, speech.slot_mask.shape)
+        slots = self.slot_input(torch.cat([self.dropout(pooled), speech.slot_features], -1))
+        slots = slots + self.whole_video((slots * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True))
+        for layer in self.slot_layers:
+            slots = layer(slots, mask)
+        slots = self.norm(slots)
+        return Logits(self._spans(slots), self.edge_head(slots), self.word_head(words))
+
+    def _spans(self, slots: Tensor) -> Tensor:
+        """From a span's first and last slot, the mean and the sum of all its slots, and its length."""
+        first, last, mean, total = self.span_parts(slots).chunk(4, -1)
+        lengths = torch.arange(1, self.longest + 1, device=slots.device)[:, None].float()
+
+        def at_last_slot(rows: Tensor) -> Tensor:
+            padded = functional.pad(rows, (0, 0, 0, self.longest - 1))
+            return torch.stack([padded[:, n : n + rows.shape[1]] for n in range(self.longest)], 2)
+
+        mean_sums, total_sums = mean.cumsum(1), total.cumsum(1) / 8
+        hidden = (first - total_sums + total / 8)[:, :, None] + at_last_slot(last + total_sums)
+        hidden = hidden + (at_last_slot(mean_sums) - (mean_sums - mean)[:, :, None]) / lengths
+        hidden = hidden + self.lengths(torch.cat([lengths.log() - 2, lengths / 8 - 1], 1))
+        return self.span_head(functional.relu(hidden))

@@ -10,10 +10,12 @@ from raycipe_models.task import Assets, ModelConfig
 
 class FinderConfig(ModelConfig):
     streams: tuple[str, ...] = ()
+    base: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """The sentence encoder that gives each word its vector, once, when training begins."""
     min_word_count: int = Field(default=3, ge=1)
     max_words: int = Field(default=20_000, ge=1, le=MAX_CUTOFF)
-    word_width: int = Field(default=300, ge=1, le=MAX_WIDTH)
-    """Of the pretrained word vectors, which stay as they are."""
+    word_width: int = Field(default=128, ge=1, le=MAX_WIDTH)
+    """How many principal components of those vectors are kept. They are not trained."""
 
     slots: int = Field(default=100, ge=4, le=MAX_LENGTH)
     """A video is cut into about this many. Steps start and end on their edges."""
@@ -60,7 +62,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "validation": {"metric": "span_nll", "batch_size": 16},
     },
     "tiny": {
-        "model": {"width": 24, "word_width": 16, "min_word_count": 1, "slots": 40, "slot_layers": 3},
+        "model": {"base": "hashing", "width": 24, "word_width": 16, "min_word_count": 1, "slots": 40, "slot_layers": 3},
         "optim": _OPTIM | {"lr": 1e-2, "decay": "none", "warmup": 2, "warmup_unit": "steps"},
         "train": {"batch_size": 8, "epochs": 2, "precision": "float32"},
         "validation": {"metric": "segment_f1", "batch_size": 16},

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from raycipe_models.corpus import Corpus, by_frequency
+from raycipe_models.encoders.loading import load_encoder
 from raycipe_models.errors import UserError
 from raycipe_models.finder.config import FINETUNING, PRESETS, FinderAssets, FinderConfig
 from raycipe_models.finder.network import Logits, SpanScorer, Speech, word_gap
@@ -22,7 +23,7 @@ from raycipe_models.seeds import derive_seed
 from raycipe_models.task import Batch, Decoding, Generated, Summary, Task
 
 _UNKNOWN = 0
-_RANDOM_SPREAD = 0.4
+_SPREAD = 1.0
 _SOFTNESS = 0.03
 """Of the step from missing a threshold of overlap to passing it."""
 
@@ -48,7 +49,7 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
     validation_loss_names = ("span_nll",)
     vocabulary_settings = ("slots", "min_slot_seconds", "max_slot_seconds", "max_step_slots")
     loss_settings = (*vocabulary_settings, "untimed_weight", "edge_weight", "word_weight")
-    fixed_settings = ("min_word_count", "max_words")
+    fixed_settings = ("base", "min_word_count", "max_words")
     vectors: Tensor
 
     def __init__(self, config: FinderConfig, assets: FinderAssets) -> None:
@@ -60,16 +61,14 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
     @classmethod
     def create(cls, config: FinderConfig, corpus: Corpus) -> Self:
         counts = Counter(word for text in corpus.transcripts() for word in words_of.__wrapped__(text))
-        if not counts:
+        words = by_frequency(counts, config.min_word_count)[: config.max_words]
+        if not words:
             raise UserError(
                 "a finder learns from whole videos' speech, and this data has none: prepare it with --transcripts"
             )
-        words = by_frequency(counts, config.min_word_count)[: config.max_words]
         task = cls(config, FinderAssets(streams={}, words=words))
-        vectors = task.vectors[1:].normal_(std=_RANDOM_SPREAD)
-        if corpus.word_vectors:
-            known = torch.from_numpy(corpus.word_vectors(words, config.word_width))
-            vectors.copy_(torch.where(known.isnan(), vectors, known))
+        components = _principal_components(load_encoder(config.base).encode(words), config.word_width)
+        task.vectors[_UNKNOWN + 1 :, : components.shape[1]] = torch.from_numpy(components)
         return task
 
     @classmethod
@@ -167,6 +166,12 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
                 ]
             )
         return found
+
+
+def _principal_components(vectors: np.ndarray, width: int) -> np.ndarray:
+    centred = vectors - vectors.mean(0)
+    components = centred @ np.linalg.svd(centred, full_matrices=False)[2][:width].T
+    return components * _SPREAD / (components.std() or 1)
 
 
 def _loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:

@@ -105,7 +105,7 @@ def _bare_speed(info: EncoderInfo, frames: np.ndarray, workers: int, gpus: float
 
 def _decoded(config: InferConfig, info: EncoderInfo, fps: float) -> np.ndarray:
     """A full batch, from the first video."""
-    video = next(iter(Archive(locate(config.videos or ""), features=False)))
+    video = next(iter(Archive(locate(config.videos or ""), "videos")))
     with Decoder() as decoder, local_video(video.file) as path:
         pixels = next(decoder.frames(path, sampling_for(info, fps))).pixels
     return pixels[np.arange(CHUNK_FRAMES) % len(pixels)]

@@ -1,5 +1,6 @@
 """Small videos, written with PyAV."""
 
+import subprocess
 from fractions import Fraction
 
 import av
@@ -97,3 +98,22 @@ def write_hdr(path, transfer, level, primaries=9):
 
 def tone(seconds):
     return 0.3 * np.sin(np.arange(round(seconds * 16_000)) * 0.2)
+
+
+def spoken(text, folder):
+    """In espeak-ng's voice, at 16 kHz."""
+    subprocess.run(["espeak-ng", "-s", "140", "-w", folder / "said.wav", text], check=True)
+    with av.open(folder / "said.wav") as file:
+        resampler = av.AudioResampler("flt", "mono", 16_000)
+        return np.hstack([part.to_ndarray()[0] for frame in file.decode() for part in resampler.resample(frame)])
+
+
+def join_subtitles(video, subtitles, path):
+    """A Matroska file with the subtitles as a track."""
+    with av.open(video) as pictures, av.open(subtitles) as words, av.open(path, "w") as output:
+        tracks = {source: output.add_stream_from_template(source.streams[0]) for source in (pictures, words)}
+        for source, track in tracks.items():
+            for packet in source.demux(source.streams[0]):
+                if packet.size:
+                    packet.stream = track
+                    output.mux(packet)

@@ -1,13 +1,12 @@
 import shutil
-import subprocess
 
-import av
 import numpy as np
 import pytest
 import torch
 
 from raycipe.media.video import SAMPLE_RATE, SoundChunk
 from raycipe.media.whisper import Transcriber, VoiceDetector, turned_up
+from tests.support.footage import spoken
 
 
 def kitchen_sounds(seconds):
@@ -44,10 +43,7 @@ def test_whisper_says_nothing_of_noise_and_music(transcriber):
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
 @pytest.mark.parametrize(("loudness", "background"), [(1, "frying"), (0.002, "silence")])
 def test_speech_is_heard_at_its_time_over_noise_and_when_faint(transcriber, tmp_path, loudness, background):
-    subprocess.run(["espeak-ng", "-s", "140", "-w", tmp_path / "a.wav", "Now put the water in the pot."], check=True)
-    with av.open(tmp_path / "a.wav") as file:
-        resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
-        speech = np.hstack([part.to_ndarray()[0] for frame in file.decode() for part in resampler.resample(frame)])
+    speech = spoken("Now put the water in the pot.", tmp_path)
     sound = 0.2 * kitchen_sounds(25)[background]
     sound[8 * SAMPLE_RATE :][: len(speech)] += loudness * speech
     (cue,) = transcriber.hear(SoundChunk(1, 30, sound))

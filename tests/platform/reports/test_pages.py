@@ -1,6 +1,7 @@
 """Every kind of page, in a browser. `opened` also checks errors, requests and both widths."""
 
 import dataclasses
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,7 @@ from raycipe.reports.trained import Trained, all_versions
 from raycipe.runs.run import Run
 from raycipe.storage.location import locate
 from tests.support.browser import opened
+from tests.support.footage import scenes, write_video
 from tests.support.reporting import MARKUP, jpeg, new_archive, video_result, write_sweep
 
 
@@ -97,6 +99,19 @@ def test_an_archive(browser, out, tmp_path, monkeypatch):
         page.check("#everything")
         assert page.locator(".video").count() == 1
         page.fill("#query", "")
+
+
+def test_a_step_plays_its_stretch_of_a_local_video(browser, out, tmp_path):
+    video = write_video(tmp_path / "tea #1.webm", scenes(20, rate=2), rate=2)
+    folder = new_archive(tmp_path / "results")
+    folder.save(video_result(video.name, ["boil", "pour"]).model_copy(update={"path": str(video)}), {})
+    with browser.new_page() as page:
+        page.goto(Path(report(folder.root, out)).as_uri())
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        page.locator(".play").nth(1).click()
+        page.locator("video.player").evaluate("it => it.readyState >= 2 || new Promise(go => it.onloadeddata = go)")
+        assert 10 <= page.locator("video.player").evaluate("player => player.currentTime") < 19
+        assert page.get_attribute("video.player", "src").endswith("#t=10,18")
 
 
 def test_ten_thousand_videos_are_searched_but_not_all_drawn(browser, out, tmp_path, monkeypatch):

@@ -82,7 +82,9 @@ def no_work(monkeypatch):
         raise Validated
 
     def parent(ref, _):
-        name = next((name for name in ("svpc", "sener-yao", "lm-captions", "lm-next-step") if ref.startswith(name)), "gepsan")
+        name = next(
+            (name for name in ("svpc", "sener-yao", "lm-captions", "lm-next-step") if ref.startswith(name)), "gepsan"
+        )
         kind, config = task_type(name), RunConfig.load(overrides={"preset": "small"}, task=name)
         task = SimpleNamespace(name=name, predicts=kind.predicts, finetuning=kind.finetuning, config=config.model)
         lineage = SimpleNamespace(config={"preset": config.preset})

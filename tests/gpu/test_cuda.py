@@ -37,10 +37,17 @@ class Toy:
     def __init__(self, model, **settings):
         name, own = MODELS[model]
         kind = task_type(name)
-        config = kind.config_type.model_validate({**kind.presets["tiny"]["model"], **tiny_base(name), **own, **settings})
+        config = kind.config_type.model_validate(
+            {**kind.presets["tiny"]["model"], **tiny_base(name), **own, **settings}
+        )
         full_size = WORKLOADS["svpc" if kind.predicts == "caption" else "gepsan"]
         self.workload = dataclasses.replace(
-            full_size, stream=(*config.streams, "video")[0], width=24, vocabulary_size=60, ingredient_count=20, verb_count=8
+            full_size,
+            stream=(*config.streams, "video")[0],
+            width=24,
+            vocabulary_size=60,
+            ingredient_count=20,
+            verb_count=8,
         )
         self.optim = OptimConfig(**kind.presets["tiny"]["optim"])
         self.task = self.workload.model(kind, config)

@@ -30,7 +30,9 @@ for kind in map(task_type, task_paths()):
 
 
 def in_new_process(code, **variables):
-    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=os.environ | variables, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=ROOT, env=os.environ | variables, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
 
 

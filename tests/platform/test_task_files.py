@@ -32,6 +32,7 @@ class Halved(Gepsan):
         return {name: self.config.share * weight for name, weight in super().loss_weights(clock).items()}
 """
 BRIEFLY = ["--preset", "tiny", "--train.max_steps", 2, "--validation.generate", "false", "--name", "first"]
+BRIEFLY += ["--register", "halved"]
 PREDICT = ["predict", "--model", "halved@latest", "--ingredients", "eggs", "-k", 1]
 
 

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 MODEL_CASES = ("svpc-train", "svpc-generate", "gepsan-train", "gepsan-generate")
 PLATFORM_CASES = ("input", "overhead", "scaling", "infer", "scale")
-LONG_CASES = ("infer", "scale")
+LANGUAGE_MODEL_CASES = ("lm-captions-train", "lm-next-step-train")
+CASES = MODEL_CASES + LANGUAGE_MODEL_CASES + PLATFORM_CASES
+LONG_CASES = (*LANGUAGE_MODEL_CASES, "infer", "scale")
 """Timed only when named."""
 
 
@@ -30,6 +32,8 @@ class BenchmarkConfig(Settings):
     """The size of a platform case's data; for `scale`, the smaller of its two."""
     encoder: str | None = None
     """The frame encoder of `infer`."""
+    base: str | None = None
+    """The pretrained model of a language model's case."""
     profile: bool = False
 
     def run_config(self, task: str) -> "RunConfig":

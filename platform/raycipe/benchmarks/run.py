@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from raycipe.benchmarks.config import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig, BenchmarkResult, Case
+from raycipe.benchmarks.config import (
+    CASES,
+    LANGUAGE_MODEL_CASES,
+    LONG_CASES,
+    MODEL_CASES,
+    PLATFORM_CASES,
+    BenchmarkConfig,
+    BenchmarkResult,
+    Case,
+)
 from raycipe.benchmarks.machine import chosen_device, describe
 from raycipe.benchmarks.models import model_cases
 from raycipe.errors import UserError
@@ -28,11 +37,10 @@ def benchmark(cases: str | Sequence[str] = (), store: StoreLike = None, **option
 
 
 def _chosen(names: Sequence[str]) -> list[str]:
-    known = MODEL_CASES + PLATFORM_CASES
-    available = known if find_spec("ray") else MODEL_CASES
+    available = CASES if find_spec("ray") else MODEL_CASES + LANGUAGE_MODEL_CASES
     for name in names:
-        if name not in known:
-            raise UserError(f"unknown case {name!r}; choose from: {', '.join(known)}")
+        if name not in CASES:
+            raise UserError(f"unknown case {name!r}; choose from: {', '.join(CASES)}")
         if name not in available:
             raise UserError(f"the case {name} needs Ray. Install Raycipe, or choose from: {', '.join(available)}")
     return [name for name in available if (name in names if names else name not in LONG_CASES)]
@@ -43,6 +51,10 @@ def _timed(names: Sequence[str], config: BenchmarkConfig, store: StoreLike) -> I
     for name in names:
         if name in MODEL_CASES:
             yield from model_cases(name, config)
+        elif name in LANGUAGE_MODEL_CASES:
+            from raycipe.benchmarks.language_models import language_model_case
+
+            yield language_model_case(name, config)
     if set(names) & set(PLATFORM_CASES):
         yield from _platform_cases(names, config, store)
 

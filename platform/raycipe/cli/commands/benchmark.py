@@ -1,6 +1,6 @@
 import argparse
 
-from raycipe.benchmarks.config import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig, BenchmarkResult, Case
+from raycipe.benchmarks.config import CASES, LONG_CASES, BenchmarkConfig, BenchmarkResult, Case
 from raycipe.cli.output import Output
 from raycipe.utils.terminal import as_table
 
@@ -12,11 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="NAME",
-        help=f"{', '.join(MODEL_CASES + PLATFORM_CASES)} (default: all but {' and '.join(LONG_CASES)})",
+        help=f"{', '.join(CASES)} (default: all but {', '.join(LONG_CASES)})",
     )
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
     parser.add_argument("--batch-size", type=int, metavar="N", help="default: the preset's")
-    parser.add_argument("--preset", help="default: paper")
+    parser.add_argument("--preset", help="default: paper, or small for a language model")
     parser.add_argument("--threads", type=int, metavar="N", help="of each process (default 1)")
     parser.add_argument("--repeats", type=int, metavar="N", help="timed rounds (default 3)")
     parser.add_argument("--workers", type=int, metavar="N", help="what scaling compares with one worker (default 2)")
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="the frame encoder of infer (default: SigLIP 2)",
     )
+    parser.add_argument("--base", metavar="NAME", help="the pretrained model of an lm- case (default: the task's)")
     parser.add_argument("--profile", action="store_true", help="also show where a model case's time goes")
 
 

@@ -21,7 +21,11 @@ _KNOWN_TERMS = {
     r"youcook|yc2": "Treat YouCook2 as non-commercial (CC BY-NC-SA 4.0). Its footage belongs to the uploaders.",
     r"captain.?cook": "CaptainCook4D is under Apache-2.0.",
 }
-_WRITES = {"step": "proposes the next step of a recipe", "paragraph": "describes the steps of a cooking video", "dense": "finds the steps of a cooking video"}
+_WRITES = {
+    "step": "proposes the next step of a recipe",
+    "paragraph": "describes the steps of a cooking video",
+    "dense": "finds the steps of a cooking video",
+}
 
 
 def model_card(

@@ -11,7 +11,7 @@ from raycipe.runs import heartbeat
 from raycipe.runs.checkpoints import Checkpoints, ranked
 from raycipe.runs.run import LIVE_STATES, Run
 from raycipe.storage.configs import flatten
-from raycipe.storage.documents import passing_over_damage
+from raycipe.storage.documents import is_sound, passing_over_damage
 from raycipe.storage.fence import Fenced
 from raycipe.storage.location import Location
 from raycipe.storage.store import OwnFiles, Store
@@ -106,6 +106,8 @@ def delete_runs(runs: Sequence[Run], store: Store, force: bool = False) -> None:
         _check_no_link(run.root, "checkpoints")
         if not run.exists():
             run.record()  # says that there is none
+        if not (is_sound(run.record) or run.last_attempt()):
+            raise UserError(f"nothing in {run.root} shows that Raycipe wrote it. If it can go, delete it yourself")
         if not force:
             _check_run_is_idle(run, store)
     for run in runs:

@@ -138,6 +138,17 @@ def test_datasets_are_listed_and_deleted_with_care(store, capsys):
     assert "No datasets" in run(capsys, "datasets", "list").out
 
 
+def test_only_what_is_provably_a_run_is_deleted(store, capsys):
+    run(capsys, "pretrain", *TINY, "--name", "damaged", "--max-steps", 1)
+    for name in "damaged", "foreign":
+        for file in "run.json", "metrics.jsonl":
+            (store.folder("run", name) / file).write_bytes(b"{}")
+    assert "delete it yourself" in run(capsys, "runs", "delete", "foreign", "--force", code=2).err
+    assert "--force" in run(capsys, "runs", "delete", "damaged", code=2).err
+    run(capsys, "runs", "delete", "damaged", "--force")
+    assert (store.names("run"), len(store.folder("run", "foreign").children())) == (["foreign"], 2)
+
+
 def test_groups_of_seeds_are_trained_and_compared(store, tmp_path, capsys):
     flags = [*TINY, "--train.batch_size", 8, "--validation.every_steps", 99, "--seeds", 0, 1]
     plain = run_json(capsys, "pretrain", *flags, "--name", "plain")

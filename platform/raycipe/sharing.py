@@ -1,6 +1,7 @@
 """Models that leave a store or enter one: exports that stand alone, and the checkpoints of SVPC's authors."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
@@ -85,7 +86,7 @@ def _needs(version: Version, card: ModelCard) -> tuple[list[str], list[str]]:
     for name, revision in dict(_pretrained(version, card)).items():
         if PurePath(name).is_absolute():
             missing.append(f"the pretrained model in the folder {name}, at that same path")
-        elif "/" in name or revision:
+        elif "/" in name or re.fullmatch("[0-9a-f]{40}", revision or ""):
             downloads.append(name)
         elif name not in WEIGHTLESS:
             missing.append(f"the package of the encoder {name}")

@@ -12,6 +12,9 @@ from scipy import stats
 
 from raycipe.evaluation.result import Difference
 
+_ROUNDING = 1e-5
+"""A BLEU of nothing is not quite 0."""
+
 
 @dataclass(frozen=True)
 class Seeds:
@@ -42,8 +45,8 @@ def difference_over_seeds(one: Seeds, other: Seeds) -> Difference:
     paired = (one.resampled.mean(0) - other.resampled.mean(0)).var(ddof=1)
     from_records = max(0.0, paired - one.noise - other.noise)
     variance = from_seeds.sum() + from_records
-    if variance < 1e-20:
-        return Difference(value=value, interval=(value, value), p_value=float(abs(value) < 1e-9))
+    if variance < _ROUNDING**2:
+        return Difference(value=value, interval=(value, value), p_value=float(abs(value) < 10 * _ROUNDING))
     freedom = _degrees_of_freedom(from_seeds, np.array([len(group.scores) - 1 for group in groups]), from_records)
     error = float(np.sqrt(variance))
     reach = float(stats.t.ppf(0.975, freedom)) * error

@@ -85,8 +85,4 @@ def run_meant(ref: str, store: StoreLike) -> Run | None:
     if not is_name(name) or Registry(store).has(ref):
         return None
     run = Run.named(name, open_store(store))
-    if ref.startswith(RUN_PREFIX) or run.exists():
-        return run
-    if seeds := Run.of_group(name, open_store(store)):
-        raise UserError(f"{name} is a group of seeds: name one, such as {seeds[0].name}, or use `raycipe compare`")
-    return None
+    return run if ref.startswith(RUN_PREFIX) or Run.called(name, open_store(store)) else None

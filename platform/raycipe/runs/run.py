@@ -100,6 +100,9 @@ class Run(Fenced):
 
     def record(self) -> RunRecord:
         if not self.exists():
+            if seeds := Run.of_group(self.name, Store(self.root.parent.parent)):
+                names = ", ".join(run.name for run in seeds)
+                raise UserError(f"{self.name} is a group of seeds. Name one of its runs: {names}")
             raise UserError(f"there is no run {self.name!r} in {self.root.parent.parent}; see `raycipe runs list`")
         return RunRecord.read(self.root / "run.json")
 

@@ -57,14 +57,21 @@ def train_seeds(config: RunConfig, seeds: Sequence[int], store: StoreLike = None
             placement = place(config, at_once)
         check_needs(config, store.root, data, placement)
         dataset, opening = data if isinstance(data, Dataset) else data.run(), Lock()
+        is_stopped = Event()
         log.info("Group %s: %d seed(s), %d at a time", group, len(seeds), at_once)
 
         def train_one(own: RunConfig, stop: Event) -> RunResult:
             if stop.is_set():
                 raise Terminated
+            if is_stopped.is_set():  # a seed that waits has no run yet, so it cannot be asked to stop
+                raise Stopped({})
             with opening:  # new weights are drawn from torch's one generator
                 job = open_job(own, dataset, store, group=group)
-            return train_job(job, placement, store, stop)
+            try:
+                return train_job(job, placement, store, stop)
+            except Stopped:
+                is_stopped.set()
+                raise
 
         runs = _each(train_one, configs, at_once, group)
     scores = {name: [run.metrics[name] for run in runs] for name in runs[0].metrics if _all_have(runs, name)}
@@ -79,7 +86,7 @@ def _all_have(runs: Sequence[RunResult], metric: str) -> bool:
 def _each(
     train: Callable[[RunConfig, Event], RunResult], configs: Sequence[RunConfig], at_once: int, group: str
 ) -> list[RunResult]:
-    """One seed's failure or stop leaves the others training. A signal has them all save and end."""
+    """One seed's failure or stop leaves those training that have begun. A signal has them all save and end."""
     stops = [Event() for _ in configs]
     with stop_on_sigterm(Event()) as terminated, ThreadPoolExecutor(at_once, "seed") as threads:
         futures = [threads.submit(train, config, stop) for config, stop in zip(configs, stops, strict=True)]

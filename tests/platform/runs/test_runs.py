@@ -80,6 +80,16 @@ def test_a_run_is_stopped_through_the_store_and_can_then_be_used(store, mlflow_s
     assert run_json(capsys, "predict", "--model", "kept", "--ingredients", "eggs")["candidates"] == answer["candidates"]
 
 
+def test_a_stop_keeps_waiting_seeds_from_starting(store, capsys):
+    config = tiny_config(raycipe.load_dataset("mine"), name="g", **{"train.epochs": 10_000})
+    with ThreadPoolExecutor() as threads:
+        job = threads.submit(raycipe.train_seeds, config.override({"validation.every_steps": 10**6}), [0, 1])
+        wait_for(lambda: job.done() or Run.named("g-seed-0", store).status(), "a status", 120)
+        run(capsys, "runs", "stop", "g")
+        assert job.exception().outcome["stopped"] == ["g-seed-0", "g-seed-1"]
+    assert states(capsys) == {"g-seed-0": "paused"}
+
+
 def test_a_run_whose_job_is_gone_has_died(store, capsys):
     run(capsys, "pretrain", *TINY, "--name", "a", "--max-steps", 1)
     stored = Run.named("a", store)

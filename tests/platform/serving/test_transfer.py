@@ -102,7 +102,8 @@ def test_an_export_of_a_text_model_carries_its_sentences_and_a_card(store, pictu
     at_home = load("cheap").look_ahead([], picture)
     scored = evaluate("cheap", "cheap", generation=Generation(workers=0), scoring=scoring)
     command = ["models", "export", "cheap", tmp_path / "out", "--terms", "For <our> lab"]
-    assert run_json(capsys, *command) == run_json(capsys, *command)
+    export = run_json(capsys, *command)
+    assert export == run_json(capsys, *command) and (len(export["downloads"]), export["missing"]) == (1, [])
     card = (tmp_path / "out/README.md").read_text()
     for text in (
         "18 train",

@@ -26,6 +26,7 @@ WORK = {
     "folds": "crossval._Study",
     "sweep": "sweeps.sweep.sweep",
     "evaluate": "evaluation.evaluate.evaluate",
+    "compare": "evaluation.compare.compare",
     "score": "evaluation.score.score",
     "infer": "inference.infer.infer",
     "benchmark": "benchmarks.run.describe",
@@ -91,6 +92,7 @@ def no_work(monkeypatch):
         return SimpleNamespace(ref=ref, task=task, version=SimpleNamespace(lineage=lineage))
 
     targets = {f"raycipe.{name}": stop for name in WORK.values()} | {
+        "raycipe.training.seeds.train_seeds": stop,
         "raycipe.crossval.connect": stop,
         "raycipe.crossval.resolve_dataset": stop,
         "raycipe.crossval.load": parent,

@@ -1,6 +1,6 @@
 """An output layer and its cross-entropy in one pass, without ever holding all logits."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,25 @@ _MIN_CHUNK_ROWS = 512
 _GPU_ALIGNMENT = 64
 
 
-def summed_cross_entropy(hidden: Tensor, layer: nn.Linear, targets: Tensor) -> Tensor:
+class OutputLayer(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+
+
+def sampled_words(layer: nn.Linear, targets: Tensor, frequent: int) -> tuple[OutputLayer, Tensor]:
+    """For a sampled softmax: some rows of a layer whose words are in order of frequency, and the targets among them.
+
+    Every target is kept, and the word of rank r with probability `frequent / r`. A word's logit is raised by the log
+    of how many words it stands for, so that the softmax's denominator is unbiased.
+    """
+    chances = (frequent / torch.arange(1, layer.out_features + 1, device=targets.device)).clamp(max=1)
+    chances.index_fill_(0, targets, 1)
+    words = (torch.rand_like(chances) < chances).nonzero()[:, 0]
+    rows = OutputLayer(layer.weight.index_select(0, words), layer.bias.index_select(0, words) - chances[words].log())
+    return rows, torch.searchsorted(words, targets)
+
+
+def summed_cross_entropy(hidden: Tensor, layer: nn.Linear | OutputLayer, targets: Tensor) -> Tensor:
     """`cross_entropy(layer(hidden), targets, reduction="sum")`. The softmax is summed in full precision."""
     device = hidden.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else layer.weight.dtype

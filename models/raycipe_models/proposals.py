@@ -14,12 +14,20 @@ _TEMPERATURES = (1.0, 2.0, 4.0)
 
 
 def propose(
-    task: AnyTask, records: pa.Table, k: int, seed: int = 0, last_only: bool = False, bfloat16: bool = False
+    task: AnyTask,
+    records: pa.Table,
+    k: int,
+    seed: int = 0,
+    last_only: bool = False,
+    bfloat16: bool = False,
+    approximate: bool = False,
 ) -> list[list[list[str]]]:
     """For each step of each record, its `k` best candidates. Fewer only if the model cannot write so many."""
     batch = task.collate(records, seed=seed).to(task.device)
     draws = max(MIN_DRAWS, _DRAWS_PER_CANDIDATE * k)
-    decoding = Decoding(samples=draws, seed=seed, allow_unknown=False, last_only=last_only, bfloat16=bfloat16)
+    decoding = Decoding(
+        samples=draws, seed=seed, allow_unknown=False, last_only=last_only, bfloat16=bfloat16, approximate=approximate
+    )
     ingredients = set(task.known_ingredients())
 
     def ranked(decoding: Decoding) -> list[list[list[str]]]:

@@ -76,6 +76,8 @@ class Decoding:
     """A task may leave all but each record's last step empty, and so spare the work."""
     bfloat16: bool = False
     """Faster where the hardware has it, but rounding then decides between words that all but tie."""
+    approximate: bool = False
+    """A task may take shortcuts that change a few words."""
 
 
 @dataclass(frozen=True)

@@ -172,7 +172,9 @@ class _Study:
             return Evaluation.read(done)
         cluster = self.config.cluster
         workers = None if cluster.workers else 0
-        generation = Generation(streams=self.config.model.streams, workers=workers, gpus_per_worker=cluster.gpus_per_worker)
+        generation = Generation(
+            streams=self.config.model.streams, workers=workers, gpus_per_worker=cluster.gpus_per_worker
+        )
         return evaluate(model, data, name=name, generation=generation, scoring=self.scoring, store=self.store)
 
     def _model(self, protocol: FoldProtocol, name: str, data: str) -> str:

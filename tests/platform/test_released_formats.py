@@ -4,6 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -23,7 +25,7 @@ NAMED_VAL = ["prepare", "--source", "steps_val.csv", "--encoder", "hashing", "--
 EVALUATE = ["evaluate", "--data", "old", "--split", "train", "--workers", "0", "--no-meteor", "--resamples", "0"]
 
 
-# The release's own sweep, with its trials one after another in this process, since Ray is slow to start.
+# A sweep with its trials one after another in this process, since Ray is slow to start.
 WITHOUT_RAY = """
 from contextlib import nullcontext
 from importlib import import_module
@@ -125,13 +127,14 @@ def test_an_mlflow_password_is_refused_but_in_a_stored_run(released):
     assert RunConfig.stored(stored | secret) == RunConfig.stored(stored)
 
 
-def test_what_the_second_release_made_of_links_tables_exports_and_videos_is_recognised(
-    released, tmp_path, monkeypatch, capsys
-):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(released[0] / "store", "store")
-    shutil.copytree(released[0] / "exported", "exported")
+@pytest.fixture(scope="module")
+def second(released, tmp_path_factory):
+    """What the second release added to that store: the folder, the commands and their answers."""
+    tmp_path = tmp_path_factory.mktemp("second")
+    for name in ("store", "exported"):
+        shutil.copytree(released[0] / name, tmp_path / name)
     write_video(tmp_path / "videos/a.mp4", scenes(1))
+    shutil.copy(tmp_path / "videos/a.mp4", tmp_path / "clip.mp4")
     (tmp_path / "tables").mkdir()
     for name in ("a.csv", "b.txt"):
         (tmp_path / "tables" / name).write_text(f"video,start,end,sentence\n{name[0]},0,1,Stir\n")
@@ -140,9 +143,48 @@ def test_what_the_second_release_made_of_links_tables_exports_and_videos_is_reco
     commands = {source: ["prepare", "--source", source, *here] for source in ("tables", "link_val.csv")}
     infer = ["infer", "--model", "gepsan:1", *here, "--videos"]
     commands |= {"infer": [*infer, "videos", "--out", "out"], "evaluate": [*EVALUATE, "--model", "./exported"]}
-    answers = run_release("b7f821d", tmp_path, commands)
+    (tmp_path / "sweep.yaml").write_text("base: {task: gepsan}\nspace: {model.alpha: {log: [1, 30]}}\ntrials: 2\n")
+    sweep = ["sweep", "--config", "sweep.yaml", "--name", "tried", "--concurrency", "1"]
+    commands["sweep"] = [*sweep, "--data", "old", "--preset", "tiny", "--train.epochs", "1"]
+    commands["transfer"] = ["transfer", "--model", "gepsan:1", "--frame-encoder", "hashing", "--register", "seeing"]
+    answers = run_release("b7f821d", tmp_path, commands, WITHOUT_RAY)
+    return tmp_path, commands, answers
 
+
+@pytest.fixture
+def in_second(second, monkeypatch):
+    monkeypatch.chdir(second[0])
     monkeypatch.setenv("RAYCIPE_STORE", "store")
+    return second[1:]
+
+
+def test_its_sweep_goes_on_and_is_reported(in_second, monkeypatch, capsys):
+    commands, answers = in_second
+    sweep, tune = import_module("raycipe.sweeps.sweep"), import_module("raycipe.sweeps.tune")
+    for module, name in [(sweep, "connect"), (sweep, "check_needs"), (sweep, "place"), (tune, "run_trials")]:
+        monkeypatch.setattr(module, name, getattr(module, name))  # so that they are put back
+    exec(WITHOUT_RAY, {})
+    longer = run_json(capsys, *commands["sweep"], "--trials", 3)
+    assert [trial["status"] in ("complete", "pruned") for trial in longer["trials"]] == [True] * 3
+    for before, now in zip(answers["sweep"]["trials"], longer["trials"], strict=False):
+        assert now.items() >= before.items()
+    run(capsys, "report", "tried", "--out", "sweep.html")
+    assert "model.alpha" in Path("sweep.html").read_text()
+
+
+def test_its_bank_is_used_again_and_its_bridge_loads(in_second, capsys):
+    commands, _ = in_second
+    banks = {file: file.read_bytes() for file in Path("store/banks").rglob("*.*")}
+    assert "Building a bank" not in run(capsys, *commands["transfer"]).err
+    assert {file: file.read_bytes() for file in Path("store/banks").rglob("*.*")} == banks != {}
+    assert run_json(capsys, "predict", "--model", "seeing:1", "--ingredients", "eggs", "--clip", "clip.mp4")[
+        "candidates"
+    ]
+
+
+def test_what_it_made_of_links_tables_exports_and_videos_is_recognised(in_second, capsys):
+    commands, answers = in_second
+    infer = commands["infer"][:-3]
     for source in ("tables", "link_val.csv"):
         assert run_json(capsys, *commands[source])["uri"] == answers[source]["uri"]
     assert run_json(capsys, *commands["infer"])["skipped"] == 1

@@ -72,6 +72,21 @@ class Clips(Batch):
     positions: Tensor
     groups: LengthGroups | None = None
 
+    def thinned(self) -> "Clips":
+        """With every second row of each stream, each at its own position."""
+        kept = (self.kinds < VID) | (self.positions % 2 == 1)
+        sizes = [len(rows) for rows in self.features]
+        used = kept.new_zeros(sum(sizes)).index_fill_(0, self.order[kept], True)
+        layout = Layout.of_lengths(self.layout.row[kept].bincount().cpu())
+        return Clips(
+            layout=layout,
+            groups=LengthGroups.of(layout),
+            features=[rows[own] for rows, own in zip(self.features, used.split(sizes), strict=True)],
+            order=(used.cumsum(0) - 1)[self.order[kept]],
+            kinds=self.kinds[kept],
+            positions=self.positions[kept],
+        ).to(kept.device)
+
 
 @dataclass
 class Sentences(Batch):

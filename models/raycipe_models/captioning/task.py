@@ -1,5 +1,6 @@
 """What SVPC and its baselines share as tasks: vocabulary, collation, the output head and the optimiser."""
 
+import dataclasses
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self, TypeVar
@@ -177,6 +178,8 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
         if decoding.beam < 1:
             raise UserError(f"the beam width must be at least 1, not {decoding.beam}")
         captions: list[list[Generated]] = [[] for _ in range(len(batch.steps.mask))]
+        if decoding.approximate and batch.steps.size:
+            batch = dataclasses.replace(batch, clips=batch.clips.thinned())
         written = self.write(batch, decoding.beam).tolist() if batch.steps.size else []
         known = self.vocabulary.words
         for video, ids in zip(batch.steps.row.tolist(), written, strict=True):

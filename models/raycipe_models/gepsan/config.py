@@ -29,7 +29,13 @@ class GepsanConfig(NextStepConfig):
     hide_ingredients: float = Field(default=0.0, ge=0, le=1)
     """The share of training records whose list is hidden, so that the model also works without one."""
     decoder_dropout: float = Field(default=0.0, ge=0, lt=1)
-    later_keys = ("copy_ingredients", "mention_weight", "hide_ingredients", "decoder_dropout")
+    later_keys = (
+        *NextStepConfig.later_keys,
+        "copy_ingredients",
+        "mention_weight",
+        "hide_ingredients",
+        "decoder_dropout",
+    )
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

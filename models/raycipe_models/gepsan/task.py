@@ -27,7 +27,16 @@ class Gepsan(NextStepTask[GepsanConfig, GepsanBatch]):
     stream_modules = ("projection",)
     can_describe = True
     vocabulary_settings = ("min_word_count", "max_words", "max_target_tokens", "copy_ingredients")
-    loss_settings = ("alpha", "beta", "gamma", "pred_weight", "beta_schedule", "copy_ingredients", "mention_weight")
+    loss_settings = (
+        "alpha",
+        "beta",
+        "gamma",
+        "pred_weight",
+        "beta_schedule",
+        "copy_ingredients",
+        "mention_weight",
+        "sampled_softmax",
+    )
 
     def __init__(self, config: GepsanConfig, assets: GepsanAssets) -> None:
         super().__init__(config, assets)

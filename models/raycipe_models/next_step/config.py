@@ -18,6 +18,9 @@ class NextStepConfig(ModelConfig):
     dropout: float = Field(default=0.1, ge=0, lt=1)
     norm_momentum: float = Field(default=0.01, gt=0, le=1)
     condition_every_word: bool = False
+    sampled_softmax: int | None = Field(default=None, ge=1)
+    """Train against so many frequent words, the batch's own and a sample of the others. None: against all."""
+    later_keys = ("sampled_softmax",)
 
     min_word_count: int = Field(default=10, ge=1)
     max_words: int = Field(default=30_167, ge=1)

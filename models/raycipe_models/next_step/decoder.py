@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from raycipe_models.cross_entropy import summed_cross_entropy
+from raycipe_models.cross_entropy import OutputLayer, sampled_words, summed_cross_entropy
 from raycipe_models.layers import Dropout, Linear, Lstm, as_multiplied, likeliest, linear, segment_positions
 from raycipe_models.next_step.batch import END, PAD, SEGMENT, START, UNKNOWN, Sentences
 from raycipe_models.next_step.config import NextStepConfig
 from raycipe_models.next_step.pointer import NEVER, IngredientPointer, Listing, Readers
+from raycipe_models.next_step.shortlist import Shortlist
 from raycipe_models.next_step.slots import EMPTY
 
 COPY = PAD
@@ -54,6 +55,7 @@ class SentenceDecoder(nn.Module):
     ) -> None:
         super().__init__()
         self.conditions_every_word = config.condition_every_word
+        self.sampled_softmax = config.sampled_softmax
         self.embedding = nn.Embedding(words, config.word_width)
         self.condition = Linear(config.width, config.word_width)
         self.lstm = Lstm(config.word_width, config.decoder_width, config.decoder_layers)
@@ -77,8 +79,11 @@ class SentenceDecoder(nn.Module):
         targets, pointing = sentences.targets, first.new_zeros(len(vectors), dtype=torch.float32)
         if listing is not None:
             hidden, targets, pointing = self._point(hidden, sentences, listing)
+        output: nn.Linear | OutputLayer = self.output
+        if self.training and self.sampled_softmax:
+            output, targets = sampled_words(self.output, targets, self.sampled_softmax)
         ways = zip(self.dropout(hidden).unbind(1), pointing, strict=True)
-        return [summed_cross_entropy(way, self.output, targets) + loss for way, loss in ways]
+        return [summed_cross_entropy(way, output, targets) + loss for way, loss in ways]
 
     def _packed(self, first: Tensor, sentences: Sentences) -> Tensor:
         ways = first.shape[1]
@@ -132,12 +137,15 @@ class SentenceDecoder(nn.Module):
         allow_unknown: bool = True,
         nucleus: Nucleus | None = None,
         lists: tuple[Listing, Tensor] | None = None,
+        approximate: bool = False,
     ) -> list[list[int]]:
         """Word ids for each vector. A row leaves the batch when it ends. `lists` has each row's step, in order."""
         written = torch.full((len(vectors), max_words), PAD, device=vectors.device)
         rows = torch.arange(len(vectors), device=vectors.device)
         copier = _Copier(self.pointer, *lists) if self.pointer and lists else None
-        scorer = partial(linear, weight=as_multiplied(self.output.weight), bias=as_multiplied(self.output.bias))
+        scorer: Scorer = partial(linear, weight=as_multiplied(self.output.weight), bias=as_multiplied(self.output.bias))
+        if approximate and Shortlist.pays(self.output):
+            scorer = Shortlist(self.output)
         first = self.condition(vectors)
         _, state = self.lstm(first[None])
         # A trained decoder always opens with <start>, so that position is not scored.

@@ -95,7 +95,9 @@ class NextStepTask(Task[ConfigT, GepsanAssets, BatchT]):
                 decoding.top_p, drawing, torch.from_numpy(uniforms).float().to(self.device), decoding.temperature
             )
         lists = (listing, self._rows_of(batch, decoding).repeat_interleave(ways)) if listing else None
-        written = self.decoder.write(vectors.flatten(0, 1), longest, decoding.allow_unknown, nucleus, lists)
+        written = self.decoder.write(
+            vectors.flatten(0, 1), longest, decoding.allow_unknown, nucleus, lists, decoding.approximate
+        )
         words = self.words.words + (listing.slots.extra_words if listing else [])
         texts = [" ".join(words[index] for index in ids) for ids in written]
         generated = [[Generated("")] * count for count in batch.step_counts]

@@ -11,9 +11,10 @@ from raycipe_models.settings import Settings
 if TYPE_CHECKING:
     from raycipe.training.config import RunConfig
 
-MODEL_CASES = ("svpc-train", "svpc-generate", "gepsan-train", "gepsan-generate")
+SHORTCUT_CASES = ("gepsan-train-sampled", "gepsan-generate-approximate", "svpc-generate-approximate")
+MODEL_CASES = ("svpc-train", "svpc-generate", "gepsan-train", "gepsan-generate", *SHORTCUT_CASES)
 PLATFORM_CASES = ("input", "overhead", "scaling", "infer", "scale")
-LONG_CASES = ("infer", "scale")
+LONG_CASES = (*SHORTCUT_CASES, "infer", "scale")
 """Timed only when named."""
 
 

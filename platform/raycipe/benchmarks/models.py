@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 ROUND_SECONDS = 1.0
 _MOST_BATCHES_A_ROUND = 30
+_SAMPLED_SOFTMAX = 512
 
 
 class TrainingStep:
@@ -48,9 +49,9 @@ class TrainingStep:
 class GenerationStep:
     """From a batch in memory to sentences."""
 
-    def __init__(self, task: AnyTask, workload: Workload, precision: str) -> None:
+    def __init__(self, task: AnyTask, workload: Workload, precision: str, approximate: bool = False) -> None:
         self.task, self.workload = task.eval(), workload
-        self.decoding = Decoding(samples=workload.samples, bfloat16=precision == "bfloat16")
+        self.decoding = Decoding(samples=workload.samples, bfloat16=precision == "bfloat16", approximate=approximate)
         if "collapse_repeats" in type(task.config).model_fields:
             # An untrained model repeats one word, and its sentences would seem short.
             task.config = task.config.model_copy(update={"collapse_repeats": False})
@@ -102,6 +103,28 @@ def model_cases(name: str, options: BenchmarkConfig) -> Iterator[Case]:
                 log.info("%s\n%s", label, _profile(partial(work, work.prepare(first)), device))
             rounds = [(size / taken, size * peak / flops) for taken in seconds]
             yield Case.of_rounds(label, "matrix-product peak", f"{workload.unit}/s", rounds, precision, **details)
+
+
+def shortcut_case(name: str, options: BenchmarkConfig) -> Case:
+    """A sampled softmax or approximate decoding against the exact way, taking turns on the same batches."""
+    model, action, _ = name.split("-")
+    workload, device, config = WORKLOADS[model], chosen_device(options.device), options.run_config(model)
+    size, precision = config.train.batch_size, "bfloat16" if uses_bfloat16("auto", device) else "float32"
+
+    def work(shortcut: bool) -> Any:
+        sampled = {"sampled_softmax": _SAMPLED_SOFTMAX} if shortcut and action == "train" else {}
+        task = workload.model(config.task_type, config.model.model_copy(update=sampled)).to(device)
+        if action == "train":
+            return TrainingStep(task, config.optim, precision)
+        return GenerationStep(task, workload, precision, approximate=shortcut)
+
+    def speed(side: Any, seed: int) -> float:
+        return size / seconds_of(partial(side, side.prepare(workload.records(size, seed))), device)
+
+    with torch_threads(options.threads):
+        quick, exact = work(shortcut=True), work(shortcut=False)
+        _, *rounds = [(speed(quick, seed), speed(exact, seed)) for seed in range(1 + options.repeats)]
+    return Case.of_rounds(name, "the exact way", f"{workload.unit}/s", rounds, precision, batch_size=size)
 
 
 def count_flops(work: Callable[[], None]) -> int:

@@ -5,9 +5,17 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from raycipe.benchmarks.config import LONG_CASES, MODEL_CASES, PLATFORM_CASES, BenchmarkConfig, BenchmarkResult, Case
+from raycipe.benchmarks.config import (
+    LONG_CASES,
+    MODEL_CASES,
+    PLATFORM_CASES,
+    SHORTCUT_CASES,
+    BenchmarkConfig,
+    BenchmarkResult,
+    Case,
+)
 from raycipe.benchmarks.machine import chosen_device, describe
-from raycipe.benchmarks.models import model_cases
+from raycipe.benchmarks.models import model_cases, shortcut_case
 from raycipe.errors import UserError
 from raycipe.storage.configs import validated
 from raycipe.storage.store import StoreLike
@@ -41,7 +49,9 @@ def _chosen(names: Sequence[str]) -> list[str]:
 def _timed(names: Sequence[str], config: BenchmarkConfig, store: StoreLike) -> Iterator[Case]:
     log.info("Timing %s", ", ".join(names))
     for name in names:
-        if name in MODEL_CASES:
+        if name in SHORTCUT_CASES:
+            yield shortcut_case(name, config)
+        elif name in MODEL_CASES:
             yield from model_cases(name, config)
     if set(names) & set(PLATFORM_CASES):
         yield from _platform_cases(names, config, store)

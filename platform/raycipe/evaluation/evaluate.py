@@ -66,6 +66,7 @@ class Generation:
     """Withhold the lists from the model. The metrics and floors still have them."""
     prompt: str | None = None
     """For an `hf:` model, in place of the default one."""
+    approximate: bool = False
 
     def __post_init__(self) -> None:
         if self.no_ingredients and self.shuffle_ingredients:
@@ -141,7 +142,10 @@ def evaluate(
         "shuffle_ingredients": generation.shuffle_ingredients,
         **({"prompt": generation.prompt} if generation.prompt else {}),
         "transfer": jobs[0].bridge and jobs[0].bridge.card.method,
-        **{key: getattr(generation, key) for key in ("ranked", "observed", "other_video", "bfloat16", "no_ingredients")},
+        **{
+            key: getattr(generation, key)
+            for key in ("ranked", "observed", "other_video", "bfloat16", "no_ingredients", "approximate")
+        },
     }
     evaluation = Evaluation(
         **dict(assessment.of(matched[0], matched[1] if against else None, settings)),
@@ -214,7 +218,14 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Gener
         checksum=model.version.checksum,
         store=store,
         streams=tuple(generation.streams or own),
-        decoding=Decoding(samples, beam, seed, observed=generation.observed, bfloat16=generation.bfloat16),
+        decoding=Decoding(
+            samples,
+            beam,
+            seed,
+            observed=generation.observed,
+            bfloat16=generation.bfloat16,
+            approximate=generation.approximate,
+        ),
         batch_size=generation.batch_size,
         shuffle_ingredients=generation.shuffle_ingredients,
         ranked=generation.ranked,

@@ -122,7 +122,14 @@ class Generator:
         decoding = self._job.decoding
         if not self._job.ranked:
             return predict_records(self._task, records, decoding)
-        proposals = propose(self._task, records, decoding.samples or 1, decoding.seed, bfloat16=decoding.bfloat16)
+        proposals = propose(
+            self._task,
+            records,
+            decoding.samples or 1,
+            decoding.seed,
+            bfloat16=decoding.bfloat16,
+            approximate=decoding.approximate,
+        )
         return [
             Prediction(id_, [chosen[0] if chosen else "" for chosen in steps], steps if decoding.samples else [])
             for id_, steps in zip(records["id"].to_pylist(), proposals, strict=True)

@@ -18,7 +18,12 @@ from raycipe.storage.store import Store
 log = logging.getLogger(__name__)
 
 _DEFAULT_LISTS = {"ingredient_list": "the references", "verb_list": "words that open training steps"}
-_WAYS = {"ranked": "ranked candidates", "other_video": "another record's features (a control)"}
+_WAYS = {
+    "ranked": "ranked candidates",
+    "other_video": "another record's features (a control)",
+    "approximate": "approximate decoding",
+    "no_ingredients": "no ingredient lists",
+}
 _UNDERSTOOD = {
     *("protocol", "names", "dataset_fingerprint", "reference_sentences", "limit", "seed", "shuffle_ingredients"),
     *("streams", "beam", "samples", "transfer", "sentence_average", "resamples", *_WAYS, *_DEFAULT_LISTS),

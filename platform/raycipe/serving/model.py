@@ -20,7 +20,7 @@ from raycipe.storage.store import StoreLike
 from raycipe.utils.versions import task_versions
 from raycipe_models.task import AnyTask
 
-__all__ = ["MAX_CANDIDATES", "Model", "load", "load_all", "load_again"]
+__all__ = ["MAX_CANDIDATES", "Model", "load", "load_again", "load_all"]
 
 log = logging.getLogger(__name__)
 

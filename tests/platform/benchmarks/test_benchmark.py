@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from raycipe.benchmarks import machine, models, training, workloads
-from raycipe.benchmarks.config import BenchmarkConfig, Case
+from raycipe.benchmarks.config import SHORTCUT_CASES, BenchmarkConfig, Case
 from raycipe.benchmarks.machine import usage_of
 from raycipe.benchmarks.models import GenerationStep, count_flops
 from raycipe.benchmarks.run import benchmark
@@ -57,7 +57,7 @@ def test_untrained_models_write_sentences_of_real_lengths(name):
     workload = WORKLOADS[name]
     generation = GenerationStep(built(workload, "tiny"), workload, "float32")
     generation(generation.prepare(workload.records(8, seed=0)))
-    real = workloads.at(workload.words, np.linspace(0, 1, 1000)).mean()
+    real = workloads.lengths_at(workload.words, np.linspace(0, 1, 1000)).mean()
     assert generation.mean_words == pytest.approx(real, rel=0.05)
 
 
@@ -69,6 +69,13 @@ def test_the_operations_of_a_fused_lstm_are_counted():
 def test_a_ratio_is_the_median_of_the_rounds():
     case = Case.of_rounds("a", "b", "recipes/s", [(4, 2), (9, 3), (1, 4)])
     assert (case.ratio, case.spread, case.speed, case.baseline_speed) == (2, (0.25, 3), 4, 3)
+
+
+@pytest.mark.parametrize("name", SHORTCUT_CASES)
+def test_a_shortcut_is_timed_against_the_exact_way(name):
+    (case,) = benchmark(name, preset="tiny", batch_size=2, device="cpu", repeats=1).cases
+    assert (case.name, case.baseline) == (name, "the exact way")
+    assert case.ratio == pytest.approx(case.speed / case.baseline_speed)
 
 
 def test_the_command_reports_both_precisions(monkeypatch, capsys):

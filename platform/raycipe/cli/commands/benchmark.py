@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="NAME",
-        help=f"{', '.join(MODEL_CASES + PLATFORM_CASES)} (default: all but {' and '.join(LONG_CASES)})",
+        help=f"{', '.join(MODEL_CASES + PLATFORM_CASES)} (default: all but {', '.join(LONG_CASES)})",
     )
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
     parser.add_argument("--batch-size", type=int, metavar="N", help="default: the preset's")

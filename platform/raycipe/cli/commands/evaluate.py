@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--observed", action="store_true", help="score GEPSAN's captions of the steps that it is shown")
     add("--other-video", action="store_true", help="a control: give each step the features of a record of another dish")
     add("--bfloat16", action="store_true", help="generate faster where the hardware has it; near ties may flip")
+    add("--approximate", action="store_true", help="generate faster: GEPSAN shortlists words, and SVPC skips frames")
     add("--batch-size", type=int, default=16, metavar="N", help="records at a time (default: 16)")
     add("--workers", type=int, metavar="N", help="default: one a GPU, else one a core; 0 runs without Ray")
     add("--gpus-per-worker", type=float, metavar="F", help="default: 1 if there are GPUs")
@@ -51,6 +52,7 @@ def run(args: argparse.Namespace) -> Output:
             observed=args.observed,
             other_video=args.other_video,
             bfloat16=args.bfloat16,
+            approximate=args.approximate,
             no_ingredients=args.no_ingredients,
             prompt=args.prompt,
         ),

@@ -22,6 +22,7 @@ _BUILT_IN_TASKS = {
     "svpc": "raycipe_models.svpc.task:Svpc",
     "lm-captions": "raycipe_models.lm.task:LanguageModelCaptioner",
     "lm-next-step": "raycipe_models.lm.task:LanguageModelProposer",
+    "find-steps": "raycipe_models.finder.task:StepFinder",
     "mart": "raycipe_models.baselines.tasks:Mart",
     "mart-i": "raycipe_models.baselines.tasks:MartWithIngredients",
     "transformer-xl": "raycipe_models.baselines.tasks:TransformerXl",

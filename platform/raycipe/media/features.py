@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from raycipe.media.decoder import Decoder
+from raycipe.media.key_frames import KeyFrames
 from raycipe.media.video import Ending, Sampling
 from raycipe_models.corpus import EncoderInfo
 from raycipe_models.pictures import PICTURE_SIDE, picture_row
@@ -27,6 +28,8 @@ class TimedFeatures:
     fps: float
     duration: float
     unconverted_hdr: bool = False
+    keys: KeyFrames | None = None
+    """If only these were encoded, each row is a copy of its key frame's."""
 
     def span(self, start: float, end: float) -> slice:
         """The rows whose middle lies in that time, or else the nearest. None of them if it is outside the video."""

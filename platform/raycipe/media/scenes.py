@@ -8,6 +8,7 @@ from math import inf
 import numpy as np
 
 from raycipe.media.features import TimedFeatures
+from raycipe.media.key_frames import KeyFrames
 from raycipe_models.records import unit_rows
 
 _WINDOW_ROWS = 600
@@ -35,6 +36,10 @@ class _Stretch:
     """Of its own rows, without the cutaways inside it."""
     total: np.ndarray
 
+    @classmethod
+    def of(cls, rows: np.ndarray, first: int, stop: int) -> "_Stretch":
+        return cls(first, stop, stop - first, rows[first:stop].sum(0, np.float64))
+
     def __add__(self, later: "_Stretch") -> "_Stretch":
         return _Stretch(self.first, later.stop, self.count + later.count, self.total + later.total)
 
@@ -59,11 +64,8 @@ def find_steps(
     A step's confidence is its mean `cooking`, lowered by up to half as it looks more like a step that it touches.
     """
     rows, fps = unit_rows(features.rows), features.fps
-    shots = [
-        _Stretch(first, stop, stop - first, rows[first:stop].sum(0, np.float64))
-        for first, stop in pairwise([0, *_cuts(rows, max(1, round(_SHOT_SECONDS * fps))), len(rows)])
-        if cooking[first:stop].mean() >= min_cooking
-    ]
+    every_shot = _shots_of_keys(rows, features.keys) if features.keys else _shots(rows, fps)
+    shots = [shot for shot in every_shot if cooking[shot.first : shot.stop].mean() >= min_cooking]
 
     def times(stretch: _Stretch) -> tuple[float, float]:
         return stretch.first / fps, features.duration if stretch.stop == len(rows) else stretch.stop / fps
@@ -101,14 +103,29 @@ def find_steps(
     ]
 
 
-def _cuts(rows: np.ndarray, min_rows: int) -> Iterator[int]:
+def _shots(rows: np.ndarray, fps: float) -> Iterator[_Stretch]:
+    for first, stop in pairwise([0, *_cuts(rows, max(1, round(_SHOT_SECONDS * fps))), len(rows)]):
+        yield _Stretch.of(rows, first, stop)
+
+
+def _shots_of_keys(rows: np.ndarray, keys: KeyFrames) -> Iterator[_Stretch]:
+    """The cuts that the pixels showed, and between them the change points of the key frames."""
+    own, edges = rows[keys.starts], [*keys.starts.tolist(), len(rows)]
+    moves = np.square(np.diff(own, axis=0)).sum(1)[~keys.after_cut[1:]]
+    noise = float(np.median(moves)) / 2 if len(moves) else 0.0
+    for begin, end in pairwise([*np.flatnonzero(keys.after_cut), len(own)]):
+        for first, stop in pairwise([begin, *(begin + cut for cut in _cuts(own[begin:end], 1, noise)), end]):
+            yield _Stretch.of(rows, edges[first], edges[stop])
+
+
+def _cuts(rows: np.ndarray, min_rows: int, known_noise: float | None = None) -> Iterator[int]:
     import ruptures  # slow to import
 
     first = 0
     while len(window := rows[first : first + _WINDOW_ROWS].astype(np.float64)) >= 2 * max(min_rows, 2):
-        noise = np.median(np.square(np.diff(window, axis=0)).sum(1)) / 2 + _LEAST_SCATTER
+        noise = np.median(np.square(np.diff(window, axis=0)).sum(1)) / 2 if known_noise is None else known_noise
         search = ruptures.KernelCPD("linear", min_size=min_rows).fit(window)
-        cuts = [first + int(cut) for cut in search.predict(pen=_SHOT_PENALTY * noise)[:-1]]
+        cuts = [first + int(cut) for cut in search.predict(pen=_SHOT_PENALTY * (noise + _LEAST_SCATTER))[:-1]]
         if first + len(window) == len(rows):
             yield from cuts
             return

@@ -96,7 +96,9 @@ class NextStepTask(Task[ConfigT, GepsanAssets, BatchT]):
             )
         lists = (listing, self._rows_of(batch, decoding).repeat_interleave(ways)) if listing else None
         sums = torch.zeros(len(vectors) * ways, device=self.device) if decoding.observed else None
-        written = self.decoder.write(vectors.flatten(0, 1), longest, decoding.allow_unknown, nucleus, lists, sums, decoding.approximate)
+        written = self.decoder.write(
+            vectors.flatten(0, 1), longest, decoding.allow_unknown, nucleus, lists, sums, decoding.approximate
+        )
         words = self.words.words + (listing.slots.extra_words if listing else [])
         texts = [" ".join(words[index] for index in ids) for ids in written]
         generated = [[Generated("")] * count for count in batch.step_counts]

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 SHORTCUT_CASES = ("gepsan-train-sampled", "gepsan-generate-approximate", "svpc-generate-approximate")
 MODEL_CASES = ("svpc-train", "svpc-generate", "gepsan-train", "gepsan-generate", *SHORTCUT_CASES)
-PLATFORM_CASES = ("input", "overhead", "scaling", "infer", "scale")
-LONG_CASES = (*SHORTCUT_CASES, "infer", "scale")
+PLATFORM_CASES = ("input", "overhead", "scaling", "infer", "infer-key-frames", "scale")
+LONG_CASES = (*SHORTCUT_CASES, "infer", "infer-key-frames", "scale")
 """Timed only when named."""
 
 

@@ -1,10 +1,11 @@
-"""The case `infer`: the whole pipeline on generated videos, against the bare encoder on the same workers."""
+"""The whole `infer` pipeline on generated videos: against the bare encoder, and with key frames against without."""
 
 import io
 import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import av
 import numpy as np
@@ -44,6 +45,7 @@ class Speeds:
     frames: int
     workers: int
     encoder: str
+    seconds: float
 
     @property
     def ratio(self) -> float:
@@ -57,6 +59,7 @@ def measure(
     models: Sequence[str] = (),
     encoder: str | None = None,
     workers: int | None = None,
+    key_frames: bool = False,
 ) -> Speeds:
     """By default on generated videos, with a small GEPSAN that is trained briefly. Nothing is kept."""
     store = open_store(store)
@@ -74,6 +77,7 @@ def measure(
                 models=tuple(models),
                 encoder=encoder,
                 workers=count,
+                key_frames=key_frames,
                 min_cooking=0,  # every part is to be captioned
             )
             done = infer(config, store, timed=True)
@@ -81,7 +85,7 @@ def measure(
             assert model_set.encoder is not None
             info = model_set.encoder.info
             bare = _bare_speed(info, _decoded(config, info, model_set.fps), count, gpus)
-        return Speeds(done.frames / done.seconds, bare, done.frames, count, info.name)
+        return Speeds(done.frames / done.seconds, bare, done.frames, count, info.name, done.seconds)
     finally:
         scratch.delete()
 
@@ -148,3 +152,16 @@ def infer_case(options: BenchmarkConfig, store: Store) -> Case:
         workers=speeds.workers,
         frames=speeds.frames,
     )
+
+
+def key_frames_case(options: BenchmarkConfig, store: Store) -> Case:
+    quick, dense = (measure(store, encoder=options.encoder, key_frames=keys) for keys in (True, False))
+    footage = _VIDEOS_A_WORKER * (dense.workers or 1) * _SCENES * _SCENE_SECONDS
+    rounds = [(footage / quick.seconds, footage / dense.seconds)]
+    details: dict[str, Any] = {
+        "encoder": dense.encoder,
+        "workers": dense.workers,
+        "frames": quick.frames,
+        "all_frames": dense.frames,
+    }
+    return Case.of_rounds("infer-key-frames", "every frame", "seconds of video/s", rounds, None, **details)

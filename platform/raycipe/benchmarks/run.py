@@ -59,6 +59,7 @@ def _timed(names: Sequence[str], config: BenchmarkConfig, store: StoreLike) -> I
 
 def _platform_cases(names: Sequence[str], config: BenchmarkConfig, store: StoreLike) -> Iterator[Case]:
     from raycipe.benchmarks.feeding import input_case
+    from raycipe.benchmarks.inference import infer_case, key_frames_case
     from raycipe.benchmarks.scale import scale_cases
     from raycipe.benchmarks.scratch import scratch_store
     from raycipe.benchmarks.training import TrainingCases
@@ -73,8 +74,8 @@ def _platform_cases(names: Sequence[str], config: BenchmarkConfig, store: StoreL
             with connect():
                 yield from (case() for case in wanted)
         if "infer" in names:
-            from raycipe.benchmarks.inference import infer_case
-
             yield infer_case(config, scratch)
+        if "infer-key-frames" in names:
+            yield key_frames_case(config, scratch)
         if "scale" in names:
             yield from scale_cases(config, scratch)

@@ -57,6 +57,8 @@ class Track:
     folder: Location
     precision: str | None = None
     """Of an encoder that has a choice."""
+    key_frames_at: float | None = None
+    """The rate of the frames, if only their key frames are encoded."""
 
     @classmethod
     def of(cls, cache: Location, maker: Mapping[str, Any], video_stamp: str, precision: str | None = None) -> "Track":

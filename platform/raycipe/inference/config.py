@@ -33,6 +33,8 @@ class InferConfig(Settings):
 
     fps: float | None = Field(default=None, gt=0, le=60)
     """Default: the rate that the model was trained at, else 2."""
+    key_frames: bool | None = None
+    """Whether only a few frames of each shot are encoded. Default: as in `out`, else unless a model needs them all."""
     encoder: str | None = None
     """The frame encoder, for models that were trained without one."""
     whisper: bool | str | None = None

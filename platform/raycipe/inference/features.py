@@ -1,5 +1,6 @@
 """What is known of a video when its turn comes to be described: features, thumbnails and speech."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from raycipe.errors import UserError
 from raycipe.inference.archive import Video
 from raycipe.inference.cache import THUMBNAIL, Track
 from raycipe.media.features import TimedFeatures
+from raycipe.media.key_frames import KeyFrames
 from raycipe.media.video import BadVideo, Ending, Limits, check_length
 
 
@@ -35,13 +37,19 @@ class VideoFeatures:
 
 
 def cached_features(track: Track, fps: float) -> VideoFeatures:
-    rows, pictured, ending = [], [], None
+    parts, pictured, ending = defaultdict(list), [], None
     for about, arrays in track.read():
-        rows.append(arrays.pop("rows"))
-        pictured += [int(name.removeprefix(THUMBNAIL)) for name in arrays]
+        for name, array in arrays.items():
+            if name.startswith(THUMBNAIL):
+                pictured.append(int(name.removeprefix(THUMBNAIL)))
+            else:
+                parts[name].append(array)
         ending = about.ending
     assert ending is not None
-    return VideoFeatures(TimedFeatures(np.concatenate(rows), fps, ending.duration), ending, track, pictured)
+    whole = {name: np.concatenate(arrays) for name, arrays in parts.items()}
+    rows, keys = whole.pop("rows"), KeyFrames(**whole) if whole else None
+    rows = rows.repeat(keys.lengths, axis=0) if keys else rows
+    return VideoFeatures(TimedFeatures(rows, fps, ending.duration, keys=keys), ending, track, pictured)
 
 
 def features_from_file(video: Video, fps: float, width: int, limits: Limits) -> VideoFeatures:

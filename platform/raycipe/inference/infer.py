@@ -120,8 +120,11 @@ def _setup(config: InferConfig, store: Store, cache: Location, model_set: ModelS
 
 def _later_settings(config: InferConfig, output: OutputFolder, model_set: ModelSet) -> dict[str, Any]:
     """As asked, else as the folder was begun. One is recorded only where it differs from the first release's way."""
-    first = {"chapters": False, "subtitle_tracks": False, "steer": "video"}
+    first = {"chapters": False, "subtitle_tracks": False, "steer": "video", "key_frames": False}
     usual = {"chapters": True, "subtitle_tracks": True, "steer": model_set.usual_steering}
+    usual["key_frames"] = bool(config.videos) and model_set.sees_meaning and not model_set.needs_every_frame
+    if config.key_frames and (dense := model_set.needs_every_frame):
+        raise UserError(f"{dense[0]} was trained on every frame, and needs them all. Leave out --key-frames")
     settings = first | output.job().settings if OutputFolder.find(output.root) else usual
     settings |= config.model_dump(include=set(first), exclude_none=True)
     return {key: settings[key] for key in first if settings[key] != first[key]}

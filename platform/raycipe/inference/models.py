@@ -104,6 +104,11 @@ class ModelSet:
         return "none"
 
     @property
+    def needs_every_frame(self) -> list[str]:
+        """The models that were trained on the frames of video files."""
+        return [model.ref for model in self.roles.values() if (stream := _video_stream(model)) and stream.frame_rate]
+
+    @property
     def sees_meaning(self) -> bool:
         """Whether frames can be compared with sentences."""
         return self.encoder is not None and not isinstance(self.encoder, HashingEncoder)

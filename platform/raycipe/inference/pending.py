@@ -14,6 +14,7 @@ from raycipe.inference.archive import Archive, Video, VideoStat
 from raycipe.inference.cache import DamagedCache, Track
 from raycipe.inference.output import OutputFolder
 from raycipe.inference.work import JobSetup, WorkItem
+from raycipe.media.key_frames import KEY_SECONDS
 from raycipe.storage.documents import digest
 from raycipe.storage.location import locate
 from raycipe.storage.scratch_table import ScratchTable
@@ -136,7 +137,11 @@ def with_tracks(item: WorkItem, setup: JobSetup, precision: str | None) -> WorkI
         )
         return earlier if earlier.is_whole() else own
 
-    frames = track({"encoder": setup.encoder.model_dump(), "fps": setup.fps}, precision)
+    maker = {"encoder": setup.encoder.model_dump(), "fps": setup.fps}
+    if setup.job.settings.get("key_frames"):
+        frames = replace(track(maker | {"key_seconds": KEY_SECONDS}, precision), key_frames_at=setup.fps)
+    else:
+        frames = track(maker, precision)
     listens = setup.whisper and not item.video.subtitles
     sound = track({"whisper": setup.whisper, "voice_detector": "silero"}) if listens else None
     looks_inside = setup.job.settings.get("subtitle_tracks") and not item.video.subtitles

@@ -12,6 +12,7 @@ from raycipe.inference.cache import THUMBNAIL, About, DamagedCache, pack
 from raycipe.inference.describe import Describer
 from raycipe.inference.work import CacheState, JobSetup, Message
 from raycipe.media.decoder import Decoder, local_video
+from raycipe.media.key_frames import key_frames
 from raycipe.media.subtitles import track_cues
 from raycipe.media.video import BadVideo, FrameChunk, Limits, Sampling, SoundChunk, SubtitleChunk
 from raycipe.media.whisper import Transcriber
@@ -70,23 +71,27 @@ class Encode:
             try:
                 if track.precision == "float32":
                     self.encoder.use_float32()
-                packed = self._encode(chunk)
+                packed, frames = self._encode(chunk, track.key_frames_at)
             except Exception as error:
                 log.exception("Encoding %s failed", item.path)
                 yield replace(message, content=Failure(path=item.path, reason=f"the encoder failed on it: {error!r}"))
                 return
             part.write_bytes(packed)
-            frames = len(chunk.pixels) if isinstance(chunk, FrameChunk) else 0
         whole = all(track.is_whole() for track in item.missing)
         yield replace(message, content=CacheState.ENCODED if whole else CacheState.PARTLY_ENCODED, frames=frames)
 
-    def _encode(self, chunk: FrameChunk | SoundChunk | SubtitleChunk) -> bytes:
+    def _encode(self, chunk: FrameChunk | SoundChunk | SubtitleChunk, key_frames_at: float | None) -> tuple[bytes, int]:
+        """A part of the cache, and how many frames went through the encoder."""
         if isinstance(chunk, SubtitleChunk):
-            return pack(About(ending=chunk.ending, cues=track_cues(chunk)), {})
+            return pack(About(ending=chunk.ending, cues=track_cues(chunk)), {}), 0
         if isinstance(chunk, SoundChunk):
-            return pack(About(ending=chunk.ending, cues=self.transcriber.hear(chunk)), {})
+            return pack(About(ending=chunk.ending, cues=self.transcriber.hear(chunk)), {}), 0
         arrays = {f"{THUMBNAIL}{index}": np.frombuffer(jpeg, np.uint8) for index, jpeg in chunk.thumbnails.items()}
-        return pack(About(ending=chunk.ending), arrays | {"rows": self.encoder.encode_frames(chunk.pixels)})
+        pixels = chunk.pixels
+        if key_frames_at:
+            keys = key_frames(pixels, key_frames_at)
+            pixels, arrays = pixels[keys.middles], arrays | keys._asdict()
+        return pack(About(ending=chunk.ending), arrays | {"rows": self.encoder.encode_frames(pixels)}), len(pixels)
 
 
 class Describe:

@@ -5,11 +5,14 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 KEY_SECONDS = 3.0
 """The longest time that one frame stands for."""
 _CUT = 0.2
 """The share of pixels that change colour. Half a second apart, a moving head camera seldom reaches it."""
+_NEARBY, _ABOVE_NEARBY = 3, 2.0
+"""In a quick pan every frame changes, so a cut must also stand out from the changes on either side."""
 _COLOUR_BITS = 3
 _PIXEL_STRIDE = 4
 
@@ -33,9 +36,8 @@ class KeyFrames(NamedTuple):
 def key_frames(pixels: np.ndarray, fps: float, seconds: float = KEY_SECONDS) -> KeyFrames:
     """Cut where the colours jump, and divide each shot into equal runs of at most `seconds`."""
     changes = np.abs(np.diff(_histograms(pixels), axis=0)).sum(1) / 2
-    around = np.pad(changes, 1)
-    # Of several jumps in a row, as in a quick pan, only the largest is a cut.
-    cuts = 1 + np.flatnonzero((changes >= _CUT) & (changes > around[:-2]) & (changes >= around[2:]))
+    nearby = np.median(sliding_window_view(np.pad(changes, _NEARBY), 1 + 2 * _NEARBY), axis=1) if len(changes) else 0
+    cuts = 1 + np.flatnonzero(changes >= np.maximum(_CUT, _ABOVE_NEARBY * nearby))
     shots = [
         np.diff(np.linspace(first, stop, 1 + ceil((stop - first) / max(1, int(seconds * fps)))).round().astype(int))
         for first, stop in pairwise([0, *cuts, len(pixels)])

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,7 +23,8 @@ log = logging.getLogger(__name__)
 
 MARKER = "bank.json"
 _VECTORS = "vectors.safetensors"
-VECTOR_FILES = rf"[0-9a-f]{{8}}-{_VECTORS}"
+_PARTS = r"part-[0-9a-f]{16}\.json"
+VECTOR_FILES = rf"[0-9a-f]{{8}}-{_VECTORS}|{_PARTS}"
 _MOST_SHARDS = 16
 _SENTENCES_AT_ONCE = 100
 
@@ -33,6 +35,14 @@ class BankRecord(Document):
     dataset: str
     sentences: list[str]
     files: dict[str, str]
+
+
+class BankPart(Document):
+    """Kept until the bank is whole, so that a job that was stopped goes on from there."""
+
+    IF_CHANGED = "refuse"
+
+    vectors: list[list[float]]
 
 
 def can_fill(dataset: Dataset, stream: StreamInfo) -> bool:
@@ -53,12 +63,15 @@ def bank_vectors(
             log.warning("warning: the bank in %s is damaged, and is built again", folder)
     sentences, own = _sample(dataset, size)
     log.info("Building a bank of %d sentences of %s, once", len(sentences), dataset.name)
-    arrays = {"keys": _in_space(video, dataset, sentences, own), "values": _in_space(text, dataset, sentences, own)}
-    data = save(arrays)
+    keys, values = (_in_space(stream, dataset, sentences, own, folder) for stream in (video, text))
+    data = save({"keys": keys, "values": values})
     # Named by content, so that two jobs building the same bank cannot mix their files.
     files = write_files(folder, {f"{hashlib.sha256(data).hexdigest()[:8]}-{_VECTORS}": data})
     record = BankRecord(dataset=dataset.name, sentences=sentences, files=files)
     (record.write if was_built else record.create)(folder / MARKER)
+    for name in folder.children():
+        if re.fullmatch(_PARTS, name):
+            (folder / name).delete()
     return _read(folder)
 
 
@@ -85,7 +98,9 @@ def _sample(dataset: Dataset, size: int) -> tuple[list[str], np.ndarray]:
     return sentences, np.stack([found[sentence] for sentence in sentences])
 
 
-def _in_space(stream: StreamInfo, dataset: Dataset, sentences: Sequence[str], own: np.ndarray) -> np.ndarray:
+def _in_space(
+    stream: StreamInfo, dataset: Dataset, sentences: Sequence[str], own: np.ndarray, folder: Location
+) -> np.ndarray:
     if same_space(dataset.manifest.streams["text"], stream):
         return own
     if stream.encoder is None:
@@ -96,6 +111,12 @@ def _in_space(stream: StreamInfo, dataset: Dataset, sentences: Sequence[str], ow
     encoder, parts = reload_encoder(stream.encoder), []
     with Progress("Encoding the bank", len(sentences), "sentence") as progress:
         for first in range(0, len(sentences), _SENTENCES_AT_ONCE):
-            parts.append(encoder.encode(sentences[first : first + _SENTENCES_AT_ONCE]))
+            some = sentences[first : first + _SENTENCES_AT_ONCE]
+            file = folder / f"part-{digest([stream.encoder.model_dump(), some])[:16]}.json"
+            try:
+                parts.append(np.array(BankPart.read(file).vectors, np.float32))
+            except (Damaged, NotFound):
+                parts.append(encoder.encode(some))
+                BankPart(vectors=parts[-1].tolist()).write(file)
             progress.advance(len(parts[-1]))
     return np.concatenate(parts)

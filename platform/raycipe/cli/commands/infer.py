@@ -41,6 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("steps and speech").add_argument
     add("--fps", type=float, metavar="F", help="frames a second (default: as the model was trained, else 2)")
+    add(
+        "--key-frames",
+        action=argparse.BooleanOptionalAction,
+        help="encode only a few frames of each shot (default: yes, unless a model was trained on every frame)",
+    )
     add("--encoder", metavar="HF_NAME", help="of frames, for a model trained without one (default: SigLIP 2)")
     add(
         "--chapters",

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 SHORTCUT_CASES = ("gepsan-train-sampled", "gepsan-generate-approximate", "svpc-generate-approximate")
 MODEL_CASES = ("svpc-train", "svpc-generate", "gepsan-train", "gepsan-generate", *SHORTCUT_CASES)
 PLATFORM_CASES = ("input", "overhead", "scaling", "infer", "infer-key-frames", "scale")
-LONG_CASES = (*SHORTCUT_CASES, "infer", "infer-key-frames", "scale")
+LANGUAGE_MODEL_CASES = ("lm-captions-train", "lm-next-step-train")
+CASES = MODEL_CASES + LANGUAGE_MODEL_CASES + PLATFORM_CASES
+LONG_CASES = (*SHORTCUT_CASES, *LANGUAGE_MODEL_CASES, "infer", "infer-key-frames", "scale")
 """Timed only when named."""
 
 
@@ -31,6 +33,8 @@ class BenchmarkConfig(Settings):
     """The size of a platform case's data; for `scale`, the smaller of its two."""
     encoder: str | None = None
     """The frame encoder of `infer`."""
+    base: str | None = None
+    """The pretrained model of a language model's case."""
     profile: bool = False
 
     def run_config(self, task: str) -> "RunConfig":

@@ -17,9 +17,10 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocat
 from raycipe.reports.tables import Score
 
 BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9622b", "#2e8b62", "#9aa1a9"
-MUTED = "#555d66"
-COLOURS = (BLUE, ORANGE, GREEN, "#a1509c", "#c29a12", "#2aa7b8", "#7a5642", "#d1477a")
-_FLOOR_COLOURS = ("#7d858e", "#b08a4f", "#9479b8")
+PURPLE, GOLD, RED, MUTED = "#a1509c", "#c29a12", "#c0392b", "#555d66"
+COLOURS = (BLUE, ORANGE, GREEN, PURPLE, GOLD, "#2aa7b8", "#7a5642", "#d1477a")
+ONE_POINT = 1.0
+"""An axis of scores reaches at least this far. BLEU is smoothed, so that a zero comes as 7e-06 or as 1e-12."""
 _WIDTH = 3.5
 _MOST_POINTS = 300
 _LABEL_LENGTH = 24
@@ -52,7 +53,10 @@ class Key:
     label: str
     colour: str
     mark: str = "line"
-    """Or `dashed`, `dot` or `cross`."""
+    """Or `dashed`, `dot`, `ring`, `square` or `cross`."""
+
+
+_CHOSEN = Key("Chosen checkpoint", ORANGE, "ring")
 
 
 @dataclass(frozen=True)
@@ -96,10 +100,12 @@ def line_chart(
     title: str,
     series: Mapping[str, Series],
     *,
-    levels: Mapping[str, float] | None = None,
+    levels: Mapping[Key, float] | None = None,
     best: tuple[float, float] | None = None,
     along: str = "step",
     from_zero: bool = False,
+    at_least_to: float = 0,
+    always_legend: bool = False,
     note: str = "",
 ) -> Chart:
     axes, legend = new_axes(), []
@@ -107,14 +113,16 @@ def line_chart(
         x, y = map(_thinned, points)
         axes.plot(x, y, color=colour, linewidth=1.4, marker="o" if len(x) <= 30 else "", markersize=3)
         legend.append(Key(name, colour))
-    for (name, level), colour in zip((levels or {}).items(), cycle(_FLOOR_COLOURS)):
-        axes.axhline(level, color=colour, linewidth=1.1, linestyle=(0, (4, 2.5)))
-        legend.append(Key(name, colour, "dashed"))
+    for index, (key, level) in enumerate((levels or {}).items()):
+        # The dashes are staggered, so that equal levels all show.
+        axes.axhline(level, color=key.colour, linewidth=1.3, linestyle=(2.5 * index, (4.5, 3)), zorder=1.8)
+        legend.append(key)
     if best:
-        axes.plot(*best, marker="o", markersize=8, markerfacecolor="none", color=ORANGE)
+        axes.plot(*best, marker="o", markersize=8, markerfacecolor="none", color=_CHOSEN.colour, clip_on=False)
+        legend.append(_CHOSEN)
     values = [value for _, y in series.values() for value in y]
     if from_zero:
-        axes.set_ylim(0, 1.08 * max([*values, *(levels or {}).values()]) or 1)
+        axes.set_ylim(zero_to(max([at_least_to, *values, *(levels or {}).values()]) or 1))
     elif max(values) > 100 * min(values) > 0:
         axes.set_yscale("log")
         axes.yaxis.set(major_locator=LogLocator(numticks=6), minor_locator=NullLocator())
@@ -125,7 +133,12 @@ def line_chart(
         axes.xaxis.set_major_formatter(short_numbers())
     axes.set_xlabel(along)
     axes.grid(axis="y")
-    return finished(axes, title, legend if len(legend) > 1 else (), note)
+    return finished(axes, title, legend if len(legend) > 1 or always_legend else (), note)
+
+
+def zero_to(top: float) -> tuple[float, float]:
+    """With room for a line that lies at either end."""
+    return -0.04 * top, 1.08 * top
 
 
 def _thinned(values: Sequence[float]) -> np.ndarray:
@@ -151,7 +164,7 @@ def interval_chart(title: str, systems: Sequence[tuple[str, Score]], floors: Seq
         if score.interval:
             axes.plot(score.interval, [row, row], color=colour, linewidth=3, alpha=0.35)
         axes.plot(score.value, row, marker="o", markersize=5, color=colour, clip_on=False)
-    axes.set_xlim(left=0)
+    axes.set_xlim(0, max(ONE_POINT, axes.get_xlim()[1]))
     return finished(axes, title)
 
 

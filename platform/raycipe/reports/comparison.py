@@ -2,15 +2,15 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from raycipe.evaluation.metric_names import ORACLE
 from raycipe.evaluation.result import Evaluation
-from raycipe.reports.charts import Chart, interval_chart, line_chart
+from raycipe.reports.charts import ONE_POINT, Chart, interval_chart, line_chart
 from raycipe.reports.curves import latent_warnings, series_of
-from raycipe.reports.evaluations import comparable_groups, departures, ways
-from raycipe.reports.page import SYNTHETIC, Page, Section
-from raycipe.reports.papers import paper_table
+from raycipe.reports.evaluations import basis_of, comparable_groups, departures, ways
+from raycipe.reports.page import SYNTHETIC, Page, Section, quoted
+from raycipe.reports.papers import paper_tables
 from raycipe.reports.tables import (
     HEADLINE_METRICS,
     Row,
@@ -31,22 +31,22 @@ from raycipe.utils.terminal import cell
 
 _CHARTED = ("bleu4", "cider", "ing", "ingredient_f1")
 _MOST_CURVES = 8
+_MOST_NAMES = 4
+_WRITTEN = {"step": "Next steps", "paragraph": "Captions"}
+_DETAILS = ("Input", "Beam")
 _NOT_SETTINGS = ("name", "register", "mlflow", "data.source", "cluster.", "checkpoint.", "train.log_every")
 
 Scored = tuple[Trained, Evaluation]
 
 
 def comparison_page(models: Sequence[Trained], evaluations: Sequence[Evaluation]) -> Page:
-    sections = [
-        *evaluation_sections(models, evaluations),
-        *_validation_sections(models),
-        Section(
-            "The papers' rows", tables=[paper_table(name) for name in sorted({model.protocol for model in models})]
-        ),
-    ]
-    title = " and ".join(model.name for model in models) if len(models) <= 2 else f"{len(models)} models compared"
+    sections = [*evaluation_sections(models, evaluations), *_validation_sections(models)]
+    if published := paper_tables({model.protocol for model in models}):
+        sections.append(Section("The papers' rows", tables=published))
+    names = [model.name for model in models]
+    title = quoted(names) if len(names) <= _MOST_NAMES else f"{quoted(names[:1])} and {len(names) - 1} others"
     facts = {
-        "Models": ", ".join(dict.fromkeys(model.kind for model in models)),
+        **{kind: quoted(model.name for model in own) for kind, own in _grouped(models, lambda m: m.kind).items()},
         "Trained on": ", ".join(dict.fromkeys(model.dataset for model in models)),
     }
     overview = Section("Runs", tables=[_overview(models), *_differences(models)])
@@ -55,19 +55,28 @@ def comparison_page(models: Sequence[Trained], evaluations: Sequence[Evaluation]
     )
 
 
+def _grouped(models: Iterable[Trained], key: Callable[[Trained], str]) -> dict[str, list[Trained]]:
+    groups = defaultdict(list)
+    for model in models:
+        groups[key(model)].append(model)
+    return groups
+
+
 def _warnings(models: Sequence[Trained], evaluations: Sequence[Evaluation]) -> Iterator[str]:
     if any(model.synthetic for model in models) or any(each.synthetic for each in evaluations):
         yield SYNTHETIC
+    protocols = {model.protocol for model in models}
+    if max(len(protocols), len(comparable_groups(evaluations)), len(_validation_groups(models))) > 1:
+        yield "The scores differ in data or protocol, so each kind has its own section. Do not compare across them."
     evaluated = {each.model for each in evaluations}
-    if names := ", ".join(model.name for model in models if model.ref and model.ref not in evaluated):
-        yield f"No evaluation is stored, and so there is no interval, for {names}. Give --data to make one."
+    if names := [model.name for model in models if model.ref and model.ref not in evaluated]:
+        yield f"No evaluation is stored for {quoted(names)}, so there are no intervals. Give --data to make one."
     for model in models:
+        name = quoted([model.name])
         if not model.ref:
-            yield f"{model.name} ({model.state}) has not registered its best checkpoint, so it cannot be evaluated."
+            yield f"The run {name} ({model.state}) has not registered its best checkpoint, so it cannot be evaluated."
         if model.run and any(latent_warnings(model, series_of(read_metrics(model.run), "train"))):
-            yield f"The latent of {model.name} has collapsed: see its own report."
-    if len(comparable_groups(evaluations)) > 1:
-        yield "The evaluations differ in data or protocol, so each kind has its own table. Do not compare across them."
+            yield f"The latent of {name} has collapsed: see its own report."
 
 
 def evaluation_sections(models: Sequence[Trained], evaluations: Sequence[Evaluation]) -> list[Section]:
@@ -88,10 +97,11 @@ def evaluation_sections(models: Sequence[Trained], evaluations: Sequence[Evaluat
             )
             for samples in sorted({each.settings["samples"] for each in group} - {0})
         ]
-        tables = [main, *oracles, *_seed_tables(basis, scored), *_paired_tables(basis, scored)]
+        alike = [each for each in evaluations if basis_of(each) == basis_of(first)]
+        tables = [main, *oracles, *_seed_tables(basis, scored), *_paired_tables(basis, models, alike)]
         intro = " ".join(dict.fromkeys(f"Warning: {text}." for each in group for text in each.warnings))
-        written = "Next steps" if first.protocol == "step" else "Captions"
-        sections.append(Section(f"{written} of {title}", intro, _interval_charts(main) * (len(scored) > 1), tables))
+        charts = _interval_charts(main, first.protocol) if len(scored) > 1 else []
+        sections.append(Section(f"{_WRITTEN[first.protocol]} of {title}", intro, charts, tables))
     return sections
 
 
@@ -114,20 +124,24 @@ def _score_table(title: str, scored: Sequence[Scored], names: Sequence[str]) -> 
     note = "Scores are times 100."
     if any(each.intervals for _, each in scored):
         note += " Ranges are 95% bootstrap intervals over records; they leave out the variation between training seeds."
-    return Table(title, with_best_marked(rows, names), note, floor_rows(floors, names))
+    return Table(title, with_best_marked(rows, names), note, floor_rows(floors, names), _DETAILS)
 
 
-def _interval_charts(table: Table) -> list[Chart]:
+def _chart_title(metric: str, protocol: str) -> str:
+    return f"{heading(metric)}, {protocol} protocol"
+
+
+def _interval_charts(table: Table, protocol: str) -> list[Chart]:
     def label(row: Row) -> str:
         is_repeated = sum(other["System"] == row["System"] for other in table.rows) > 1
-        details = [cell(row[key]) for key in ("Input", "Beam") if is_repeated and row[key]]
+        details = [cell(row[key]) for key in _DETAILS if is_repeated and row[key]]
         return ", ".join([str(row["System"]), *details])
 
     def points(rows: Sequence[Row], name: str) -> list[tuple[str, Score]]:
         return [(label(row), score) for row in rows if isinstance(score := row.get(name), Score)]
 
     return [
-        interval_chart(heading(name), points(table.rows, name), points(table.reference_rows, name))
+        interval_chart(_chart_title(name, protocol), points(table.rows, name), points(table.reference_rows, name))
         for name in _CHARTED
         if name in table.columns
     ]
@@ -160,46 +174,57 @@ def _seed_tables(basis: str, scored: Sequence[Scored]) -> list[Table]:
             row[name] = Score(statistics.fmean(values), (min(values), max(values))) if whole else None
         rows.append(row)
     note = "Runs that differ only in their seed. Ranges are from the lowest to the highest."
-    return [Table(f"{basis}, means over seeds", rows, note)] if rows else []
+    return [Table(f"{basis}, means over seeds", rows, note, details=_DETAILS)] if rows else []
 
 
-def _paired_tables(basis: str, scored: Sequence[Scored]) -> list[Table]:
-    names, rows = {model.ref: model.name for model, _ in scored}, []
-    for model, each in scored:
+def _paired_tables(basis: str, models: Sequence[Trained], evaluations: Sequence[Evaluation]) -> list[Table]:
+    """The newest of each pair. A model may have been evaluated against several others, and alone since."""
+    by_ref = {model.ref: model for model in models}
+    beams_differ = len({each.settings["beam"] for each in evaluations}) > 1
+    rows: dict[str, Row] = {}
+    for each in evaluations:
         if paired := each.comparison:
-            row: Row = {"System": f"{model.name} minus {names.get(paired.against, paired.against)}"}
-            row["Input"] = _input(model, each)
+            model, other = by_ref[each.model], by_ref.get(paired.against)
+            row: Row = {
+                "System": f"{model.name} minus {other.name if other else paired.against}",
+                "Input": _input(model, each),
+                "Beam": each.settings["beam"] if beams_differ else None,
+            }
             differences = ((name, paired.differences.get(name)) for name in HEADLINE_METRICS)
-            rows.append(row | {name: Score(by.value, by.interval) for name, by in differences if by})
+            rows[digest(row)] = row | {name: Score(by.value, by.interval) for name, by in differences if by}
     note = "Ranges are paired 95% intervals. One that holds 0 shows no difference."
-    return [Table(f"{basis}, differences", rows, note)] if rows else []
+    return [Table(f"{basis}, differences", list(rows.values()), note, details=_DETAILS)] if rows else []
 
 
-def _validation_sections(models: Sequence[Trained]) -> list[Section]:
-    groups: dict[str, list[Trained]] = defaultdict(list)
-    for model in models:
-        if model.metrics.keys() & HEADLINE_METRICS:
-            validation, verbs = model.config["validation"], model.config["data"]["verbs"]
-            basis = [model.fingerprint, model.protocol, validation["limit"], validation["seed"], verbs]
-            groups[digest(basis)].append(model)
-    tables: list[Table] = []
-    charts: list[Chart] = []
-    for group in groups.values():
+def _validation_groups(models: Sequence[Trained]) -> list[list[Trained]]:
+    def basis(model: Trained) -> str:
+        validation, verbs = model.config["validation"], model.config["data"]["verbs"]
+        return digest([model.fingerprint, model.protocol, validation["limit"], validation["seed"], verbs])
+
+    return list(_grouped((model for model in models if model.metrics.keys() & HEADLINE_METRICS), basis).values())
+
+
+def _validation_sections(models: Sequence[Trained]) -> Iterator[Section]:
+    groups = _validation_groups(models)
+    for group in groups:
         first, validation = group[0], group[0].config["validation"]
+        subset = f", at most {validation['limit']:,} records (seed {validation['seed']})"
+        verbs = f", verbs of {first.config['data']['verbs']}" * bool(first.config["data"]["verbs"])
         title = f"{first.dataset}, validation during training: {first.protocol} protocol"
-        title += f", at most {validation['limit']:,} records (seed {validation['seed']})" * (len(groups) > 1)
-        title += f", verbs of {first.config['data']['verbs']}" * bool(first.config["data"]["verbs"])
+        title += subset * (len(groups) > 1) + verbs + ", synthetic" * first.synthetic
         rows: list[Row] = [
             {"System": model.name, "Input": model.describe_input(), **scores(model.metrics, HEADLINE_METRICS)}
             for model in group
         ]
         floors = floor_rows(next(filter(None, (model.floors for model in group)), {}), HEADLINE_METRICS)
         note = "These records chose the checkpoints, so the scores flatter them."
-        tables.append(
-            Table(title + ", synthetic" * first.synthetic, with_best_marked(rows, HEADLINE_METRICS), note, floors)
+        has_twin = sum((other.dataset, other.protocol) == (first.dataset, first.protocol) for other, *_ in groups) > 1
+        yield Section(
+            f"{_WRITTEN[first.protocol]} of {first.dataset}, validation" + (subset + verbs) * has_twin,
+            "These scores do not compare with those of another section." * (len(groups) > 1),
+            list(_validation_charts(group)),
+            [Table(title, with_best_marked(rows, HEADLINE_METRICS), note, floors, _DETAILS)],
         )
-        charts += _validation_charts(group)
-    return [Section("Validation", charts=charts, tables=tables)] if groups else []
 
 
 def _validation_charts(group: Sequence[Trained]) -> Iterator[Chart]:
@@ -208,8 +233,8 @@ def _validation_charts(group: Sequence[Trained]) -> Iterator[Chart]:
     note = f"The first {_MOST_CURVES} runs." * (len(group) > _MOST_CURVES)
     for name in _CHARTED:
         if curves := {run: log[name] for run, log in logs.items() if name in log}:
-            title = f"{heading(name)} of {next(iter(curves))}" if len(curves) == 1 else heading(name)
-            yield line_chart(f"{title} on {group[0].dataset}", curves, from_zero=True, note=note)
+            title = _chart_title(name, group[0].protocol)
+            yield line_chart(title, curves, from_zero=True, at_least_to=ONE_POINT, always_legend=True, note=note)
 
 
 def _overview(models: Sequence[Trained]) -> Table:
@@ -218,6 +243,7 @@ def _overview(models: Sequence[Trained]) -> Table:
             "System": model.name,
             "Model": model.kind,
             "Trained on": model.dataset,
+            "Fine-tuned from": model.parent,
             "State": model.state,
             "Checkpoint's step": model.step,
             "Run": model.run.name if model.run else None,
@@ -229,12 +255,26 @@ def _overview(models: Sequence[Trained]) -> Table:
 
 
 def _differences(models: Sequence[Trained]) -> list[Table]:
+    """Each task has `model` settings of its own, and one name may mean different things in two."""
+    tasks = _grouped(models, lambda model: model.config["task"])
+    if len(tasks) == 1:
+        tables = [_differing("Settings that differ", models, lambda _: True)]
+    else:
+        tables = [_differing("Settings that differ", models, lambda key: not key.startswith("model."))]
+        tables += [
+            _differing(f"Model settings that differ within {task}", own, lambda key: key.startswith("model."))
+            for task, own in tasks.items()
+        ]
+    return [table for table in tables if table.rows]
+
+
+def _differing(title: str, models: Sequence[Trained], is_wanted: Callable[[str], bool]) -> Table:
     """Of the settings that at least two of them have."""
-    settings = {model.name: _settings(model) for model in models}
-    keys = dict.fromkeys(key for own in settings.values() for key in own)
+    settings = {quoted([model.name]): _settings(model) for model in models}
+    keys = dict.fromkeys(key for own in settings.values() for key in own if is_wanted(key))
     rows: list[Row] = [
         {"Setting": key, **{name: cell(own.get(key, "")) or "none" * (key in own) for name, own in settings.items()}}
         for key in keys
         if len({cell(own[key]) for own in settings.values() if key in own}) > 1
     ]
-    return [Table("Settings that differ", rows)] if rows else []
+    return Table(title, rows)

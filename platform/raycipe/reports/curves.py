@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from raycipe.evaluation.floors import RANDOM, READ_OUT, REPEAT
 from raycipe.evaluation.metric_names import DISTINCT, ORACLE
 from raycipe.registry.version import higher_is_better
-from raycipe.reports.charts import Chart, Series, line_chart
+from raycipe.reports.charts import GOLD, GREEN, MUTED, ONE_POINT, PURPLE, RED, Chart, Key, Series, line_chart
 from raycipe.reports.page import Section
-from raycipe.reports.tables import HEADLINE_METRICS, Table, floor_rows, heading, scores
+from raycipe.reports.tables import HEADLINE_METRICS, Table, floor_name, floor_rows, heading, scores
 from raycipe.reports.trained import Trained
 from raycipe.training.config import ORACLE_SAMPLES
 
@@ -19,6 +20,7 @@ CHARTED_METRICS = ("bleu4", "meteor", "cider", "ing", "verb", "ingredient_f1", O
 _LOSS, _KL, _SPEED = "loss/", "loss/kl", "records_per_second"
 _BOOKKEEPING = ("format_version", "kind", "step", "time", "epoch")
 _TITLES = {"lr": "Learning rate", _SPEED: "Records a second"}
+_FLOOR_COLOURS = {floor_name(RANDOM): GOLD, floor_name(REPEAT): PURPLE, floor_name(READ_OUT): GREEN}
 
 Log = Mapping[str, Series]
 
@@ -59,9 +61,14 @@ def validation_section(trained: Trained, validation: Log) -> Section:
         return line_chart(
             heading(name) + " (lower is better)" * (not higher_is_better(name)),
             {"Model": validation[name]},
-            levels={key: floor[name] for key, floor in floors.items() if name in floor},
+            levels={
+                Key(key, _FLOOR_COLOURS.get(key, MUTED), "dashed"): floor[name]
+                for key, floor in floors.items()
+                if name in floor
+            },
             best=(trained.step, trained.metrics[name]) if name in trained.metrics else None,
             from_zero=higher_is_better(name),
+            at_least_to=ONE_POINT,
         )
 
     likelihoods = [name for name in trained.metrics if name.endswith("_nll")]
@@ -92,7 +99,7 @@ def training_sections(training: Log) -> list[Section]:
                 line_chart(
                     name.removeprefix(_LOSS),
                     {"Loss": training[name]},
-                    levels={"Collapsed below this": COLLAPSED_KL} if name == _KL else None,
+                    levels={Key("Collapsed below this", RED, "dashed"): COLLAPSED_KL} if name == _KL else None,
                 )
                 for name in losses
             ],

@@ -107,13 +107,19 @@ def departures(evaluation: Evaluation) -> list[str]:
     return found + [key if value is True else f"{key} {value}" for key, value in others.items()]
 
 
+def basis_of(evaluation: Evaluation) -> str:
+    """A digest of all that changes what a score means."""
+    settings = evaluation.settings
+    data = [settings["dataset_fingerprint"], evaluation.split, evaluation.examples]
+    lists = [settings.get(key, {}).get("sha256") for key in _DEFAULT_LISTS]
+    return digest([data, evaluation.protocol, lists, departures(evaluation)])
+
+
 def comparable_groups(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
-    """By all that changes what a score means. Of one model's like evaluations, the newest with intervals stays."""
+    """By their basis. Of one model's like evaluations, the newest with intervals stays."""
     groups: dict[str, dict[str, Evaluation]] = defaultdict(dict)
     for each in sorted(evaluations, key=lambda each: bool(each.intervals)):
         settings = each.settings
-        lists = [settings.get(key, {}).get("sha256") for key in _DEFAULT_LISTS]
-        basis = [settings["dataset_fingerprint"], each.split, each.protocol, each.examples, lists, departures(each)]
         row = [each.model, settings["streams"], settings["beam"], settings["samples"], ways(each)]
-        groups[digest(basis)][digest(row)] = each
+        groups[basis_of(each)][digest(row)] = each
     return sorted((list(group.values()) for group in groups.values()), key=lambda group: -len(group))

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import PurePosixPath
@@ -51,7 +51,7 @@ class Page:
     exported: Sequence[Section] = ()
     """Whose tables go into Markdown, CSV and LaTeX."""
     script: str | None = None
-    """A file of `templates/`."""
+    """A file of `templates/`, besides the one that every page has."""
 
 
 def as_html(page: Page) -> str:
@@ -65,7 +65,7 @@ def as_html(page: Page) -> str:
     environment.filters.update(heading=heading, cell=cell)
     environment.tests["score"] = lambda value: isinstance(value, Score)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    script = _asset(page.script) if page.script else Markup()
+    script = Markup("\n").join(_asset(name) for name in (page.script, "tables.js") if name)
     return environment.get_template("page.html").render(
         page=page,
         style=_asset("style.css"),
@@ -77,6 +77,12 @@ def as_html(page: Page) -> str:
 
 def _asset(name: str) -> Markup:
     return Markup((files(__package__) / "templates" / name).read_text("utf-8"))
+
+
+def quoted(names: Iterable[str]) -> str:
+    """A run may be called `text` or `best`, which would read as part of the sentence."""
+    *others, last = (f'"{name}"' for name in names)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def readable_time(timestamp: str) -> str:

@@ -1,6 +1,7 @@
 """The page of one run or model."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,11 +16,11 @@ from raycipe.errors import UserError
 from raycipe.evaluation.result import Evaluation
 from raycipe.reports import analyses, curves
 from raycipe.reports.comparison import evaluation_sections
-from raycipe.reports.page import SYNTHETIC, Page, Part, Section, readable_time
+from raycipe.reports.page import SYNTHETIC, Page, Part, Section, quoted, readable_time
 from raycipe.reports.tables import heading
 from raycipe.reports.trained import Trained
 from raycipe.runs.recording import read_metrics
-from raycipe.runs.run import Status
+from raycipe.runs.run import Run, Status
 from raycipe.serving.model import Model
 from raycipe.storage.configs import flatten
 from raycipe_models.task import AnyTask
@@ -62,7 +63,8 @@ def run_page(trained: Trained, evaluations: Sequence[Evaluation], data: Dataset 
     facts = {
         "Model": f"{trained.kind}, {trained.config['preset']} preset",
         "Trained on": f"{trained.dataset} ({trained.describe_input()})",
-        "State": trained.state + (f", step {status.step:,} of {status.last_step:,}" if status else ""),
+        "Fine-tuned from": trained.parent or "",
+        "State": _state(trained.run, trained.state, status) if trained.run and status else trained.state,
         f"Validation {heading(metric)}": f"{trained.metrics[metric]:.2f}" if metric in trained.metrics else "",
         "Speed": curves.throughput(training),
         "Run": trained.run.name if trained.run and trained.run.name != trained.name else "",
@@ -70,6 +72,19 @@ def run_page(trained: Trained, evaluations: Sequence[Evaluation], data: Dataset 
     }
     warnings = [*_state_warnings(trained, status), *curves.latent_warnings(trained, training)]
     return Page("Run" if trained.run else "Model", trained.name, facts, sections, warnings)
+
+
+def _state(run: Run, state: str, status: Status) -> str:
+    """`status.last_step` is where the job was to stop, which need not be where the training ends."""
+    reached = f"{state} at step {status.step:,}" + f" of {status.last_step:,}" * (status.step < status.last_step)
+    if state != "paused":
+        return reached
+    if status.message:
+        return f"{reached}: {status.message}"
+    if status.step >= (run.settings()["train"]["max_steps"] or math.inf):
+        return f"{reached} by --max-steps"
+    sweep = run.record().sweep
+    return f"{reached}, at a rung of the sweep {quoted([sweep])}" if sweep else reached
 
 
 def _state_warnings(trained: Trained, status: Status | None) -> Iterator[str]:
@@ -81,6 +96,8 @@ def _state_warnings(trained: Trained, status: Status | None) -> Iterator[str]:
         yield "The run that made this model is not in this store, so there are no curves."
     elif status and status.state in ("diverged", "failed"):
         yield f"This run has {status.state}. It said: {status.message}"
+    elif trained.state in ("paused", "died"):
+        yield f"This run has not ended, and no job is training it. `raycipe runs resume {trained.run.name}` goes on."
     elif status and status.state == "running":
         yield f"This run has not ended. It last wrote on {readable_time(status.updated)}."
 
@@ -137,9 +154,11 @@ def _analyses(task: AnyTask, subject: Subject) -> list[Section]:
     pool, chosen = pool_of(videos), selection(videos)
     # Encoding sentences is the slow part.
     few, stream = replace(subject, limit=min(len(videos), _RETRIEVED_VIDEOS)), task.config.streams[0]
-    return [
+    sections = [
         analyses.selection_section(chosen, chosen.videos[:_SAMPLES]),
         _or_its_reason(analyses.MAP, lambda: analyses.map_section(state_map(pool))),
         analyses.arithmetic_section(arithmetic(pool)),
         _or_its_reason(analyses.RETRIEVAL, lambda: analyses.retrieval_section(retrieval(few, stream=stream))),
     ]
+    source = f"On the {subject.split} split of {subject.dataset.name}."
+    return [replace(section, intro=f"{source} {section.intro}") for section in sections]

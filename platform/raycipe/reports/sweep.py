@@ -3,16 +3,17 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from raycipe.data.dataset import Dataset
 from raycipe.reports import charts
-from raycipe.reports.charts import BLUE, GREY, ORANGE, Chart, Key
+from raycipe.reports.charts import BLUE, GREEN, GREY, MUTED, ONE_POINT, ORANGE, RED, Chart, Key
 from raycipe.reports.page import SYNTHETIC, Page, Part, Section, duration
 from raycipe.reports.tables import Row, Score, Table, heading
 from raycipe.reports.trained import all_versions
@@ -24,9 +25,11 @@ from raycipe.sweeps.space import Dimension
 from raycipe.sweeps.study import importances
 from raycipe.utils.terminal import cell
 
-_RED = "#c0392b"
-_BEST, _COMPLETE = Key("best", ORANGE), Key("complete", BLUE)
-_UNFINISHED, _BROKEN = Key("stopped or running", GREY), Key("diverged or failed", _RED, "dashed")
+_BEST, _COMPLETE = Key("best", ORANGE, "dot"), Key("complete", BLUE, "dot")
+_PRUNED, _RUNNING = Key("pruned", GREY, "square"), Key("running", GREEN, "ring")
+_BROKEN = Key("diverged or failed", RED, "cross")
+_MARKERS = {"dot": "o", "ring": "o", "square": "s", "cross": "x"}
+_SIDE_BY_SIDE = 3
 _FEW_TRIALS = 20
 
 
@@ -72,15 +75,32 @@ def _given(record: SweepRecord) -> dict[str, object]:
 def _key(trial: Trial, best: Trial | None) -> Key:
     if trial is best:
         return _BEST
-    return {"complete": _COMPLETE, "diverged": _BROKEN, "failed": _BROKEN}.get(trial.status, _UNFINISHED)
+    return {"complete": _COMPLETE, "pruned": _PRUNED, "running": _RUNNING}.get(trial.status, _BROKEN)
 
 
 def _legend(keys: Sequence[Key]) -> list[Key]:
-    return [key for key in (_BEST, _COMPLETE, _UNFINISHED, _BROKEN) if key in keys]
+    return [key for key in (_BEST, _COMPLETE, _PRUNED, _RUNNING, _BROKEN) if key in keys]
 
 
 def _layer(key: Key) -> int:
     return {_BEST: 4, _COMPLETE: 3}.get(key, 2)
+
+
+def _mark(axes: Axes, x: float, y: float, key: Key, **more: Any) -> None:
+    """Above every line."""
+    look = {"color": key.colour, "markerfacecolor": "white" if key.mark == "ring" else key.colour, "markersize": 4.5}
+    axes.plot(x, y, _MARKERS[key.mark], zorder=10 + _layer(key), clip_on=False, **look, **more)
+
+
+def _is_near_zero(config: SweepConfig, values: Iterable[float]) -> bool:
+    return config.maximizes and all(0 <= value < ONE_POINT for value in values)
+
+
+def _objective_axis(axes: Axes, config: SweepConfig, values: Iterable[float]) -> None:
+    axes.set_ylabel(heading(config.metric))
+    axes.grid(axis="y")
+    if _is_near_zero(config, values):
+        axes.set_ylim(charts.zero_to(ONE_POINT))
 
 
 def _trials(config: SweepConfig, trials: Sequence[Trial]) -> Table:
@@ -95,9 +115,8 @@ def _trials(config: SweepConfig, trials: Sequence[Trial]) -> Table:
         }
         for trial in trials
     ]
-    return Table(
-        "Best first", rows, "A pruned trial's value is from where it was stopped, so it ranks below the others."
-    )
+    note = "A pruned or running trial's value is from the last rung that it reached, so it ranks below the others."
+    return Table("Best first", rows, note)
 
 
 def _messages(trials: Sequence[Trial]) -> list[Table]:
@@ -121,21 +140,21 @@ def _finalists(trials: Sequence[Trial], repeats: Sequence[Trial]) -> list[Table]
 def _history(config: SweepConfig, trials: Sequence[Trial], keys: dict[int, Key]) -> Chart:
     axes = charts.new_axes()
     for trial in trials:
-        colour = keys[trial.id].colour
         if trial.value is not None:
-            axes.plot(trial.id, trial.value, "o", color=colour, markersize=5, zorder=3)
-        elif keys[trial.id] is _BROKEN:
-            axes.plot(trial.id, 0, "x", color=colour, transform=axes.get_xaxis_transform(), clip_on=False, zorder=3)
+            _mark(axes, trial.id, trial.value, keys[trial.id])
+        else:
+            _mark(axes, trial.id, 0, keys[trial.id], transform=axes.get_xaxis_transform())
     complete = [trial for trial in trials if trial.status == "complete" and trial.value is not None]
     if complete:
         so_far = list(accumulate((trial.value or 0 for trial in complete), max if config.maximizes else min))
         ids = [trial.id for trial in complete]
         axes.step([*ids, trials[-1].id], [*so_far, so_far[-1]], where="post", color=ORANGE, linewidth=1)
-    axes.set(xlabel="trial", ylabel=heading(config.metric), xlim=(-0.5, trials[-1].id + 0.5))
+    axes.set(xlabel="trial", xlim=(-0.5, trials[-1].id + 0.5))
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
-    axes.grid(axis="y")
-    legend = [replace(key, mark="cross" if key is _BROKEN else "dot") for key in _legend(list(keys.values()))]
-    return charts.finished(axes, "History", legend, "The line is the best finished trial so far." * bool(complete))
+    _objective_axis(axes, config, (trial.value or 0 for trial in trials))
+    note = "The line is the best complete trial so far." * bool(complete)
+    note += " A mark on the axis has no value." * any(trial.value is None for trial in trials)
+    return charts.finished(axes, "History", _legend(list(keys.values())), note)
 
 
 @charts.styled
@@ -143,11 +162,35 @@ def _progress(config: SweepConfig, ranking: Sequence[Trial], keys: dict[int, Key
     axes = charts.new_axes()
     for trial in ranking:
         key, (progress, values) = keys[trial.id], zip(*sorted(trial.reports.items()), strict=True)
-        percent = [100 * done / FULL for done in progress]
-        axes.plot(percent, values, "o-", color=key.colour, markersize=3, linewidth=1.2, zorder=_layer(key))
-    axes.set(xlabel="% of the trial's steps", ylabel=heading(config.metric), xlim=(0, 103))
-    axes.grid(axis="y")
-    return charts.finished(axes, "Where trials were stopped", _legend([keys[trial.id] for trial in ranking]))
+        axes.plot([100 * done / FULL for done in progress], values, color=key.colour, linewidth=1.2, zorder=_layer(key))
+    axes.set(xlabel="% of the trial's steps", xlim=(0, 130), xticks=range(0, 101, 20))
+    _objective_axis(axes, config, (value for trial in ranking for value in trial.reports.values()))
+    low, high = axes.get_ylim()
+    for crowd in _crowds(ranking, (high - low) / 12):
+        shown, x = crowd[:_SIDE_BY_SIDE], 100 * crowd[0].progress / FULL
+        for place, trial in enumerate(shown):
+            _mark(axes, x + 3.5 * place, trial.value or 0, keys[trial.id])
+        numbers = ", ".join(str(trial.id) for trial in shown) + f" +{len(crowd) - len(shown)}" * (crowd != shown)
+        _write(axes, numbers, (x + 3.5 * len(shown), crowd[0].value or 0), (0, 0), va="center", color=MUTED, size=8)
+    note = "Each trial has its number where it ends. Trials that end at one place stand side by side."
+    return charts.finished(axes, "Where trials were pruned", _legend([keys[trial.id] for trial in ranking]), note)
+
+
+def _crowds(ranking: Sequence[Trial], gap: float) -> list[list[Trial]]:
+    """Trials that end at one rung, so near each other that their marks or numbers would overlap."""
+    crowds: list[list[Trial]] = []
+    for trial in ranking:
+        first = crowds[-1][0] if crowds else None
+        if first and first.progress == trial.progress and abs((first.value or 0) - (trial.value or 0)) < gap:
+            crowds[-1].append(trial)
+        else:
+            crowds.append([trial])
+    return crowds
+
+
+def _write(axes: Axes, text: str, at: tuple[float, float], offset: tuple[int, int], **look: Any) -> None:
+    backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+    axes.annotate(text, at, offset, textcoords="offset points", bbox=backing, zorder=5, **look)
 
 
 def _importances(config: SweepConfig, trials: Sequence[Trial]) -> list[Chart]:
@@ -175,7 +218,7 @@ def _parallel_coordinates(config: SweepConfig, trials: Sequence[Trial], keys: di
 def _parallel_axes(config: SweepConfig, trials: Sequence[Trial], keys: dict[int, Key], upright: bool) -> Chart:
     """Unless `upright`, the axes lie one below the other, which leaves room for their names on a phone."""
     values = [trial.value for trial in trials if trial.value is not None]
-    low, high = min(values), max(values)
+    low, high = (0, ONE_POINT) if _is_near_zero(config, values) else (min(values), max(values))
     objective = Dimension(uniform=(low, high)) if low < high else Dimension(choice=(low,))
     rails = {**config.space, config.metric: objective}
     axes = charts.new_axes(3 if upright else 0.3 + 0.62 * len(rails), wide=upright)
@@ -183,22 +226,18 @@ def _parallel_axes(config: SweepConfig, trials: Sequence[Trial], keys: dict[int,
     def xy(rail: Any, place: Any) -> tuple[Any, Any]:
         return (rail, place) if upright else (place, rail)
 
-    def write(text: str, rail: int, place: float, offset: tuple[int, int], **look: Any) -> None:
-        backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
-        axes.annotate(text, xy(rail, place), offset, textcoords="offset points", bbox=backing, zorder=5, **look)
-
     for rail, (name, dimension) in enumerate(rails.items()):
         axes.plot(*xy([rail, rail], [0, 1]), color="#c5cad0", linewidth=1, zorder=1)
         title = heading(name).removeprefix("model.") + " (log)" * bool(dimension.log)
         if upright:
-            write(title.replace(".", ".\n"), rail, 1, (0, 12), ha="center", weight="bold")
+            _write(axes, title.replace(".", ".\n"), xy(rail, 1), (0, 12), ha="center", weight="bold")
         else:
-            write(title, rail, 0, (0, 6), weight="bold")
+            _write(axes, title, xy(rail, 0), (0, 6), weight="bold")
         for tick in dimension.extremes:
             at = _place(dimension, tick)
             text = f"{tick:.4g}" if isinstance(tick, float) else charts.label(cell(tick) or "none")
             side = "left" if upright or at == 0 else "right" if at == 1 else "center"
-            write(text, rail, at, (6, 0) if upright else (0, -9), ha=side, va="center", color=charts.MUTED)
+            _write(axes, text, xy(rail, at), (6, 0) if upright else (0, -9), ha=side, va="center", color=MUTED)
     for trial in trials:
         key, point = keys[trial.id], trial.params | ({} if trial.value is None else {config.metric: trial.value})
         places = [_place(dimension, point[name]) if name in point else math.nan for name, dimension in rails.items()]
@@ -207,4 +246,5 @@ def _parallel_axes(config: SweepConfig, trials: Sequence[Trial], keys: dict[int,
     axes.margins(0.02)
     axes.yaxis.set_inverted(not upright)
     axes.set_axis_off()
-    return charts.finished(axes, "Parallel coordinates", _legend(list(keys.values())), "Each line is one trial.")
+    legend = [replace(key, mark="dashed" if key is _BROKEN else "line") for key in _legend(list(keys.values()))]
+    return charts.finished(axes, "Parallel coordinates", legend, "Each line is one trial.")

@@ -46,7 +46,7 @@ class Score:
     digits: int = 1
 
     def __str__(self) -> str:
-        return f"{self.value:.{self.digits}f}"
+        return f"{self.value:z.{self.digits}f}"
 
     @property
     def range(self) -> str:
@@ -64,6 +64,8 @@ class Table:
     note: str = ""
     reference_rows: Sequence[Row] = ()
     """Floors and chance levels, set apart below the others."""
+    details: Sequence[str] = ()
+    """Columns that help the first to name a row. A phone shows them within it, so that they stay in view."""
 
     @property
     def all_rows(self) -> list[Row]:
@@ -86,19 +88,25 @@ def scores(metrics: Mapping[str, float], names: Sequence[str], intervals: Mappin
 
 
 def with_best_marked(rows: Sequence[Row], names: Sequence[str]) -> list[Row]:
+    """By the digits that are shown. Where those are all the same, nothing is the best."""
     marked = [dict(row) for row in rows]
     for name in names:
         found = [(row, score) for row in marked if isinstance(score := row.get(name), Score)]
-        best = (max if higher_is_better(name) else min)((score.value for _, score in found), default=None)
+        shown = {float(str(score)) for _, score in found}
+        best = (max if higher_is_better(name) else min)(shown) if len(shown) > 1 else None
         for row, score in found:
-            row[name] = replace(score, is_best=len(found) > 1 and score.value == best)
+            row[name] = replace(score, is_best=float(str(score)) == best)
     return marked
+
+
+def floor_name(key: str) -> str:
+    return f"Floor: {_FLOORS.get(key, key)}"
 
 
 def fair_floors(floors: Floors, protocol: ProtocolName) -> Floors:
     """Under their names in a report. A captioner never sees the true earlier steps that one floor copies."""
     fair = (key for key in floors if (key, protocol) != (REPEAT, "paragraph"))
-    return {f"Floor: {_FLOORS.get(key, key)}": floors[key] for key in fair}
+    return {floor_name(key): floors[key] for key in fair}
 
 
 def floor_rows(floors: Floors, names: Sequence[str]) -> list[Row]:

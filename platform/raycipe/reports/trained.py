@@ -18,6 +18,7 @@ from raycipe.serving.model import load
 from raycipe.storage.documents import passing_over_damage
 from raycipe.storage.location import NotFound
 from raycipe.storage.store import Store
+from raycipe.sweeps.records import run_state
 from raycipe_models.catalog import task_paths, task_type
 from raycipe_models.task import AnyTask
 
@@ -101,10 +102,12 @@ class Trained:
 
     @property
     def state(self) -> str:
-        if self.run is None:
-            return "registered"
-        status = self.run.status()
-        return status.state.replace("_", " ") if status else "starting"
+        return run_state(self.run, self.store).replace("_", " ") if self.run else "registered"
+
+    @property
+    def parent(self) -> str | None:
+        """The model that it was fine-tuned from."""
+        return self.config.get("parent")
 
     @property
     def floors(self) -> Floors:

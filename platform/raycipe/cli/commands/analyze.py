@@ -94,7 +94,7 @@ def _selection(args: argparse.Namespace) -> Output:
 
     def listed(choices: Sequence["Choice"]) -> str:
         marks = {(True, True): "", (True, False): "+", (False, True): "-"}
-        return ", ".join(f"{marks[c.selected, c.labelled]}{c.name} {c.probability:.2f}" for c in choices)
+        return ", ".join(f"{marks[c.selected, c.labelled]}{c.name} {c.probability:.2f}" for c in choices) or "none"
 
     lines = ["+ is selected but not labelled, and - is labelled but not selected."]
     for video in shown:

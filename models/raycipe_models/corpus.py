@@ -1,6 +1,6 @@
 """What a new model may know about its training data."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -72,6 +72,8 @@ class Corpus:
     """The verb list from the user's file or the data's own; empty if there is none."""
     word_vectors: Callable[[Sequence[str], int], np.ndarray] | None = field(default=None, repr=False)
     """`(words, width) -> [words, width]` pretrained vectors; a row of NaN for a word that has none."""
+    transcripts: Callable[[], Iterable[str]] = field(default=tuple, repr=False)
+    """Reads all that is said in each training video that has a whole transcript."""
 
     def stream(self, name: str) -> StreamInfo:
         if name not in self.streams:

@@ -86,6 +86,13 @@ class Generated:
     samples: list[str] = field(default_factory=list)
     log_probability: float | None = field(default=None, compare=False)
     """The mean over the sentence's tokens, its end included, from a task that can tell."""
+    span: tuple[float, float] | None = None
+    """The start and end of a step that the task found itself."""
+    confidence: float | None = field(default=None, compare=False)
+    """In that span, from 0 to 1."""
+
+
+ROLES = {"next_step": "proposes next steps", "caption": "writes captions", "steps": "finds steps"}
 
 
 ConfigT = TypeVar("ConfigT", bound=ModelConfig)
@@ -112,7 +119,8 @@ class Task(nn.Module, ABC, Generic[ConfigT, AssetsT, BatchT]):
     """For each preset, what fine-tuning changes in it."""
     stream_modules: ClassVar[tuple[str, ...]] = ()
     """The submodules whose shapes follow the streams. Fine-tuning starts one afresh if it no longer fits."""
-    predicts: ClassVar[Literal["next_step", "caption"]]
+    predicts: ClassVar[Literal["next_step", "caption", "steps"]]
+    """With `steps`, `generate` gives the steps that it finds in a record's cues, however many the record has."""
     can_sample: ClassVar[bool] = False
     can_beam_search: ClassVar[bool] = False
     can_describe: ClassVar[bool] = False

@@ -1,6 +1,6 @@
 """What a new model is told about a dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -11,6 +11,7 @@ from raycipe.data.text_columns import TEXT_STREAMS
 from raycipe.storage.location import locate
 from raycipe_models.corpus import Corpus
 from raycipe_models.encoders.loading import reload_encoder
+from raycipe_models.records import whole_transcripts
 
 GLOVE_SPREAD = 0.4
 
@@ -30,8 +31,11 @@ def corpus_of(dataset: Dataset, verbs: Sequence[str] = (), word_vectors: str | N
         vectors = vectors @ _rotation(vectors.shape[1], width)
         return (vectors * GLOVE_SPREAD / (vectors.std() or 1)).astype(np.float32)
 
+    def transcripts() -> Iterator[str]:
+        return (text for piece in dataset.pieces("train") for text in whole_transcripts(piece.read()))
+
     vectors = partial(read_word_vectors, locate(word_vectors)) if word_vectors else from_encoder if infos else None
-    return Corpus(dataset.counts(), manifest.streams, verbs or manifest.verbs, vectors)
+    return Corpus(dataset.counts(), manifest.streams, verbs or manifest.verbs, vectors, transcripts)
 
 
 def _rotation(rows: int, columns: int) -> np.ndarray:

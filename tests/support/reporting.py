@@ -6,6 +6,8 @@ import random
 
 from PIL import Image
 
+from raycipe.evaluation.evaluate import Generation
+from raycipe.evaluation.options import Scoring
 from raycipe.formats.results import ModelUsed, OutputRecord, StepResult, VideoResult
 from raycipe.inference.output import OutputFolder
 from raycipe.storage.documents import now
@@ -14,6 +16,7 @@ from raycipe.sweeps.config import SweepConfig
 from raycipe.sweeps.records import FULL, SweepFolder, SweepRecord, Trial
 
 MARKUP = '</script><img src="x" onerror="document.title=1"><b id="made">$x^{$ & {{ 7 * 7 }}<!--'
+QUICK = {"generation": Generation(workers=0), "scoring": Scoring(meteor=False, resamples=20)}
 MODELS = [ModelUsed(ref="gepsan:1", task="gepsan", writes=["caption", "next"], sha256="0", synthetic=False)]
 
 

@@ -80,13 +80,13 @@ def _video(result: VideoResult, texts: dict[str, int]) -> dict[str, Any]:
     def shortened(text: str) -> str:
         return text[:_TRANSCRIPT_LENGTH] + "…" * (len(text) > _TRANSCRIPT_LENGTH)
 
-    guessed = " (guessed)" * (result.ingredients_source == "guessed")
     return {
         "name": result.name,
         "path": result.path,
         "file": Path(result.path).as_uri() if Path(result.path).is_absolute() and is_video(result.path) else None,
         "duration": round(result.duration, 1),
-        "ingredients": ", ".join(result.ingredients) + guessed * bool(result.ingredients),
+        "ingredients": result.ingredients,
+        "guessed": result.ingredients_source == "guessed",
         "boundaries": result.boundaries,
         "notes": [number(note) for note in result.notes],
         "steps": [

@@ -17,8 +17,8 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocat
 from raycipe.reports.tables import Score
 
 BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d9622b", "#2e8b62", "#9aa1a9"
-PURPLE, GOLD, RED, MUTED = "#a1509c", "#c29a12", "#c0392b", "#555d66"
-COLOURS = (BLUE, ORANGE, GREEN, PURPLE, GOLD, "#2aa7b8", "#7a5642", "#d1477a")
+PURPLE, GOLD, BROWN, RED, MUTED = "#a1509c", "#c29a12", "#7a5642", "#c0392b", "#555d66"
+COLOURS = (BLUE, ORANGE, GREEN, PURPLE, GOLD, "#2aa7b8", BROWN, "#d1477a")
 ONE_POINT = 1.0
 """An axis of scores reaches at least this far. BLEU is smoothed, so that a zero comes as 7e-06 or as 1e-12."""
 _WIDTH = 3.5

@@ -29,10 +29,10 @@ from raycipe.storage.documents import digest
 from raycipe.training.config import RunConfig
 from raycipe.utils.terminal import cell
 
-_CHARTED = ("bleu4", "cider", "ing", "ingredient_f1")
+_CHARTED = ("bleu4", "cider", "ing", "ingredient_f1", "segment_f1")
 _MOST_CURVES = 8
 _MOST_NAMES = 4
-_WRITTEN = {"step": "Next steps", "paragraph": "Captions"}
+_WRITTEN = {"step": "Next steps", "paragraph": "Captions", "dense": "Step boundaries"}
 _DETAILS = ("Input", "Beam")
 _NOT_SETTINGS = ("name", "register", "mlflow", "data.source", "cluster.", "checkpoint.", "train.log_every")
 

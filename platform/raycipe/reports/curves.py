@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from raycipe.evaluation.floors import RANDOM, READ_OUT, REPEAT
+from raycipe.evaluation.floors import EQUAL_STEPS, RANDOM, READ_OUT, REPEAT
 from raycipe.evaluation.metric_names import DISTINCT, ORACLE
 from raycipe.registry.version import higher_is_better
-from raycipe.reports.charts import GOLD, GREEN, MUTED, ONE_POINT, PURPLE, RED, Chart, Key, Series, line_chart
+from raycipe.reports.charts import BROWN, GOLD, GREEN, MUTED, ONE_POINT, PURPLE, RED, Chart, Key, Series, line_chart
 from raycipe.reports.page import Section
 from raycipe.reports.tables import HEADLINE_METRICS, Table, floor_name, floor_rows, heading, scores
 from raycipe.reports.trained import Trained
@@ -16,11 +16,19 @@ from raycipe.training.config import ORACLE_SAMPLES
 
 COLLAPSED_KL = 0.1
 """Nats a step. A choice between two equally likely sentences would take 0.69."""
-CHARTED_METRICS = ("bleu4", "meteor", "cider", "ing", "verb", "ingredient_f1", ORACLE + "bleu4", ORACLE + "cider")
+CHARTED_METRICS = (
+    *("bleu4", "meteor", "cider", "ing", "verb", "ingredient_f1", "segment_f1"),
+    *(ORACLE + "bleu4", ORACLE + "cider"),
+)
 _LOSS, _KL, _SPEED = "loss/", "loss/kl", "records_per_second"
 _BOOKKEEPING = ("format_version", "kind", "step", "time", "epoch")
 _TITLES = {"lr": "Learning rate", _SPEED: "Records a second"}
-_FLOOR_COLOURS = {floor_name(RANDOM): GOLD, floor_name(REPEAT): PURPLE, floor_name(READ_OUT): GREEN}
+_FLOOR_COLOURS = {
+    floor_name(RANDOM): GOLD,
+    floor_name(REPEAT): PURPLE,
+    floor_name(READ_OUT): GREEN,
+    floor_name(EQUAL_STEPS): BROWN,
+}
 
 Log = Mapping[str, Series]
 

@@ -1,3 +1,4 @@
+import shutil
 from contextlib import suppress
 
 import pytest
@@ -42,3 +43,9 @@ def store(tmp_path_factory):
     with suppress(Diverged):
         train_tiny(store, dataset, name="diverged", **brief, **{"optim.lr": 1e9, "optim.clip_norm": None})
     return store
+
+
+@pytest.fixture
+def copy(store, tmp_path):
+    """The store, moved, and without evaluations."""
+    return open_store(shutil.copytree(store.root.uri, tmp_path / "copy", ignore=shutil.ignore_patterns("evaluations")))

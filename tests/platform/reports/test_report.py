@@ -1,5 +1,4 @@
 import csv
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -7,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from raycipe.evaluation.evaluate import Generation, evaluate
-from raycipe.evaluation.options import Scoring
+from raycipe.data.dataset import Dataset
+from raycipe.evaluation.evaluate import evaluate
 from raycipe.formats.results import Failure
 from raycipe.reports.curves import latent_warnings
 from raycipe.reports.evaluations import comparable_groups
 from raycipe.reports.exports import as_csv, as_latex, as_markdown
 from raycipe.reports.report import report
-from raycipe.reports.tables import Score, Table
+from raycipe.reports.tables import Score, Table, with_best_marked
 from raycipe.reports.trained import Trained
 from raycipe.runs.run import Run
 from raycipe.storage.location import locate
@@ -22,15 +21,8 @@ from raycipe.storage.store import open_store
 from raycipe.sweeps.records import FULL, SweepFolder, SweepRecord, Trial
 from tests.support.commands import run, run_json
 from tests.support.real_data import ROOT
-from tests.support.reporting import MARKUP, new_archive, video_result, write_sweep
-
-QUICK = {"generation": Generation(workers=0), "scoring": Scoring(meteor=False, resamples=20)}
-
-
-@pytest.fixture
-def copy(store, tmp_path):
-    """The store, moved, and without evaluations."""
-    return open_store(shutil.copytree(store.root.uri, tmp_path / "copy", ignore=shutil.ignore_patterns("evaluations")))
+from tests.support.reporting import MARKUP, QUICK, new_archive, video_result, write_sweep
+from tests.support.training import train_tiny
 
 
 def text_of(names, store, suffix="html", **options):
@@ -107,6 +99,21 @@ def test_runs_that_diverged_have_not_ended_or_lost_their_data(copy):
     for name in "status.json", "metrics.jsonl", "checkpoints", "attempts":
         (live.root / name).delete()
     assert "No step has been logged" in text_of("seed-0", copy)
+
+
+def test_the_header_has_the_parent_and_why_a_run_is_paused(copy):
+    train_tiny(copy, Dataset.find("made", copy), name="tuned", parent="gepsan:1", **{"train.max_steps": 1})
+    header = text_of("tuned", copy).partition("</header>")[0]
+    assert "Fine-tuned from</dt><dd>gepsan:1" in header and "paused at step 1 by --max-steps" in header
+    assert "raycipe runs resume tuned" in header
+
+
+def test_the_best_is_judged_by_the_digits_shown():
+    def best(*values):
+        return [row["ing"].is_best for row in with_best_marked([{"ing": Score(value)} for value in values], ["ing"])]
+
+    assert best(7e-6, 1e-12) == [False, False]
+    assert best(12.34, 12.31, 9) == [True, True, False]
 
 
 def test_an_exported_model_without_its_run(store, tmp_path, capsys):

@@ -4,7 +4,7 @@
 const PAGE_SIZE = 25;
 const byId = (id) => document.getElementById(id);
 const { videos, texts } = JSON.parse(byId("archive").textContent);
-let words = [];
+let terms = []; // each is a list of words that must follow one another
 let found = videos;
 
 function element(tag, className, ...children) {
@@ -20,20 +20,49 @@ function clock(seconds) {
 }
 
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const folded = (text) => text.normalize().toLowerCase();
+
+// In scripts that are written without spaces, a word may start at any character.
+const UNSPACED = String.raw`\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}`;
+const WORD = new RegExp(String.raw`[${UNSPACED}]\p{M}*|(?:(?![${UNSPACED}])[\p{L}\p{N}]\p{M}*)+`, "gu");
+const folded = (text) => text.toLowerCase().normalize("NFD").replace(/[\u0300-\u036f]/g, "");
+const wordsOf = (text) => folded(text).match(WORD) ?? [];
+// With a space before every word, to find a term in a text is to find it from the start of a word.
+const spaced = (words) => ` ${words.join(" ")}`;
+const indexOf = (all) => all.map((text) => spaced(wordsOf(text))).join("\n");
+
+function termsOf(query) {
+  const parts = query.match(/["“”][^"“”]*["“”]?|[^\s,;"“”]+/g) ?? [];
+  return parts.map(wordsOf).filter((words) => words.length);
+}
 
 function marked(text) {
-  if (!words.length) return [text];
-  const pattern = words.map((word) => word.replace(/[.*+?^${}()|[\]\\]/g, "\\$&")).join("|");
-  return text.split(new RegExp(`(${pattern})`, "i")).map((part, at) => (at % 2 ? element("mark", "", part) : part));
+  const places = terms.length ? [...text.matchAll(WORD)] : [];
+  const words = places.map(([word]) => folded(word));
+  const parts = [];
+  let done = 0;
+  places.forEach(({ index }, at) => {
+    const term = terms.find((each) => spaced(words.slice(at, at + each.length)).startsWith(spaced(each)));
+    if (!term || index < done) return;
+    const last = places[at + term.length - 1];
+    const end = last.index + last[0].length;
+    parts.push(text.slice(done, index), element("mark", "", text.slice(index, end)));
+    done = end;
+  });
+  return [...parts, text.slice(done)];
 }
 
-function searchable(step) {
-  const numbers = byId("everything").checked ? [step.caption, step.heard, ...step.next] : [step.caption];
-  return numbers.map((number) => texts[number]).join("\n");
+function textsOf(step, everything) {
+  return (everything ? [step.caption, step.heard, ...step.next] : [step.caption]).map((number) => texts[number]);
 }
 
-const matches = (step) => words.some((word) => folded(searchable(step)).includes(word));
+const matches = (step) => terms.some((term) => indexOf(textsOf(step, byId("everything").checked)).includes(spaced(term)));
+
+function videosFound(everything) {
+  const kept = everything ? "wholeIndex" : "mainIndex";
+  const index = (video) =>
+    (video[kept] ??= indexOf([video.name, ...video.ingredients, ...video.steps.flatMap((step) => textsOf(step, everything))]));
+  return videos.filter((video) => terms.every((term) => index(video).includes(spaced(term))));
+}
 
 function timeline(video, onPick) {
   const length = Math.max(video.duration, video.steps.at(-1)?.span[1] ?? 0) || 1;
@@ -72,7 +101,7 @@ function stepRow(step, video) {
     "",
     element("small", "", `${step.span.map(clock).join(" to ")} · confidence ${step.confidence.toFixed(2)}${sure}`),
     button,
-    element("p", "caption", ...marked(caption || "(no caption)")),
+    element("p", "caption", ...(caption ? marked(caption) : ["(no caption)"])),
     texts[step.heard] && element("small", "", "Heard: ", ...marked(texts[step.heard])),
   );
   const proposals = step.next.map((number) => element("li", "", ...marked(texts[number])));
@@ -81,9 +110,10 @@ function stepRow(step, video) {
 }
 
 function body(video) {
+  const label = video.guessed ? "Ingredients (guessed): " : "Ingredients: ";
   return [
     element("p", "note", `${video.path} · ${video.boundaries} step boundaries`),
-    video.ingredients && element("p", "note", "Ingredients: ", ...marked(video.ingredients)),
+    video.ingredients.length && element("p", "note", label, ...marked(video.ingredients.join(", "))),
     ...video.notes.map((number) => element("p", "note", texts[number])),
     element("ol", "steps", ...video.steps.map((step) => stepRow(step, video))),
   ].filter(Boolean);
@@ -124,21 +154,28 @@ function showMore() {
   byId("more").hidden = list.children.length === found.length;
 }
 
+function noMatch() {
+  const elsewhere = byId("everything").checked ? 0 : videosFound(true).length;
+  return elsewhere ? `No match. Tick "next steps and speech too" to find ${plural(elsewhere, "video")}.` : "No match.";
+}
+
 function search() {
-  words = folded(byId("query").value).split(/\s+/).filter(Boolean);
-  const depth = byId("everything").checked ? "allText" : "mainText";
-  found = videos.filter((video) =>
-    words.every((word) => {
-      video[depth] ??= folded([video.name, video.ingredients, ...video.steps.map(searchable)].join("\n"));
-      return video[depth].includes(word);
-    }),
-  );
-  const of = words.length ? `${found.length.toLocaleString("en")} of ` : "";
+  terms = termsOf(byId("query").value);
+  found = videosFound(byId("everything").checked);
+  const of = terms.length ? `${found.length.toLocaleString("en")} of ` : "";
   byId("count").textContent = of + plural(videos.length, "video");
+  byId("no-match").hidden = found.length > 0 || !terms.length;
+  byId("no-match").textContent = byId("no-match").hidden ? "" : noMatch();
   byId("videos").replaceChildren();
   showMore();
 }
 
 byId("query").oninput = byId("everything").onchange = search;
-byId("more").onclick = showMore;
+byId("more").onclick = () => {
+  const shown = byId("videos").children.length;
+  showMore();
+  byId("videos").children[shown].querySelector("summary").focus();
+};
+// After Back, the browser fills the box in again, later than this script runs and without an input event.
+onpageshow = (event) => !event.persisted && byId("query").value && search();
 search();

@@ -10,6 +10,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from raycipe.data.dataset import Dataset
 from raycipe.reports import charts
@@ -29,7 +30,7 @@ _BEST, _COMPLETE = Key("best", ORANGE, "dot"), Key("complete", BLUE, "dot")
 _PRUNED, _RUNNING = Key("pruned", GREY, "square"), Key("running", GREEN, "ring")
 _BROKEN = Key("diverged or failed", RED, "cross")
 _MARKERS = {"dot": "o", "ring": "o", "square": "s", "cross": "x"}
-_SIDE_BY_SIDE = 3
+_SIDE_BY_SIDE, _MARK_SPACING = 3, 7
 _FEW_TRIALS = 20
 
 
@@ -65,6 +66,8 @@ def sweep_page(folder: SweepFolder, store: Store) -> Page:
     dataset = Dataset.find(record.dataset, store)
     warnings = [SYNTHETIC] * bool((dataset and dataset.manifest.synthetic) or (chosen and chosen.synthetic))
     warnings += ["No trial has finished."] * (best is None)
+    if ranking and config.maximizes and not any(round(trial.value or 0, 2) for trial in ranking):
+        warnings.append("Every trial scores 0.00, so their order and the importances mean nothing.")
     return Page("Sweep", folder.name, facts, sections, warnings, exported=[Section("Trials", tables=tables)])
 
 
@@ -163,15 +166,16 @@ def _progress(config: SweepConfig, ranking: Sequence[Trial], keys: dict[int, Key
     for trial in ranking:
         key, (progress, values) = keys[trial.id], zip(*sorted(trial.reports.items()), strict=True)
         axes.plot([100 * done / FULL for done in progress], values, color=key.colour, linewidth=1.2, zorder=_layer(key))
-    axes.set(xlabel="% of the trial's steps", xlim=(0, 130), xticks=range(0, 101, 20))
+    axes.set(xlabel="% of the trial's steps", xlim=(0, 115), xticks=range(0, 101, 20))
     _objective_axis(axes, config, (value for trial in ranking for value in trial.reports.values()))
     low, high = axes.get_ylim()
     for crowd in _crowds(ranking, (high - low) / 12):
         shown, x = crowd[:_SIDE_BY_SIDE], 100 * crowd[0].progress / FULL
         for place, trial in enumerate(shown):
-            _mark(axes, x + 3.5 * place, trial.value or 0, keys[trial.id])
+            aside = offset_copy(axes.transData, axes.figure, _MARK_SPACING * place, units="points")  # type: ignore[arg-type]
+            _mark(axes, x, trial.value or 0, keys[trial.id], transform=aside)
         numbers = ", ".join(str(trial.id) for trial in shown) + f" +{len(crowd) - len(shown)}" * (crowd != shown)
-        _write(axes, numbers, (x + 3.5 * len(shown), crowd[0].value or 0), (0, 0), va="center", color=MUTED, size=8)
+        _write(axes, numbers, (x, crowd[0].value or 0), (_MARK_SPACING * len(shown), 0), va="center", color=MUTED)
     note = "Each trial has its number where it ends. Trials that end at one place stand side by side."
     return charts.finished(axes, "Where trials were pruned", _legend([keys[trial.id] for trial in ranking]), note)
 
@@ -189,7 +193,7 @@ def _crowds(ranking: Sequence[Trial], gap: float) -> list[list[Trial]]:
 
 
 def _write(axes: Axes, text: str, at: tuple[float, float], offset: tuple[int, int], **look: Any) -> None:
-    backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+    backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
     axes.annotate(text, at, offset, textcoords="offset points", bbox=backing, zorder=5, **look)
 
 

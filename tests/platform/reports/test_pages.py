@@ -162,7 +162,7 @@ def test_trials_that_end_at_one_place_all_show(browser, out, tmp_path):
         )
         assert len(marks) == 2 and abs(marks[0] - marks[1]) > 4
         assert not any("e-0" in text or "1e" in text for text in page.locator("svg text").all_text_contents())
-        assert "stopped" not in page.inner_text("main")
+        assert "stopped" not in page.inner_text("main") and "Every trial scores 0.00" in page.inner_text("header")
         assert ", running" in page.locator(".table", has_text="Finalists").inner_text()
 
 

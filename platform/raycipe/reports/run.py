@@ -57,12 +57,13 @@ def run_page(trained: Trained, evaluations: Sequence[Evaluation], data: Dataset 
         curves.validation_section(trained, curves.series_of(lines, "validation")),
         *evaluation_sections([trained], evaluations),
         *(curves.training_sections(training) if trained.run else []),
-        *_model_sections(trained, data, videos),
+        *(_model_sections(trained, data, videos) if trained.protocol != "dense" else []),  # it writes no sentences
         Section("Settings", part=Part("settings", flatten(trained.config))),
     ]
+    reads = trained.describe_input()
     facts = {
         "Model": f"{trained.kind}, {trained.config['preset']} preset",
-        "Trained on": f"{trained.dataset} ({trained.describe_input()})",
+        "Trained on": trained.dataset + f" ({reads})" * bool(reads),
         "Fine-tuned from": trained.parent or "",
         "State": _state(trained.run, trained.state, status) if trained.run and status else trained.state,
         f"Validation {heading(metric)}": f"{trained.metrics[metric]:.2f}" if metric in trained.metrics else "",

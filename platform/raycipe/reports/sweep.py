@@ -89,10 +89,10 @@ def _layer(key: Key) -> int:
     return {_BEST: 4, _COMPLETE: 3}.get(key, 2)
 
 
-def _mark(axes: Axes, x: float, y: float, key: Key, **more: Any) -> None:
+def _mark(axes: Axes, x: float, y: float, key: Key, **look: Any) -> None:
     """Above every line."""
-    look = {"color": key.colour, "markerfacecolor": "white" if key.mark == "ring" else key.colour, "markersize": 4.5}
-    axes.plot(x, y, _MARKERS[key.mark], zorder=10 + _layer(key), clip_on=False, **look, **more)
+    look |= {"color": key.colour, "markerfacecolor": "white" if key.mark == "ring" else key.colour, "markersize": 4.5}
+    axes.plot(x, y, _MARKERS[key.mark], zorder=10 + _layer(key), clip_on=False, **look)
 
 
 def _is_near_zero(config: SweepConfig, values: Iterable[float]) -> bool:

@@ -1,6 +1,7 @@
 """Every kind of page, in a browser. `opened` also checks errors, requests and both widths."""
 
 import dataclasses
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -23,6 +24,7 @@ from raycipe.storage.location import locate
 from raycipe.storage.store import open_store
 from raycipe.sweeps.records import FULL
 from tests.support.browser import PHONE, opened
+from tests.support.footage import scenes, write_video
 from tests.support.reporting import MARKUP, QUICK, jpeg, new_archive, video_result, write_sweep
 
 # For each number that shows after a scroll, how far it starts to the right of the pinned column.
@@ -236,6 +238,19 @@ def test_searching_an_archive(browser, out, tmp_path):
         page.go_back()
         expect(page.locator("#count")).to_have_text("1 of 3 videos")
         assert_markup_is_text(page, "small:has-text('Heard')")
+
+
+def test_a_step_plays_its_stretch_of_a_local_video(browser, out, tmp_path):
+    video = write_video(tmp_path / "tea #1.webm", scenes(20, rate=2), rate=2)
+    folder = new_archive(tmp_path / "results")
+    folder.save(video_result(video.name, ["boil", "pour"]).model_copy(update={"path": str(video)}), {})
+    with browser.new_page() as page:
+        page.goto(Path(report(folder.root, out)).as_uri())
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        page.locator(".play").nth(1).click()
+        page.locator("video.player").evaluate("it => it.readyState >= 2 || new Promise(go => it.onloadeddata = go)")
+        assert 10 <= page.locator("video.player").evaluate("player => player.currentTime") < 19
+        assert page.get_attribute("video.player", "src").endswith("#t=10,18")
 
 
 def test_ten_thousand_videos_are_searched_but_not_all_drawn(browser, out, tmp_path, monkeypatch):

@@ -11,11 +11,12 @@ from raycipe_models.settings import Settings
 if TYPE_CHECKING:
     from raycipe.training.config import RunConfig
 
-MODEL_CASES = ("svpc-train", "svpc-generate", "gepsan-train", "gepsan-generate")
-PLATFORM_CASES = ("input", "overhead", "scaling", "infer", "scale")
+SHORTCUT_CASES = ("gepsan-train-sampled", "gepsan-generate-approximate", "svpc-generate-approximate")
+MODEL_CASES = ("svpc-train", "svpc-generate", "gepsan-train", "gepsan-generate", *SHORTCUT_CASES)
+PLATFORM_CASES = ("input", "overhead", "scaling", "infer", "infer-key-frames", "scale")
 LANGUAGE_MODEL_CASES = ("lm-captions-train", "lm-next-step-train")
 CASES = MODEL_CASES + LANGUAGE_MODEL_CASES + PLATFORM_CASES
-LONG_CASES = (*LANGUAGE_MODEL_CASES, "infer", "scale")
+LONG_CASES = (*SHORTCUT_CASES, *LANGUAGE_MODEL_CASES, "infer", "infer-key-frames", "scale")
 """Timed only when named."""
 
 

@@ -11,12 +11,13 @@ from raycipe.benchmarks.config import (
     LONG_CASES,
     MODEL_CASES,
     PLATFORM_CASES,
+    SHORTCUT_CASES,
     BenchmarkConfig,
     BenchmarkResult,
     Case,
 )
 from raycipe.benchmarks.machine import chosen_device, describe
-from raycipe.benchmarks.models import model_cases
+from raycipe.benchmarks.models import model_cases, shortcut_case
 from raycipe.errors import UserError
 from raycipe.storage.configs import validated
 from raycipe.storage.store import StoreLike
@@ -49,7 +50,9 @@ def _chosen(names: Sequence[str]) -> list[str]:
 def _timed(names: Sequence[str], config: BenchmarkConfig, store: StoreLike) -> Iterator[Case]:
     log.info("Timing %s", ", ".join(names))
     for name in names:
-        if name in MODEL_CASES:
+        if name in SHORTCUT_CASES:
+            yield shortcut_case(name, config)
+        elif name in MODEL_CASES:
             yield from model_cases(name, config)
         elif name in LANGUAGE_MODEL_CASES:
             from raycipe.benchmarks.language_models import language_model_case
@@ -61,6 +64,7 @@ def _timed(names: Sequence[str], config: BenchmarkConfig, store: StoreLike) -> I
 
 def _platform_cases(names: Sequence[str], config: BenchmarkConfig, store: StoreLike) -> Iterator[Case]:
     from raycipe.benchmarks.feeding import input_case
+    from raycipe.benchmarks.inference import infer_case, key_frames_case
     from raycipe.benchmarks.scale import scale_cases
     from raycipe.benchmarks.scratch import scratch_store
     from raycipe.benchmarks.training import TrainingCases
@@ -75,8 +79,8 @@ def _platform_cases(names: Sequence[str], config: BenchmarkConfig, store: StoreL
             with connect():
                 yield from (case() for case in wanted)
         if "infer" in names:
-            from raycipe.benchmarks.inference import infer_case
-
             yield infer_case(config, scratch)
+        if "infer-key-frames" in names:
+            yield key_frames_case(config, scratch)
         if "scale" in names:
             yield from scale_cases(config, scratch)

@@ -94,6 +94,11 @@ class Trained:
         return None if self.ref and self.ref.startswith(RUN_PREFIX) else self.ref
 
     @property
+    def parent(self) -> str | None:
+        """The model that it was fine-tuned from."""
+        return self.config.get("parent")
+
+    @property
     def floors(self) -> Floors:
         status = self.run.status() if self.run else None
         return fair_floors(status.floors, self.protocol) if status else {}

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from raycipe.data.dataset import Dataset
@@ -26,7 +25,8 @@ log = logging.getLogger(__name__)
 
 MARKER = "bank.json"
 _VECTORS = "vectors.safetensors"
-VECTOR_FILES = rf"[0-9a-f]{{8}}-{_VECTORS}"
+_PARTS = r"part-[0-9a-f]{16}\.json"
+VECTOR_FILES = rf"[0-9a-f]{{8}}-{_VECTORS}|{_PARTS}"
 _MOST_SHARDS = 16
 _SENTENCES_AT_ONCE = 100
 
@@ -37,6 +37,14 @@ class BankRecord(Document):
     dataset: str
     sentences: list[str]
     files: dict[str, str]
+
+
+class BankPart(Document):
+    """Kept until the bank is whole, so that a job that was stopped goes on from there."""
+
+    IF_CHANGED = "refuse"
+
+    vectors: list[list[float]]
 
 
 class _SentencesRecord(BankRecord):
@@ -116,13 +124,13 @@ def bank_vectors(
     whole = Sentences.sample(source, size) if isinstance(source, Dataset) else source
     chosen = replace(whole, sentences=whole.sentences[:size], vectors=whole.vectors[:size])
     log.info("Building a bank of %d sentences of %s, once", len(chosen.sentences), chosen.name)
-    parts: list[Location] = []
-    data = save({"keys": _in_space(video, chosen, folder, parts), "values": _in_space(text, chosen, folder, parts)})
+    data = save({"keys": _in_space(video, chosen, folder), "values": _in_space(text, chosen, folder)})
     files = write_files(folder, {_file_name(data): data})
     record = BankRecord(dataset=chosen.name, sentences=chosen.sentences, files=files)
     (record.write if was_built else record.create)(folder / MARKER)
-    for part in parts:
-        part.delete()
+    for name in folder.children():
+        if re.fullmatch(_PARTS, name):
+            (folder / name).delete()
     return _read(folder)
 
 
@@ -154,24 +162,23 @@ def _sample(dataset: Dataset, size: int) -> tuple[list[str], np.ndarray]:
     return sentences, np.stack([found[sentence] for sentence in sentences])
 
 
-def _in_space(stream: StreamInfo, source: Sentences, folder: Location, parts: list[Location]) -> np.ndarray:
-    """Each part is kept in `folder` and added to `parts`, so that a job that is interrupted can go on."""
+def _in_space(stream: StreamInfo, source: Sentences, folder: Location) -> np.ndarray:
     if same_space(source.stream, stream):
         return source.vectors
-    if (info := stream.encoder) is None:
+    if stream.encoder is None:
         raise UserError(
             f"a bank needs sentences in the space of the features ({describe(stream)}), and the text of "
             f"{source.name} is not. Give --bank-data a dataset prepared with --text-features and that --feature-space"
         )
-    encoder, vectors = reload_encoder(info), []
-    with Progress("Encoding the bank", len(source.sentences), "sentence") as progress:
-        for first in range(0, len(source.sentences), _SENTENCES_AT_ONCE):
-            sentences = source.sentences[first : first + _SENTENCES_AT_ONCE]
-            parts.append(folder / f"{digest([info.model_dump(), sentences])[:8]}-{_VECTORS}")
+    encoder, sentences, parts = reload_encoder(stream.encoder), source.sentences, []
+    with Progress("Encoding the bank", len(sentences), "sentence") as progress:
+        for first in range(0, len(sentences), _SENTENCES_AT_ONCE):
+            some = sentences[first : first + _SENTENCES_AT_ONCE]
+            file = folder / f"part-{digest([stream.encoder.model_dump(), some])[:16]}.json"
             try:
-                vectors.append(load(parts[-1].read_bytes())["vectors"])
-            except (NotFound, SafetensorError, KeyError):
-                vectors.append(np.ascontiguousarray(encoder.encode(sentences)))
-                parts[-1].write_bytes(save({"vectors": vectors[-1]}))
-            progress.advance(len(sentences))
-    return np.concatenate(vectors)
+                parts.append(np.array(BankPart.read(file).vectors, np.float32))
+            except (Damaged, NotFound):
+                parts.append(encoder.encode(some))
+                BankPart(vectors=parts[-1].tolist()).write(file)
+            progress.advance(len(parts[-1]))
+    return np.concatenate(parts)

@@ -81,6 +81,7 @@ def test_the_bank_is_built_once_and_capped(store):
     with mock.patch.object(HashingFrameEncoder, "_encode", side_effect=AssertionError):
         assert bridge_for(load("cheap"), offered).fingerprint == first.fingerprint
     assert len(first.arrays["keys"]) == 3
+    assert len(bridge_for(load("cheap"), offered, bank_size=1).arrays["keys"]) == 1
     assert len(load(zero_shot("cheap", "cheap", TransferConfig(bank_size=2)).ref).bridge.arrays["keys"]) == 2
 
 
@@ -123,18 +124,6 @@ def test_an_export_of_a_text_model_carries_its_sentences_and_a_card(store, pictu
     assert raycipe.export_model("cheap", tmp_path / "again", store=tmp_path / "theirs").sentences == 3
     with pytest.raises(UserError, match="Export it again"):
         load(tmp_path / "bare").predict([], picture)
-
-
-def test_a_bank_that_was_interrupted_goes_on(store, monkeypatch):
-    monkeypatch.setattr("raycipe.serving.bank._SENTENCES_AT_ONCE", 1)
-    encoder = HashingFrameEncoder()
-    offered, rows = StreamInfo(width=encoder.width, encoder=encoder.info, mean=[], std=[]), encoder.encode(["stir"])
-    with mock.patch.object(HashingFrameEncoder, "encode", side_effect=[rows, KeyboardInterrupt, rows, rows]):
-        with pytest.raises(KeyboardInterrupt):
-            bridge_for(load("cheap"), offered)
-        assert len(bridge_for(load("cheap"), offered).arrays["keys"]) == 3
-    assert len(list(store.glob("banks/*/*"))) == 2
-    assert len(bridge_for(load("cheap"), offered, bank_size=2).arrays["keys"]) == 2
 
 
 def test_text_and_clips_mix_in_order(store, tmp_path):

@@ -31,7 +31,7 @@ from contextlib import nullcontext
 from importlib import import_module
 from raycipe.sweeps.trial import TrialRunner
 
-def run_trials(setting, queue, concurrency):
+def run_trials(setting, queue, *_):
     while trial := queue.take():
         queue.record(trial, TrialRunner(setting, trial).advance(), is_last=True)
 

@@ -85,4 +85,4 @@ def run_meant(ref: str, store: StoreLike) -> Run | None:
     if not is_name(name) or Registry(store).has(ref):
         return None
     run = Run.named(name, open_store(store))
-    return run if ref.startswith(RUN_PREFIX) or run.exists() else None
+    return run if ref.startswith(RUN_PREFIX) or Run.called(name, open_store(store)) else None

@@ -81,6 +81,7 @@ def test_the_bank_is_built_once_and_capped(store):
     with mock.patch.object(HashingFrameEncoder, "_encode", side_effect=AssertionError):
         assert bridge_for(load("cheap"), offered).fingerprint == first.fingerprint
     assert len(first.arrays["keys"]) == 3
+    assert len(bridge_for(load("cheap"), offered, bank_size=1).arrays["keys"]) == 1
     assert len(load(zero_shot("cheap", "cheap", TransferConfig(bank_size=2)).ref).bridge.arrays["keys"]) == 2
 
 
@@ -94,6 +95,35 @@ def test_an_exported_model_reads_one_picture_with_nothing_else(store, pictures, 
     assert answer["candidates"][0] == SENTENCES[1]
     assert len(set(answer["candidates"])) == 3
     assert answer["rollout"] == SENTENCES[1:]
+
+
+def test_an_export_of_a_text_model_carries_its_sentences_and_a_card(store, pictures, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("raycipe.serving.inputs.DEFAULT_FRAME_ENCODER", "hashing")
+    picture, scoring = pictures / "chop the tomato.png", Scoring(meteor=False, resamples=10)
+    at_home = load("cheap").look_ahead([], picture)
+    scored = evaluate("cheap", "cheap", generation=Generation(workers=0), scoring=scoring)
+    command = ["models", "export", "cheap", tmp_path / "out", "--terms", "For <our> lab"]
+    export = run_json(capsys, *command)
+    assert export == run_json(capsys, *command) and (len(export["downloads"]), export["missing"]) == (1, [])
+    card = (tmp_path / "out/README.md").read_text()
+    for text in (
+        "18 train",
+        r"For \<our\> lab",
+        "3 of the training sentences",
+        f"{scored.metrics['cider']:.1f} (",
+        "Limits",
+    ):
+        assert text in card
+    assert str(tmp_path.parent) not in card
+    assert "they were left out" in run(capsys, "models", "export", "cheap", tmp_path / "bare", "--no-sentences").out
+    shutil.rmtree(store)
+
+    assert load(tmp_path / "out").look_ahead([], picture) == at_home
+    raycipe.import_model(tmp_path / "out", store=tmp_path / "theirs")
+    assert load("cheap", tmp_path / "theirs").look_ahead([], picture) == at_home
+    assert raycipe.export_model("cheap", tmp_path / "again", store=tmp_path / "theirs").sentences == 3
+    with pytest.raises(UserError, match="Export it again"):
+        load(tmp_path / "bare").predict([], picture)
 
 
 def test_text_and_clips_mix_in_order(store, tmp_path):

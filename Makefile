@@ -5,7 +5,7 @@ PYTEST := PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python -m pytest
 OLDEST_RAY := 2.55.1
 OLDEST := .tools/ray-$(OLDEST_RAY)
 
-.PHONY: install demo test test-ray test-slow test-gpu test-machines install-oldest-ray test-oldest-ray lint local-cluster
+.PHONY: install demo test test-ray test-slow test-gpu test-machines install-oldest-ray test-oldest-ray lint reference local-cluster
 
 install: $(VENV)/.installed
 
@@ -54,6 +54,9 @@ test-oldest-ray: install-oldest-ray
 
 local-cluster: install
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python cluster/local.py
+
+reference: install
+	$(BIN)/python -m tests.docs.reference
 
 lint: install
 	$(BIN)/ruff check .

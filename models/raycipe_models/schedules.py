@@ -31,13 +31,19 @@ class Schedule(Settings):
     """
 
     shape: Literal["constant", "linear", "cosine", "cyclical"] = "constant"
+    """A `cyclical` schedule repeats every `length`. It rises for the first half and holds for the second."""
     initial: float = Field(default=0.0, ge=0)
+    """The first value."""
     floor: float = Field(default=0.0, ge=0)
     """The value never falls below this, unless the final value does."""
     start: float = Field(default=0.0, ge=0)
+    """When the value begins to move."""
     start_unit: Unit = "epochs"
+    """`run` means a share of all planned updates."""
     length: float = Field(default=1.0, gt=0)
+    """How long the value takes to reach its final value."""
     length_unit: Unit = "epochs"
+    """The unit of `length`."""
 
     def value(self, final: float, clock: Clock) -> float:
         if self.shape == "constant":
@@ -59,12 +65,17 @@ class Schedule(Settings):
 
 class OptimConfig(Settings):
     lr: float = Field(default=1e-4, gt=0)
+    """The peak learning rate."""
     weight_decay: float = Field(default=0.01, ge=0)
+    """Decoupled weight decay."""
     warmup: float = Field(default=1.0, ge=0)
+    """The length of a linear warm-up from 0."""
     warmup_unit: Unit = "epochs"
+    """`run` means a share of all planned updates."""
     decay: Literal["none", "linear", "cosine"] = "none"
-    """After warm-up, down to zero at the end of the last epoch."""
+    """How the learning rate falls after the warm-up. It reaches 0 at the end of the last epoch."""
     clip_norm: float | None = Field(default=None, gt=0)
+    """Clip the global gradient norm to this."""
     ema_decay: float | None = Field(default=None, gt=0, lt=1)
     """Evaluate and save a moving average of the weights, with decay min(this, (1 + t) / (10 + t))."""
 

@@ -12,6 +12,7 @@ from raycipe.cli.main import COMMANDS, _parse, main
 from raycipe.training.config import RunConfig
 from raycipe_models.catalog import task_type
 from tests.docs.manual import CONFIGS, FENCED, PAGES, commands, file_name
+from tests.docs.reference import GENERATED
 from tests.support.real_data import ROOT
 
 ENTRY_POINT_GROUPS = {"raycipe.tasks", "raycipe.encoders"}
@@ -53,6 +54,11 @@ def test_links_resolve(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@pytest.mark.parametrize("file", GENERATED)
+def test_generated_pages_are_current(file):
+    assert (ROOT / "docs" / file).read_text() == GENERATED[file](), "run `make reference`"
 
 
 def test_the_readme_lists_every_page():

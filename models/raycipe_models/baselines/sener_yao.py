@@ -27,9 +27,11 @@ class SenerYaoConfig(NextStepConfig):
     decoder_layers: int = Field(default=1, ge=1, le=MAX_LAYERS)
     dropout: float = Field(default=0.0, ge=0, lt=1)
     top_p: float = Field(default=0.9, gt=0, le=1)
+    """The threshold of nucleus sampling, which gives the candidates."""
     mixing_start: float = Field(default=5, ge=0)
-    """From then on, half of the batches feed the recipe LSTM its own output at half of the positions."""
+    """From this point on, half of the batches feed the recipe LSTM its own output at half of the positions."""
     mixing_start_unit: Unit = "epochs"
+    """The unit of `mixing_start`."""
 
     @model_validator(mode="after")
     def _two_directions(self) -> Self:

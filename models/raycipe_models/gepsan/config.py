@@ -11,24 +11,37 @@ class GepsanConfig(NextStepConfig):
     """The defaults are the paper's pretraining settings."""
 
     heads: int = Field(default=8, ge=1)
+    """The transformer's attention heads."""
     layers: int = Field(default=6, ge=1, le=MAX_LAYERS)
+    """The transformer's layers."""
     feedforward: int = Field(default=1024, ge=1, le=MAX_WIDTH)
+    """The width of its feed-forward blocks."""
     latent: int = Field(default=1024, ge=1, le=MAX_WIDTH)
+    """The width of the latent `z`."""
     mlp_layers: int = Field(default=5, ge=2, le=MAX_LAYERS)
+    """The layers of the posterior and of the prediction head."""
     projection_lr_scale: float = Field(default=1.0, ge=0)
+    """The learning rate of the step projection, relative to that of the other weights."""
 
     alpha: float = Field(default=3.0, ge=0)
+    """The weight of the `aux` loss."""
     beta: float = Field(default=0.2, ge=0)
+    """The final weight of the `kl` loss."""
     gamma: float = Field(default=1.0, ge=0)
+    """The weight of the `rec` loss."""
     pred_weight: float = Field(default=1.0, ge=0)
+    """The weight of the `pred` loss."""
     beta_schedule: Schedule = Schedule()
+    """How `beta` is annealed."""
 
     copy_ingredients: bool = False
+    """Let the decoder copy words from the ingredient list."""
     mention_weight: float = Field(default=0.3, ge=0)
-    """Of the loss that teaches a copying model which listed words a step names."""
+    """The weight of the `mention` loss, which teaches a copying model which listed words a step names."""
     hide_ingredients: float = Field(default=0.0, ge=0, le=1)
     """The share of training records whose list is hidden, so that the model also works without one."""
     decoder_dropout: float = Field(default=0.0, ge=0, lt=1)
+    """Dropout on the LSTM's inputs and outputs."""
     later_keys = (
         *NextStepConfig.later_keys,
         "copy_ingredients",

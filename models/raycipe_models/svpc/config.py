@@ -8,14 +8,17 @@ from raycipe_models.schedules import Schedule
 
 class SvpcConfig(CaptionerConfig):
     variant: Literal["v", "vi", "viv", "vivt"] = "vivt"
+    """Which parts of the model to use."""
     action_dropout: float = Field(default=0.4, ge=0, lt=1)
-    """In the action selector. Off, like all dropout, when `dropout` is 0."""
+    """Dropout in the action selector. It is off, like all dropout, when `dropout` is 0."""
     lambda_: float = Field(default=0.5, ge=0, alias="lambda")
     """The weight of the re-simulator's losses."""
     lambda_schedule: Schedule = Schedule()
+    """How `lambda` is annealed."""
     temperature: float = Field(default=0.5, gt=0)
-    """Of the Gumbel softmax that samples the re-simulator's words."""
+    """The temperature of the Gumbel softmax that samples the re-simulator's words."""
     temperature_schedule: Schedule = Schedule()
+    """How `temperature` is annealed. Its `initial` must be above 0."""
 
     @model_validator(mode="after")
     def _check_temperature(self) -> Self:

@@ -23,10 +23,16 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ingredient-list", metavar="FILE", help="the ingredient list (default: the references' names)")
     add("--no-meteor", action="store_true", help="leave out METEOR, which is slow and needs Java")
     add("--sentence-average", action="store_true", help="add BLEU and METEOR as means over the examples")
-    add("--resamples", type=int, default=Scoring.resamples, metavar="N", help="of the bootstrap; 0 for none")
+    add(
+        "--resamples",
+        type=int,
+        default=Scoring.resamples,
+        metavar="N",
+        help="bootstrap resamples; 0 gives no intervals",
+    )
     add("--subset", "--limit", dest="limit", type=int, metavar="N", help="use a seeded subset of a dataset's records")
     add("--only-step", type=int, metavar="N", help="score only each record's Nth step (step protocol)")
-    add("--seed", type=int, default=0, metavar="N", help="of candidates, subsets, floors and the bootstrap")
+    add("--seed", type=int, default=0, metavar="N", help="seeds the candidates, subsets, floors and the bootstrap")
 
 
 def scoring_of(args: argparse.Namespace) -> Scoring:

@@ -50,9 +50,9 @@ _FLAGS = {
         "F",
         "0 to 1 (default: 1 if the cluster has or can get GPUs)",
     ),
-    "--max-steps": ("train.max_steps", "N", "stop early; no schedule changes"),
+    "--max-steps": ("train.max_steps", "N", "pause after N updates; schedules keep their full length"),
     "--val-limit": ("validation.limit", "N", "validate on at most N records (default 10,000)"),
-    "--seed": ("seed", "N", "default 0"),
+    "--seed": ("seed", "N", "seeds the weights, the data order and the noise (default 0)"),
     "--mlflow": ("mlflow", "URI", "also log settings and metrics to this MLflow tracking URI"),
 }
 

@@ -33,32 +33,48 @@ _DEFAULT_SWEEP = {
 
 class AshaConfig(Settings):
     enabled: bool = True
+    """Stop weak trials early."""
     grace: float = Field(default=0.2, ge=0.001, lt=1)
     """The share of its steps that every trial runs before it may be stopped."""
     reduction_factor: int = Field(default=3, ge=2)
+    """At each comparison one trial in this many continues, and runs this many times as far."""
     respect_annealing: bool = True
+    """Judge no trial before its own schedules have reached their final values."""
 
 
 class FinalistsConfig(Settings):
     top: int = Field(default=0, ge=0)
+    """Train this many of the best trials on more seeds. The best mean then wins."""
     seeds: int = Field(default=3, ge=2, le=999)
-    """In all, counting the trial's own."""
+    """Seeds per finalist, counting the trial's own."""
 
 
 class SweepConfig(Settings):
-    """Build one with `SweepConfig.load`; docs/sweeps.md describes every key."""
+    """Build one with `SweepConfig.load`; docs/sweeps.md describes the file."""
 
     name: str | None = None
+    """If unset, the name comes from the settings and the data, so the same command finds the same sweep."""
     base: RunConfig
+    """The settings of the run that every trial starts from."""
     space: dict[str, Dimension] = Field(min_length=1)
+    """The keys to search, each with its range."""
     metric: str
+    """A validation metric, of which a trial's best so far counts, or a training loss such as `loss/total`. If left out,
+    it is the base run's metric."""
     direction: Literal["minimize", "maximize"] | None = None
+    """It follows from the metric, and the wrong one is refused."""
     search: Literal["tpe", "grid"] = "tpe"
+    """Optuna's TPE, which takes over from random draws after 4 trials, or a full grid."""
     max_changes: int | None = Field(default=None, ge=1)
+    """In a grid, run only the points that differ from the first trial in at most this many keys."""
     trials: int | None = Field(default=None, ge=1)
+    """The total, counting earlier jobs. If unset, it is 8, or unlimited with `hours` or a grid."""
     hours: float | None = Field(default=None, gt=0)
+    """Start no trial after this long, counting earlier jobs. Trials under way still finish."""
     concurrency: int | None = Field(default=None, ge=1)
+    """Trials at a time. If unset, as many run as fit."""
     seed: int = 0
+    """Seeds the search."""
     asha: AshaConfig = AshaConfig()
     finalists: FinalistsConfig = FinalistsConfig()
 

@@ -21,19 +21,33 @@ ORACLE_SAMPLES = 5
 
 class CheckpointConfig(Settings):
     every_steps: int | None = Field(default=None, ge=1)
+    """Save a checkpoint after this many updates. Each validation saves one too."""
     every_minutes: float | None = Field(default=5, gt=0)
+    """Save a checkpoint after this many minutes."""
     keep_best: int = Field(default=3, ge=1)
+    """How many of the best checkpoints to keep, besides the last one."""
 
 
 class ClusterConfig(Settings):
     workers: int = Field(default=1, ge=0)
+    """The number of Ray Train workers. With 0, the job trains in its own process, without Ray."""
     min_workers: int | None = Field(default=None, ge=1)
+    """Start or continue with as few workers as this. `workers` is then the maximum."""
     gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
+    """From 0 to 1. If unset, it is 1 where the cluster has or can get GPUs. On one machine with more workers than GPUs,
+    the workers share them."""
     cpus_per_worker: float = Field(default=1, gt=0)
+    """The CPUs reserved for a worker and the task that reads its data."""
     threads: int | None = Field(default=None, ge=1)
+    """PyTorch threads per worker. If unset, it is a share of the machine's cores, or `cpus_per_worker` on an existing
+    cluster."""
     max_failures: int = Field(default=3, ge=0)
+    """The most restarts in a row without a new checkpoint. User errors and divergence are never retried."""
     wait_minutes: float | None = Field(default=WAIT_MINUTES, gt=0)
+    """The longest wait for workers. `null` waits without limit."""
     grow_after_minutes: float = Field(default=2, gt=0)
+    """A run that is short of workers trains this long and then asks for more. When they arrive, it saves and
+    restarts."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -44,34 +58,61 @@ class ClusterConfig(Settings):
 
 class DataConfig(Settings):
     source: str | None = None
+    """A dataset or raw files. If unset, it is the synthetic sample. In YAML, `data: X` is enough."""
     limit: int | None = Field(default=None, ge=1)
+    """Use the first N records of raw files. On a prepared dataset it means the same as `subset`."""
     subset: int | None = Field(default=None, ge=1)
+    """Train on a fixed random N of the training records. Vocabularies still come from all of them."""
     encoder: str | None = None
+    """The sentence encoder for raw files."""
     verbs: str | None = None
+    """A verb list, for SVPC's actions and GEPSAN's verb recall. If unset, it is the data's own list, or else the words
+    that open steps."""
     word_vectors: str | None = None
+    """A GloVe text file for SVPC. If unset, the sentence encoder gives the word vectors."""
 
 
 class TrainConfig(Settings):
     batch_size: int = Field(ge=1)
+    """Records in the global batch, over all workers. It need not divide evenly among them."""
     epochs: int = Field(ge=1)
+    """Passes over the training records."""
     max_steps: int | None = Field(default=None, ge=1)
+    """Pause after this many updates, validate and register. Schedules keep their full length."""
     accumulate: int = Field(default=1, ge=1, le=4096)
+    """Cut each worker's share of a batch into this many parts to save memory. The gradients stay the same."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """`auto` means `bfloat16` where the hardware has it, and otherwise `float32`. Forcing `bfloat16` on another CPU is
+    slower. Weights, losses and validation are always float32."""
     feature_noise: float = Field(default=0.0, ge=0)
+    """Gaussian noise added to the training features, in units of each dimension's standard deviation."""
     even_batches: bool = True
+    """When a run starts on several workers, mix short and long records evenly into every batch, so that no worker waits
+    long for another. A resumed run keeps its order."""
     log_every: int = Field(default=10, ge=1)
+    """Updates between log lines. Divergence and the checkpoint timer are checked at the same times."""
 
 
 class ValidationConfig(Settings):
     metric: str
+    """Chooses the best checkpoint. It is any evaluation metric, or the model's `_nll`."""
     every_steps: int | None = Field(default=None, ge=1)
+    """Updates between validations. If unset, the run validates after each epoch."""
     limit: int = Field(default=10_000, ge=1)
+    """Validate on at most this many records."""
     seed: int = 0
+    """Chooses those records. It is separate from the run's seed, so that runs can be compared."""
     patience: int | None = Field(default=None, ge=1)
+    """Stop after this many validations in a row without improvement."""
     generate: bool = True
+    """Also write and score sentences when the metric is an `_nll`. The workers share this work, so for METEOR each
+    starts its own Java."""
     samples: int | None = Field(default=None, ge=1, le=MAX_SAMPLES)
+    """Candidates per step for best-of-k scores. If unset, an `oracle_` metric uses 5."""
     beam: int = Field(default=1, ge=1, le=MAX_BEAM)
+    """The beam width. `evaluate` and `infer` use it too."""
     batch_size: int = Field(default=64, ge=1)
+    """Records validated at a time."""
 
     @property
     def generates(self) -> bool:
@@ -91,16 +132,22 @@ class _Asked:
 
 
 class RunConfig(Settings):
-    """Build one with `RunConfig.load`; docs/training.md describes every key."""
+    """Build one with `RunConfig.load`; docs/settings.md is generated from these docstrings."""
 
     task: str
+    """The kind of model: a built-in task, an installed one, or `FILE.py:Class`."""
     preset: str
+    """The named settings that the config file and the flags are applied to."""
     name: str | None = None
+    """The run's name. Using a name again resumes that run. If unset, a new name is made up."""
     register_as: str | None = Field(default=None, alias="register")
+    """The model's name in the registry. If unset, it is the task's name, with `-demo` added on synthetic data."""
     parent: str | None = None
     """The model that fine-tuning starts from."""
     seed: int = Field(default=0, ge=0)
+    """Seeds the weights, the data order and the noise."""
     mlflow: str | None = None
+    """An MLflow tracking URI to log to."""
     data: DataConfig = DataConfig()
     model: SerializeAsAny[ModelConfig]
     optim: OptimConfig = OptimConfig()

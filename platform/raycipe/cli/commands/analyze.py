@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add("--data", help="a dataset's name or URI (default: the model's own)")
         add("--split", default="test", help="train, val or test (default: test)")
         add("--subset", "--limit", dest="limit", type=int, metavar="N", help="use a seeded subset of the videos")
-        add("--seed", type=int, default=0, metavar="N")
+        add("--seed", type=int, default=0, metavar="N", help="seeds all sampling (default: 0)")
         add("--out", metavar="FILE", help="also write a page (.html), or the tables (.md, .csv, .tex)")
         return add
 
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = adder("map", _map, "the t-SNE map of raw and changed ingredient states")
     add("--points", type=int, default=2000, metavar="N", help="map at most so many states (default: 2,000)")
     add = adder("arithmetic", _arithmetic, "how often potato + cut tomato - tomato is a cut potato, beside chance")
-    add("--cases", type=int, default=2000, metavar="N", help="of each order (default: 2,000)")
+    add("--cases", type=int, default=2000, metavar="N", help="cases of each order (default: 2,000)")
     add("--ask", metavar="SUM", help='one question instead, such as "potatoes + cut tomatoes - tomatoes"')
     add = adder("retrieval", _retrieval, "how well the true sentences, and a model's, find their own clips")
     add("--predictions", metavar="FILE", help="captions from a file, as for `score`")

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
     parser.add_argument("--batch-size", type=int, metavar="N", help="default: the preset's")
     parser.add_argument("--preset", help="default: paper, or small for a language model")
-    parser.add_argument("--threads", type=int, metavar="N", help="of each process (default 1)")
+    parser.add_argument("--threads", type=int, metavar="N", help="threads per process (default 1)")
     parser.add_argument("--repeats", type=int, metavar="N", help="timed rounds (default 3)")
     parser.add_argument("--workers", type=int, metavar="N", help="what scaling compares with one worker (default 2)")
     parser.add_argument("--recipes", type=int, metavar="N", help="the size of a platform case's data")

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", help="a dataset's name or URI, or source files (default: the built-in sample)")
     add("--split", default="test", help="train, val or test (default: test)")
     add("--against", metavar="REF", help="another model, for a paired comparison")
-    add("--name", help="to keep the predictions and the result under (default: a fresh one)")
+    add("--name", help="the name to store the result under (default: a new one)")
     add("--known-references", action="store_true", help="write the references in the model's vocabulary")
     add_generation_arguments(parser)
     add_scoring_arguments(parser)
@@ -22,19 +22,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_generation_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("generation").add_argument
-    add("--stream", nargs="+", action="extend", metavar="S", help="read in place of the model's own streams")
-    add("-k", "--samples", type=int, metavar="K", help="candidates a step (default: 5 if the model samples)")
+    add("--stream", nargs="+", action="extend", metavar="S", help="read these streams in place of the model's own")
+    add("-k", "--samples", type=int, metavar="K", help="candidates per step (default: 5 if the model samples)")
     add("--beam", type=int, metavar="N", help="the width of a beam search (default: as in the model's validation)")
-    add("--shuffle-ingredients", action="store_true", help="so that their order does not give the steps away")
+    add("--shuffle-ingredients", action="store_true", help="shuffle each list, whose order can give the steps away")
     add("--no-ingredients", action="store_true", help="withhold the ingredient lists from the model")
-    add("--prompt", metavar="TEXT", help="for an hf: model; it may hold {speech} and {ingredients}, among others")
+    add("--prompt", metavar="TEXT", help="the prompt of an hf: model, with fields such as {speech}")
     add("--ranked", action="store_true", help="score the candidates of `predict`, and its first as the single one")
     add("--observed", action="store_true", help="score GEPSAN's captions of the steps that it is shown")
     add("--other-video", action="store_true", help="a control: give each step the features of a record of another dish")
     add("--bfloat16", action="store_true", help="generate faster where the hardware has it; near ties may flip")
     add("--approximate", action="store_true", help="generate faster: GEPSAN shortlists words, and SVPC skips frames")
     add("--batch-size", type=int, default=16, metavar="N", help="records at a time (default: 16)")
-    add("--workers", type=int, metavar="N", help="default: one a GPU, else one a core; 0 runs without Ray")
+    add("--workers", type=int, metavar="N", help="default: one per GPU, else one per core; 0 runs without Ray")
     add("--gpus-per-worker", type=float, metavar="F", help="default: 1 if there are GPUs")
 
 

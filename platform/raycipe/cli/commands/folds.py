@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", required=True, metavar="REF", help="a pretrained next-step model")
     add("--stream", metavar="S", help="text, video or speech (default: the model's)")
     add("--protocol", nargs="+", default=[], choices=["zero-shot", "unseen", "seen"], help="default: all that apply")
-    add("--fold-seed", type=int, default=0, metavar="N", help="deals the dishes, and seeds the scoring (default 0)")
+    add("--fold-seed", type=int, default=0, metavar="N", help="seeds the folds and the scoring (default 0)")
     add("--no-meteor", action="store_true", help="leave out METEOR, which is slow and needs Java")
     add_training_arguments(parser, seeds=False)
     add_transfer_arguments(parser)

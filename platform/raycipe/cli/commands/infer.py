@@ -40,16 +40,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace results that other models or settings made")
 
     add = parser.add_argument_group("steps and speech").add_argument
-    add("--fps", type=float, metavar="F", help="frames a second (default: as the model was trained, else 2)")
+    add("--fps", type=float, metavar="F", help="frames per second (default: as the model was trained, else 2)")
     add(
         "--key-frames",
         action=argparse.BooleanOptionalAction,
         help="encode only a few frames of each shot (default: yes, unless a model was trained on every frame)",
     )
     add(
-        "--frame-encoder", "--encoder", dest="encoder", metavar="NAME", help="if the model has none (default: SigLIP 2)"
+        "--frame-encoder",
+        "--encoder",
+        dest="encoder",
+        metavar="NAME",
+        help="the frame encoder, if the model has none (default: SigLIP 2)",
     )
-    add("--bank-size", type=int, metavar="N", help="sentences through which a model of text sees (default: 3000)")
+    add("--bank-size", type=int, metavar="N", help="sentences that a text model compares frames with (default: 3000)")
     add(
         "--chapters",
         action=argparse.BooleanOptionalAction,
@@ -73,7 +77,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--steer", choices=["none", "step", "video"], help="which guessed ingredients a caption is written from")
     add("-k", type=int, help="next steps to propose after each step (default: 3)")
-    add("--seed", type=int, metavar="N")
+    add("--seed", type=int, metavar="N", help="seeds the candidates (default: 0)")
 
     add = parser.add_argument_group("limits and resources").add_argument
     add("--max-failed", type=float, metavar="SHARE", help="the job fails if more files than this do (default: 0.5)")
@@ -82,8 +86,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--stall-seconds", type=float, metavar="N", help="give up on a file that hangs the decoder (default: 60)")
     add("--thumbnails", type=int, metavar="N", help="videos that get thumbnails for the report (default: 200)")
     add("--cache", metavar="URI", help="where features are kept (default: features/ in the store)")
-    add("--precision", choices=["auto", "float32", "bfloat16"], help="of the frame encoder (default: the faster)")
-    add("--workers", type=int, metavar="N", help="default: one a GPU, else one a core; 0 runs without Ray")
+    add(
+        "--precision",
+        choices=["auto", "float32", "bfloat16"],
+        help="the frame encoder's precision (default: the faster)",
+    )
+    add("--workers", type=int, metavar="N", help="default: one per GPU, else one per core; 0 runs without Ray")
     add("--gpus-per-worker", type=float, metavar="F", help="default: 1 if there are GPUs")
 
 

@@ -9,10 +9,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", required=True, metavar="REF", help="gepsan:3, gepsan@best, a run or an exported folder")
     add("--ingredients", default="", metavar="LIST", help="separated by commas")
     add("--step", action="append", default=[], metavar="TEXT", help="a step done so far; repeat in order")
-    add("--picture", "--clip", dest="step", action="append", type=locate, metavar="FILE", help="a step, as seen")
+    add(
+        "--picture",
+        "--clip",
+        dest="step",
+        action="append",
+        type=locate,
+        metavar="FILE",
+        help="a step as a picture or a clip",
+    )
     add("-k", type=int, default=5, help="how many candidates (default 5)")
     add("--roll", type=int, default=0, metavar="N", help="also carry the recipe on for up to N steps")
-    add("--seed", type=int, default=0)
+    add("--seed", type=int, default=0, metavar="N", help="seeds the candidates (default 0)")
     add("--device", default="cpu", help="cpu (default), cuda or cuda:N")
 
 

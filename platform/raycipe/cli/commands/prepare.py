@@ -31,15 +31,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=HEADER",
         help="name a column that is not recognised",
     )
-    add("--val-share", metavar="F", help="of records that come without a split (default 0.05)")
-    add("--test-share", metavar="F", help="likewise (default 0.05)")
+    add("--val-share", metavar="F", help="the share of records without a split that go to val (default 0.05)")
+    add("--test-share", metavar="F", help="the share of them that go to test (default 0.05)")
     add(
         "--split-by-name",
         action=switch,
         help="records without a split take the one in the name of their file or folder (default: yes)",
     )
-    add("--shard-size", metavar="N", help="records a shard (default 512)")
-    add("--workers", metavar="N", help="encoding actors (default: one a GPU, else one a core); 0 uses no Ray")
+    add("--shard-size", metavar="N", help="records per shard (default 512)")
+    add("--workers", metavar="N", help="encoding actors (default: one per GPU, else one per core); 0 uses no Ray")
     add("--gpus-per-worker", metavar="F", help="0 to 1 (default: 1 if the cluster has or can get GPUs)")
 
     add = parser.add_argument_group("written recipes").add_argument
@@ -53,16 +53,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("videos").add_argument
     add("--videos", metavar="SRC", help="video files named by id (default: those beside a table of steps)")
-    add("--fps", metavar="F", help="frames a second to take from video files (default 2)")
+    add("--fps", metavar="F", help="frames per second to take from video files (default 2)")
     add("--max-seconds", metavar="S", help="drop and count longer video files (default 4 hours)")
-    add("--max-side", metavar="N", help="drop and count video files with more pixels a side (default 4096)")
+    add("--max-side", metavar="N", help="drop and count video files with a side of more pixels (default 4096)")
     add(
         "--skip-footage",
         action="store_true",
         default=None,
         help="read no pictures or video files, though a table of steps has them",
     )
-    add("--keep-pictures", action="store_true", default=None, help="one of each step, for an hf: model that sees")
+    add(
+        "--keep-pictures",
+        action="store_true",
+        default=None,
+        help="keep one picture of each step, for an untuned hf: vision model",
+    )
     add(
         "--frame-encoder",
         metavar="NAME",
@@ -80,16 +85,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("features from files").add_argument
     add("--text-features", metavar="SRC", help="files of id -> [steps, width], which become the text stream")
-    add("--feature-space", metavar="NAME", help="declare text and video features of this name aligned")
+    add("--feature-space", metavar="NAME", help="declare that all features given this name are aligned")
     add("--features", metavar="SRC", help="feature files, which become the video stream")
     add("--feature-rows", choices=["step", "frame"], help="what one row of a feature file describes")
-    add("--feature-fps", metavar="F", help="rows a second in per-frame features")
+    add("--feature-fps", metavar="F", help="rows per second in per-frame features")
     add("--durations", metavar="FILE", help="YouCook2's table of video, duration and frames")
     add(
         "--skip-missing-features",
         action="store_true",
         default=None,
-        help="drop and count such records instead of stopping",
+        help="drop and count records without features instead of stopping",
     )
     add(
         "--shuffle-features",

@@ -8,7 +8,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("names", nargs="+", metavar="NAME", help="runs, groups of seeds or models; or a sweep, or `infer`'s --out")
     add("--out", default="report.html", metavar="FILE", help=".html, or .md, .csv or .tex for the tables alone")
     add("--data", help="evaluate the models on this dataset, unless that is stored already")
-    add("--split", help="of --data (default: test)")
+    add("--split", help="the split of --data (default: test)")
     add("--no-meteor", action="store_true", help="leave METEOR out of new evaluations; it is slow and needs Java")
     add("--no-analyses", action="store_true", help="leave out the analyses of SVPC's simulator")
     add(

@@ -10,7 +10,9 @@ _SWEEP_SECTIONS = ("asha", "finalists")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_training_arguments(parser, seeds=False)
-    parser.add_argument("--trials", metavar="N", help="in all; a larger number extends a finished sweep")
+    parser.add_argument(
+        "--trials", metavar="N", help="the total number of trials; a larger number extends a finished sweep"
+    )
     parser.add_argument("--hours", metavar="H", help="start no new trial after this long")
     parser.add_argument("--concurrency", metavar="N", help="trials at a time (default: as many as fit)")
     parser.add_argument("--retry-failed", action="store_true", help="run failed trials again, from their checkpoints")

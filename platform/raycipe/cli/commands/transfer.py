@@ -12,19 +12,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", required=True, metavar="REF", help="a GEPSAN trained on text")
     add("--data", help="a dataset whose training videos give the statistics (the swap needs one)")
-    add("--frame-encoder", metavar="NAME", help="without --data (default: SigLIP 2)")
+    add("--frame-encoder", metavar="NAME", help="the frame encoder, if no --data is given (default: SigLIP 2)")
     add("--register", metavar="NAME", help="default: the model's name and the method")
-    add("--config", metavar="FILE", help="a YAML file of the settings below, which flags override")
+    add("--config", metavar="FILE", help="a YAML file of transfer settings, which flags override")
     add_transfer_arguments(parser)
 
 
 def add_transfer_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("zero-shot transfer").add_argument
     add("--method", choices=["memory", "swap"], help="memory projection (default), or the authors' swap of encoders")
-    add("--temperature", metavar="T", help="of memory projection (default: 0.02 with centring, else 0.01)")
-    add("--centre", action=argparse.BooleanOptionalAction, help="take off each modality's mean (default: if known)")
+    add("--temperature", metavar="T", help="higher averages more sentences (default: 0.02 with centring, else 0.01)")
+    add("--centre", action=argparse.BooleanOptionalAction, help="subtract each modality's mean (default: if known)")
     add("--bank-size", metavar="N", help="sentences in the bank (default 3000)")
-    add("--bank-data", metavar="DATASET", help="where they come from (default: the model's training data)")
+    add("--bank-data", metavar="DATASET", help="the source of those sentences (default: the model's training data)")
 
 
 def transfer_of(args: argparse.Namespace, file: str | None = None) -> "TransferConfig":

@@ -1,4 +1,4 @@
-"""The commands of the README and the walkthrough, run at toy size."""
+"""The commands of the README and the guides, run at toy size."""
 
 import json
 import re
@@ -17,6 +17,8 @@ WEIGHTLESS = ["--encoder", "hashing", "--workers", 0]
 SCALED_DOWN = {
     "prepare": WEIGHTLESS,
     "pretrain": [*WEIGHTLESS, "--preset", "tiny", "--max-steps", 2, "--val-limit", 2],
+    "train": ["--workers", 0, "--preset", "tiny", "--max-steps", 2, "--val-limit", 2],
+    "compare": ["--workers", 0, "--no-meteor"],
     "infer": WEIGHTLESS,
 }
 
@@ -73,12 +75,12 @@ def test_the_readme(checkout, capsys):
     assert "omelette" in (checkout / "captions.html").read_text()
 
 
-def test_the_walkthrough(checkout, tmp_path, capsys):
+def test_the_first_model_and_its_captions(checkout, tmp_path, capsys):
     (clone,) = (words for words in shell_lines(ROOT / "docs/walkthrough.md") if words[:2] == ["git", "clone"])
     write_recipes(checkout / clone[-1])
     write_video(tmp_path / "videos/monday/omelette.mp4", scenes(4, 4))
 
-    results = follow(capsys, "docs/walkthrough.md")
+    results = follow(capsys, "docs/walkthrough.md") | follow(capsys, "docs/captioning.md")
 
     assert results["prepare"]["procedures"] == 60 and results["pretrain"]["model"] == "gepsan:1"
     steps = records(tmp_path / "captions")["monday/omelette.mp4"]["steps"]
@@ -86,3 +88,14 @@ def test_the_walkthrough(checkout, tmp_path, capsys):
     assert {file.suffix for file in (tmp_path / "captions/exports").glob("*/*")} == {".vtt", ".md"}
     assert "Sample outputs" in (checkout / "first.html").read_text()
     assert "omelette" in (checkout / "captions.html").read_text()
+
+
+def test_trying_an_idea(checkout, capsys):
+    run_json(capsys, "prepare", "--source", "sample:40", "--name", "recipes", *WEIGHTLESS)
+
+    results = follow(capsys, "docs/ideas.md")
+
+    plain, no_aux = results["compare"]["groups"]
+    assert len(plain["models"]) == len(no_aux["models"]) == 3 and no_aux["differences"]["cider"]["interval"]
+    assert results["runs"]["settings"]["model.alpha"][1] == 0
+    assert "no-aux-seed-2" in (checkout / "idea.html").read_text()

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from raycipe.sweeps.sweep import sweep
     from raycipe.training.config import RunConfig
     from raycipe.training.finetune import finetune, finetuning_config
-    from raycipe.training.train import pretrain, train_svpc
+    from raycipe.training.train import pretrain, train, train_svpc
 
 __all__ = [
     "Generation",
@@ -60,6 +60,7 @@ __all__ = [
     "score",
     "search",
     "sweep",
+    "train",
     "train_svpc",
     "zero_shot",
 ]
@@ -91,6 +92,7 @@ _MODULES = {
     "score": "evaluation.score",
     "search": "inference.search",
     "sweep": "sweeps.sweep",
+    "train": "training.train",
     "train_svpc": "training.train",
     "zero_shot": "serving.zero_shot",
 }

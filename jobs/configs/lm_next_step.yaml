@@ -2,16 +2,15 @@
 #   python jobs/train.py --config jobs/configs/lm_next_step.yaml --data yc2
 task: lm-next-step
 preset: small
+data:
+  subset: 640 # to save time; `--data.subset null` trains on all
 model:
   base: HuggingFaceTB/SmolLM2-135M
-  frozen_layers: 22
+  frozen_layers: 20
   speech_words: 0
   withheld: {ingredients: 0.03}
-optim:
-  lr: 6.0e-4
 train:
-  batch_size: 6
   epochs: 1
 validation:
   generate: false
-  limit: 32
+  limit: 16

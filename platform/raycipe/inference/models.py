@@ -35,8 +35,8 @@ class ModelSet:
     fps: float
 
     @classmethod
-    def of(cls, config: InferConfig, store: Store) -> Self:
-        roles = _by_role(load_all(config.models, store, config.prompt))
+    def of(cls, config: InferConfig, store: Store, loaded: Sequence[Model] = ()) -> Self:
+        roles = _by_role(loaded or load_all(config.models, store, config.prompt))
         models, proposer = list(roles.values()), roles.get("next_step")
         if proposer and reads_captions(proposer, config):
             if "caption" not in roles:
@@ -104,13 +104,18 @@ class ModelSet:
         return "none"
 
     @property
+    def needs_every_frame(self) -> list[str]:
+        """The models that were trained on the frames of video files."""
+        return [model.ref for model in self.roles.values() if (stream := _video_stream(model)) and stream.frame_rate]
+
+    @property
     def sees_meaning(self) -> bool:
         """Whether frames can be compared with sentences."""
         return self.encoder is not None and not isinstance(self.encoder, HashingEncoder)
 
-    def bridge(self, store: Store) -> Bridge | None:
+    def bridge(self, store: Store, bank_size: int | None) -> Bridge | None:
         sees = self.proposer is not None and self.stream.width and _sees(self.proposer)
-        return bridge_for(self.proposer, self.stream, store) if self.proposer and sees else None
+        return bridge_for(self.proposer, self.stream, store, bank_size=bank_size) if self.proposer and sees else None
 
     def guessable_ingredients(self) -> list[str]:
         names: Sequence[str] = self.proposer.ingredient_vocabulary() if self.proposer else []

@@ -11,6 +11,7 @@ from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.result import Evaluation
 from raycipe.registry.exported import RECORD
 from raycipe.reports.trained import Trained
+from raycipe.runs.best import RUN_PREFIX
 from raycipe.storage.documents import digest, passing_over_damage
 from raycipe.storage.location import locate
 from raycipe.storage.store import Store
@@ -18,7 +19,12 @@ from raycipe.storage.store import Store
 log = logging.getLogger(__name__)
 
 _DEFAULT_LISTS = {"ingredient_list": "the references", "verb_list": "words that open training steps"}
-_WAYS = {"ranked": "ranked candidates", "other_video": "another record's features (a control)"}
+_WAYS = {
+    "ranked": "ranked candidates",
+    "other_video": "another record's features (a control)",
+    "approximate": "approximate decoding",
+    "no_ingredients": "no ingredient lists",
+}
 _UNDERSTOOD = {
     *("protocol", "names", "dataset_fingerprint", "reference_sentences", "limit", "seed", "shuffle_ingredients"),
     *("streams", "beam", "samples", "transfer", "sentence_average", "resamples", *_WAYS, *_DEFAULT_LISTS),
@@ -43,7 +49,8 @@ def _is_of(evaluation: Evaluation, model: Trained) -> bool:
         return False
     is_exported, same_place = "/" in model.ref, evaluation.model == model.ref
     if evaluation.model_sha256:
-        return evaluation.model_sha256 == model.version.checksum and (same_place or is_exported)
+        is_of_run = evaluation.model == RUN_PREFIX + model.version.lineage.run
+        return evaluation.model_sha256 == model.version.checksum and (same_place or is_exported or is_of_run)
     if not (same_place and is_exported):
         return same_place
     exported = next((locate(model.ref) / RECORD).files()).modified
@@ -107,13 +114,19 @@ def departures(evaluation: Evaluation) -> list[str]:
     return found + [key if value is True else f"{key} {value}" for key, value in others.items()]
 
 
+def basis_of(evaluation: Evaluation) -> str:
+    """A digest of all that changes what a score means."""
+    settings = evaluation.settings
+    data = [settings["dataset_fingerprint"], evaluation.split, evaluation.examples]
+    lists = [settings.get(key, {}).get("sha256") for key in _DEFAULT_LISTS]
+    return digest([data, evaluation.protocol, lists, departures(evaluation)])
+
+
 def comparable_groups(evaluations: Sequence[Evaluation]) -> list[list[Evaluation]]:
-    """By all that changes what a score means. Of one model's like evaluations, the newest with intervals stays."""
+    """By their basis. Of one model's like evaluations, the newest with intervals stays."""
     groups: dict[str, dict[str, Evaluation]] = defaultdict(dict)
     for each in sorted(evaluations, key=lambda each: bool(each.intervals)):
         settings = each.settings
-        lists = [settings.get(key, {}).get("sha256") for key in _DEFAULT_LISTS]
-        basis = [settings["dataset_fingerprint"], each.split, each.protocol, each.examples, lists, departures(each)]
         row = [each.model, settings["streams"], settings["beam"], settings["samples"], ways(each)]
-        groups[digest(basis)][digest(row)] = each
+        groups[basis_of(each)][digest(row)] = each
     return sorted((list(group.values()) for group in groups.values()), key=lambda group: -len(group))

@@ -9,6 +9,9 @@ model:
   speech_words: 48
   earlier_steps: 0
   withheld: {ingredients: 0.5}
+  beam: 3
+  token_bonus: 0.6
+  repeat_penalty: 0.6
 optim:
   lr: 1.0e-3
 train:

@@ -62,6 +62,8 @@ class CaptionerConfig(LanguageModelConfig):
     """Read from the speech on either side of a step; up to three times as many if little is said in it."""
     main_foods: int = Field(default=4, ge=0, le=MAX_CUTOFF)
     """How many of the foods that the whole video names most often are read."""
+    repeat_penalty: float = Field(default=0.0, ge=0)
+    """Taken from a beam's sentence for each run of three words that an earlier caption of the video has."""
 
     @field_validator("streams")
     @classmethod

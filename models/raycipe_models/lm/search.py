@@ -19,6 +19,8 @@ class Hypothesis:
     """The prompt that it answers, or the draw that it is."""
     tokens: tuple[int, ...] = ()
     log_probability: float = 0.0
+    score: float = 0.0
+    """What a beam search ranks it by."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,9 @@ class Rules:
         return hypothesis.tokens[-1] == self.end or len(hypothesis.tokens) > self.max_tokens
 
 
-def _extended(hypothesis: Hypothesis, token: int, log_probability: float) -> Hypothesis:
-    return Hypothesis(hypothesis.owner, (*hypothesis.tokens, token), hypothesis.log_probability + log_probability)
+def _extended(earlier: Hypothesis, token: int, log_probability: float, bonus: float = 0) -> Hypothesis:
+    tokens, score = (*earlier.tokens, token), earlier.score + log_probability + bonus
+    return Hypothesis(earlier.owner, tokens, earlier.log_probability + log_probability, score)
 
 
 def _go_on(writer: Writer, chosen: Sequence[tuple[int, Hypothesis]]) -> list[Hypothesis]:
@@ -59,32 +62,27 @@ def _go_on(writer: Writer, chosen: Sequence[tuple[int, Hypothesis]]) -> list[Hyp
     return [hypothesis for _, hypothesis in chosen]
 
 
-def beam_search(writer: Writer, rules: Rules, beam: int, token_bonus: float) -> list[Hypothesis]:
-    """Each prompt's best sentence."""
-
-    def score(hypothesis: Hypothesis) -> float:
-        words = len(hypothesis.tokens) - (hypothesis.tokens[-1] == rules.end)
-        return hypothesis.log_probability + token_bonus * words
-
-    best: dict[int, Hypothesis] = {}
-    live = [Hypothesis(prompt) for prompt in range(len(writer.logits))]
+def beam_search(writer: Writer, rules: Rules, beam: int, token_bonus: float) -> list[list[Hypothesis]]:
+    """Each prompt's finished sentences, the best first."""
+    finished: list[list[Hypothesis]] = [[] for _ in writer.logits]
+    live = [Hypothesis(prompt) for prompt in range(len(finished))]
     while live:
         top = rules.log_probabilities(writer.logits, live).topk(min(beam + 1, writer.logits.shape[1]))
         offers: dict[int, list[tuple[int, Hypothesis]]] = {}
         for row, (tokens, values) in enumerate(zip(top.indices.tolist(), top.values.tolist(), strict=True)):
-            own = offers.setdefault(live[row].owner, [])
-            own += [(row, _extended(live[row], *pair)) for pair in zip(tokens, values, strict=True)]
+            offers.setdefault(live[row].owner, []).extend(
+                (row, _extended(live[row], token, value, token_bonus * (token != rules.end)))
+                for token, value in zip(tokens, values, strict=True)
+            )
         chosen = []
         for prompt, own in offers.items():
-            kept = sorted(own, key=lambda offer: -score(offer[1]))[:beam]
-            for _, hypothesis in kept:
-                if rules.is_over(hypothesis) and (prompt not in best or score(hypothesis) > score(best[prompt])):
-                    best[prompt] = hypothesis
+            kept = sorted(own, key=lambda offer: -offer[1].score)[:beam]
+            finished[prompt] += [hypothesis for _, hypothesis in kept if rules.is_over(hypothesis)]
             # One that is further behind than two sure tokens would make up is given up.
-            least = score(best[prompt]) - 2 * max(token_bonus, 0) if prompt in best else -np.inf
-            chosen += [offer for offer in kept if not rules.is_over(offer[1]) and score(offer[1]) >= least]
+            least = max((each.score for each in finished[prompt]), default=-np.inf) - 2 * max(token_bonus, 0)
+            chosen += [offer for offer in kept if not rules.is_over(offer[1]) and offer[1].score >= least]
         live = _go_on(writer, chosen)
-    return [best[prompt] for prompt in sorted(best)]
+    return [sorted(own, key=lambda each: -each.score) for own in finished]
 
 
 def draw(writer: Writer, rules: Rules, seeds: Sequence[int], top_p: float, temperature: float) -> list[Hypothesis]:

@@ -252,9 +252,9 @@ class TunedLanguageModel(Task[LanguageModelConfig, LanguageModelAssets, TextBatc
     def _rules(self) -> Rules:
         return Rules(self.end, self.config.max_tokens, self.config.no_repeat)
 
-    def _best(self, prompts: Sequence[list[int]], features: Tensor | None, decoding: Decoding) -> list[Hypothesis]:
+    def _search(self, prompts: Sequence[list[int]], features: Tensor | None, decoding: Decoding) -> list[list[Hypothesis]]:
         beam = decoding.beam if decoding.beam > 1 else self.config.beam
-        found: dict[int, Hypothesis] = {}
+        found: dict[int, list[Hypothesis]] = {}
         for group, writer in writers(self.network, prompts, features, beam):
             found |= zip(group, beam_search(writer, self._rules, beam, self.config.token_bonus), strict=True)
         return [found[at] for at in range(len(prompts))]
@@ -291,9 +291,18 @@ class LanguageModelCaptioner(TunedLanguageModel):
                 for step in range(len(recipe.prompts))[first : first + at_once]
             ]
             prompts = [self._prompt_tokens(recipe, step, [each.tokens for each in own]) for recipe, own, step in due]
-            for (_, own, _), best in zip(due, self._best(prompts, features, decoding), strict=True):
-                own.append(best)
+            for (_, own, _), found in zip(due, self._search(prompts, features, decoding), strict=True):
+                own.append(self._least_repetitive(found, own))
         return [list(map(self._generated, own)) for own in written]
+
+    def _least_repetitive(self, found: Sequence[Hypothesis], earlier: Sequence[Hypothesis]) -> Hypothesis:
+        assert isinstance(self.config, CaptionerConfig)
+        penalty, said = self.config.repeat_penalty, {triple for each in earlier for triple in self._triples(each)}
+        return max(found, key=lambda each: each.score - penalty * len(self._triples(each) & said))
+
+    def _triples(self, hypothesis: Hypothesis) -> set[tuple[str, ...]]:
+        words = self._text(hypothesis).split()
+        return {tuple(words[at : at + 3]) for at in range(len(words) - 2)}
 
 
 class LanguageModelProposer(TunedLanguageModel):
@@ -318,8 +327,8 @@ class LanguageModelProposer(TunedLanguageModel):
             [derive_seed(decoding.seed, recipe.id, step, k) for k in range(decoding.samples)] for recipe, _, step in due
         ]
         drawn = self._draw(prompts, features, seeds, decoding) if decoding.samples else {}
-        for at, ((_, own, step), best) in enumerate(zip(due, self._best(prompts, features, decoding), strict=True)):
-            own[step] = self._generated(best, drawn.get(at, ()))
+        for at, ((_, own, step), found) in enumerate(zip(due, self._search(prompts, features, decoding), strict=True)):
+            own[step] = self._generated(found[0], drawn.get(at, ()))
         return results
 
     def _draw(

@@ -29,7 +29,7 @@ def each(network, prompts, write):
 
 
 def searched(network, prompts, rules=RULES, beam=3, bonus=0.5):
-    return each(network, prompts, lambda writer, _: beam_search(writer, rules, beam, bonus))
+    return each(network, prompts, lambda writer, _: [own[0] for own in beam_search(writer, rules, beam, bonus)])
 
 
 def drawn(network, prompts, first_seed=0):
@@ -98,7 +98,7 @@ class Chain:
 
 def test_a_wider_beam_finds_the_likelier_sentence_and_a_bonus_a_longer_one():
     def best(beam, bonus):
-        return beam_search(Chain(), Rules(END, max_tokens=3, no_repeat=0), beam, bonus)[0].tokens
+        return beam_search(Chain(), Rules(END, max_tokens=3, no_repeat=0), beam, bonus)[0][0].tokens
 
     assert (best(1, 0), best(2, 0)) == ((2, END), (3, END))
     assert len(best(1, 1.0)) == 4

@@ -12,6 +12,7 @@ from raycipe.errors import UserError
 from raycipe.registry.model_files import CARD, WEIGHTS, task_from_files, task_to_files
 from raycipe.training.config import RunConfig
 from raycipe_models.corpus import Corpus, Counts, StreamInfo
+from raycipe_models.lm.search import Hypothesis
 from raycipe_models.records import Procedure, Step, to_table
 from raycipe_models.schedules import Clock
 from raycipe_models.task import Decoding, generate
@@ -105,6 +106,17 @@ def test_a_captioner_that_reads_no_earlier_caption_writes_the_same_for_a_video_a
     both = generate(task, collated(task, other, omelette()), Decoding())
     assert [step.log_probability for step in both[1]] == [step[2] for step in written(task, omelette())]
     assert written(task, changed("sentence", slice(None))) == written(task, omelette())
+
+
+def test_a_caption_that_repeats_an_earlier_one_yields_to_a_close_second(monkeypatch):
+    def captions(penalty):
+        task = built("lm-captions", "t5", repeat_penalty=penalty, earlier_steps=0)
+        scores = {"whisk the eggs": -1, "melt the butter": -1.5}
+        found = [Hypothesis(0, tuple(task._sentence(text)), score, score) for text, score in scores.items()]
+        monkeypatch.setattr(task, "_search", lambda prompts, *_: [found] * len(prompts))
+        return [sentence for sentence, *_ in written(task, omelette())][:2]
+
+    assert (captions(0.4), captions(0.6)) == (["whisk the eggs"] * 2, ["whisk the eggs", "melt the butter"])
 
 
 def test_a_captioner_cannot_be_given_the_encoded_sentences():

@@ -14,29 +14,32 @@ class FinderConfig(ModelConfig):
     """The sentence encoder that gives each word its vector, once, when training begins."""
     min_word_count: int = Field(default=3, ge=1)
     max_words: int = Field(default=20_000, ge=1, le=MAX_CUTOFF)
-    word_width: int = Field(default=128, ge=1, le=MAX_WIDTH)
+    word_width: int = Field(default=96, ge=1, le=MAX_WIDTH)
     """How many principal components of those vectors are kept. They are not trained."""
 
     slots: int = Field(default=100, ge=4, le=MAX_LENGTH)
     """A video is cut into about this many. Steps start and end on their edges."""
     min_slot_seconds: float = Field(default=1.0, ge=0.1)
     max_slot_seconds: float = Field(default=6.0, ge=0.1)
-    max_step_slots: int = Field(default=28, ge=1, le=MAX_LENGTH)
+    max_step_slots: int = Field(default=22, ge=1, le=MAX_LENGTH)
 
-    width: int = Field(default=64, ge=2, le=MAX_WIDTH)
+    width: int = Field(default=56, ge=2, le=MAX_WIDTH)
+    span_width: int = Field(default=12, ge=1, le=MAX_WIDTH)
     word_layers: int = Field(default=2, ge=0, le=8)
     slot_layers: int = Field(default=4, ge=0, le=MAX_LAYERS)
     members: int = Field(default=1, ge=1, le=MAX_LAYERS)
     """Networks that are trained side by side, and whose answers are averaged."""
-    dropout: float = Field(default=0.2, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     cue_dropout: float = Field(default=0.1, ge=0, lt=1)
     """The share of cues that training leaves out, as recognisers do."""
     stretch: float = Field(default=0.25, ge=0, le=1)
     """Training makes a video's slots longer or shorter by up to about this share."""
+    timed_copies: int = Field(default=3, ge=1, le=16)
+    """How many variants of a video with timed words a training batch gets. Such videos are few, and teach the most."""
     untimed_weight: float = Field(default=0.5, ge=0)
     """Of a training video whose words have an order and no times of their own."""
     edge_weight: float = Field(default=0.3, ge=0)
-    word_weight: float = Field(default=0.3, ge=0)
+    word_weight: float = Field(default=1.0, ge=0)
 
     step_cost: float = Field(default=0.2, ge=0, le=1)
     """The confidence that a step must exceed. Less gives more and shorter steps."""
@@ -58,11 +61,19 @@ PRESETS: dict[str, dict[str, Any]] = {
     "small": {
         "model": {},
         "optim": _OPTIM,
-        "train": {"batch_size": 8, "epochs": 10, "precision": "float32"},
+        "train": {"batch_size": 6, "epochs": 7, "precision": "float32"},
         "validation": {"metric": "span_nll", "batch_size": 16},
     },
     "tiny": {
-        "model": {"base": "hashing", "width": 24, "word_width": 16, "min_word_count": 1, "slots": 40, "slot_layers": 3},
+        "model": {
+            "base": "hashing",
+            "timed_copies": 1,
+            "width": 24,
+            "word_width": 16,
+            "min_word_count": 1,
+            "slots": 40,
+            "slot_layers": 3,
+        },
         "optim": _OPTIM | {"lr": 1e-2, "decay": "none", "warmup": 2, "warmup_unit": "steps"},
         "train": {"batch_size": 8, "epochs": 2, "precision": "float32"},
         "validation": {"metric": "segment_f1", "batch_size": 16},

@@ -8,9 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from raycipe_models.finder.config import FinderConfig
-from raycipe_models.finder.timeline import SLOT_FEATURES, THRESHOLDS, WORD_FEATURES
+from raycipe_models.finder.segments import IMPOSSIBLE
+from raycipe_models.finder.timeline import SLOT_FEATURES, WORD_FEATURES, WORD_TARGETS
 from raycipe_models.task import Batch
 
+_USUAL_LOG_SLOTS, _USUAL_SCORE = 1.7, -3.0
+"""Training starts from steps of about the usual length and number."""
 _DILATIONS = 5
 """They double from layer to layer, and start again after this many."""
 
@@ -35,7 +38,7 @@ class Speech(Batch):
 
 class Logits(NamedTuple):
     spans: Tensor
-    """`[videos, first slot, slots - 1, thresholds]`."""
+    """`[videos, first slot, slots - 1]`."""
     edges: Tensor
     words: Tensor
 
@@ -57,31 +60,34 @@ class _Convolution(nn.Module):
 class SpanScorer(nn.Module):
     def __init__(self, config: FinderConfig) -> None:
         super().__init__()
-        width, dropout, narrow = config.width, config.dropout, config.width // 2
+        width, dropout, narrow = config.width, config.dropout, config.span_width
         self.embed = nn.Linear(config.word_width, width)
         self.word_features = nn.Linear(WORD_FEATURES, width)
         self.word_layers = nn.ModuleList(_Convolution(width, 3**n, 0) for n in range(config.word_layers))
-        self.word_head = nn.Linear(width, 2)
-        self.slot_input = nn.Linear(width + SLOT_FEATURES, width)
+        self.word_head = nn.Linear(width, WORD_TARGETS)
+        self.slot_input = nn.Linear(width + WORD_TARGETS + SLOT_FEATURES, width)
         self.whole_video = nn.Linear(width, width)
         self.slot_layers = nn.ModuleList(
             _Convolution(width, 2 ** (n % _DILATIONS), dropout) for n in range(config.slot_layers)
         )
         self.norm, self.dropout = nn.LayerNorm(width), nn.Dropout(dropout)
         self.edge_head = nn.Linear(width, 3)
-        self.span_parts = nn.Linear(width, 4 * narrow)
+        self.span_parts = nn.Linear(width, 3 * narrow)
+        self.span_sums = nn.Linear(width, 3)
         self.lengths = nn.Linear(2, narrow)
-        self.span_head = nn.Linear(narrow, len(THRESHOLDS))
-        nn.init.constant_(self.span_head.bias, -2.5)
+        self.span_head = nn.Linear(narrow, 1)
         self.longest = config.max_step_slots
 
     def forward(self, speech: Speech, vectors: Tensor, which: Tensor) -> Logits:
         """`vectors[which]` are the words'."""
         is_word, mask = (speech.word_slots >= 0)[:, None], speech.slot_mask[..., None]
-        words = functional.embedding(which, self.embed(self.dropout(vectors)))
+        words = functional.embedding(which, self.embed(vectors))
         words = words + self.word_features(speech.word_features)
         for layer in self.word_layers:
             words = layer(words, is_word)
+
+        tags = self.word_head(words)
+        words = torch.cat([functional.relu(words), 4 * tags.sigmoid()], 1)
 
         places = speech.word_slots.clamp(min=0)
         sums = words.new_zeros(mask.numel(), words.shape[1]).index_add(0, places, words * is_word)
@@ -92,19 +98,22 @@ class SpanScorer(nn.Module):
         for layer in self.slot_layers:
             slots = layer(slots, mask)
         slots = self.norm(slots)
-        return Logits(self._spans(slots), self.edge_head(slots), self.word_head(words))
+        return Logits(self._spans(slots, speech.slot_mask), self.edge_head(slots), tags)
 
-    def _spans(self, slots: Tensor) -> Tensor:
-        """From a span's first and last slot, the mean and the sum of all its slots, and its length."""
-        first, last, mean, total = self.span_parts(slots).chunk(4, -1)
-        lengths = torch.arange(1, self.longest + 1, device=slots.device)[:, None].float()
+    def _spans(self, slots: Tensor, mask: Tensor) -> Tensor:
+        """From a span's first and last slot, the sum of all its slots, and its length."""
+        lengths = torch.arange(1, self.longest + 1, device=slots.device)
+        logs = lengths.log() - _USUAL_LOG_SLOTS
 
         def at_last_slot(rows: Tensor) -> Tensor:
-            padded = functional.pad(rows, (0, 0, 0, self.longest - 1))
-            return torch.stack([padded[:, n : n + rows.shape[1]] for n in range(self.longest)], 2)
+            return functional.pad(rows, (0, 0, 0, self.longest - 1)).unfold(1, self.longest, 1).transpose(2, 3)
 
-        mean_sums, total_sums = mean.cumsum(1), total.cumsum(1) / 8
-        hidden = (first - total_sums + total / 8)[:, :, None] + at_last_slot(last + total_sums)
-        hidden = hidden + (at_last_slot(mean_sums) - (mean_sums - mean)[:, :, None]) / lengths
-        hidden = hidden + self.lengths(torch.cat([lengths.log() - 2, lengths / 8 - 1], 1))
-        return self.span_head(functional.relu(hidden))
+        def over_spans(parts: Tensor) -> Tensor:
+            first, last, each = parts.float().chunk(3, -1)
+            sums = each.cumsum(1) / 4
+            return (first - sums + each / 4)[:, :, None] + at_last_slot(last + sums)
+
+        hidden = over_spans(self.span_parts(slots)) + self.lengths(torch.stack([logs, logs**2], 1))
+        scores = (over_spans(self.span_sums(slots)) + self.span_head(functional.relu(hidden)))[..., 0]
+        usual = _USUAL_SCORE - logs**2 - logs
+        return (scores + usual).masked_fill(at_last_slot(mask[..., None])[..., 0] == 0, IMPOSSIBLE)

@@ -16,25 +16,25 @@ from raycipe_models.encoders.loading import load_encoder
 from raycipe_models.errors import UserError
 from raycipe_models.finder.config import FINETUNING, PRESETS, FinderAssets, FinderConfig
 from raycipe_models.finder.network import Logits, SpanScorer, Speech, word_gap
-from raycipe_models.finder.timeline import THRESHOLDS, Targets, Timeline, best_spans, words_of
+from raycipe_models.finder.segments import best_spans, log_totals, overlap_chances, step_chances
+from raycipe_models.finder.timeline import Targets, Timeline, words_of
 from raycipe_models.records import from_table
 from raycipe_models.schedules import Clock
 from raycipe_models.seeds import derive_seed
 from raycipe_models.task import Batch, Decoding, Generated, Summary, Task
 
 _UNKNOWN = 0
-_SPREAD = 1.0
-_SOFTNESS = 0.03
-"""Of the step from missing a threshold of overlap to passing it."""
 
 
 @dataclass
 class FinderBatch(Batch):
     timelines: list[Timeline]
+    videos: int
+    """Without their copies."""
     speech: Speech
     weights: Tensor
     """Each video's; 0 without words or true steps."""
-    overlaps: Tensor
+    steps: Tensor
     edges: Tensor
     words: Tensor
 
@@ -48,7 +48,7 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
     finetuning = FINETUNING
     validation_loss_names = ("span_nll",)
     vocabulary_settings = ("slots", "min_slot_seconds", "max_slot_seconds", "max_step_slots")
-    loss_settings = (*vocabulary_settings, "untimed_weight", "edge_weight", "word_weight")
+    loss_settings = (*vocabulary_settings, "timed_copies", "untimed_weight", "edge_weight", "word_weight")
     fixed_settings = ("base", "min_word_count", "max_words")
     vectors: Tensor
 
@@ -85,8 +85,10 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
 
     def collate(self, records: pa.Table, *, training: bool = False, seed: int = 0) -> FinderBatch:
         config, videos = self.config, from_table(records)
-        chances = (np.random.default_rng(derive_seed(seed, video.id)) if training else None for video in videos)
-        lines = [Timeline.of(video, config, chance) for video, chance in zip(videos, chances, strict=True)]
+        if training:
+            videos = [video for video in videos for _ in range(1 if video.cues is None else config.timed_copies)]
+        chances = {video.id: np.random.default_rng(derive_seed(seed, video.id)) for video in videos if training}
+        lines = [Timeline.of(video, config, chances.get(video.id)) for video in videos]
         slots, gap = max(line.slots for line in lines), word_gap(config)
 
         def by_word(rows: Sequence[np.ndarray], blank: int = 0) -> Tensor:
@@ -110,9 +112,10 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
             targets.append(own or Targets.blank(line, longest))
         return FinderBatch(
             lines,
+            len(records),
             speech,
             torch.tensor(weights),
-            by_slot([own.overlaps for own in targets]),
+            by_slot([own.steps for own in targets]),
             by_slot([own.edges for own in targets]),
             by_word([own.words for own in targets]).float(),
         )
@@ -122,7 +125,7 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
         return [member(speech, self.vectors[distinct], which) for member in self.members]
 
     def summarize(self, batch: FinderBatch) -> Summary:
-        return Summary(dict.fromkeys(("spans", "edges", "words"), float(batch.weights.sum()) * len(self.members)))
+        return Summary(dict.fromkeys(("spans", "edges", "words"), float(batch.videos * len(self.members))))
 
     def loss_weights(self, clock: Clock) -> dict[str, float]:
         return {"edges": self.config.edge_weight, "words": self.config.word_weight}
@@ -134,29 +137,23 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
         words = torch.tensor([max(len(line.words), 1) for line in batch.timelines], device=self.device)
         word_weights = (batch.weights / words)[speech.word_slots // slot_weights.shape[1]] * (speech.word_slots >= 0)
         return {
-            "spans": self._span_loss(torch.stack([each.spans for each in members]), batch),
+            "spans": _span_loss(members, batch),
             "edges": _loss(torch.stack([each.edges for each in members]), batch.edges, slot_weights),
             "words": _loss(torch.stack([each.words for each in members]), batch.words, word_weights),
         }
 
-    def _span_loss(self, logits: Tensor, batch: FinderBatch) -> Tensor:
-        slots, longest = batch.overlaps.shape[1:]
-        stops = torch.arange(slots, device=self.device)[:, None] + torch.arange(1, longest + 1, device=self.device)
-        fits = stops <= batch.speech.slot_mask.sum(1)[:, None, None]
-        passes = ((batch.overlaps[..., None] - batch.overlaps.new_tensor(THRESHOLDS)) / _SOFTNESS).sigmoid()
-        return _loss(logits, passes, fits * (batch.weights / fits.sum((1, 2)))[:, None, None])
-
-    def _span_logits(self, batch: FinderBatch) -> Tensor:
-        return torch.stack([each.spans for each in self._logits(batch.speech)]).float().mean(0)
-
     def validation_losses(self, batch: FinderBatch) -> dict[str, tuple[float, float]]:
-        return {"span_nll": (float(self._span_loss(self._span_logits(batch), batch)), float(batch.weights.sum()))}
+        total = float(_span_loss(self._logits(batch.speech), batch))
+        return {"span_nll": (total / len(self.members), float(batch.weights.sum()))}
+
+    def _confidences(self, speech: Speech) -> Tensor:
+        return overlap_chances(torch.stack([step_chances(each.spans) for each in self._logits(speech)]).mean(0))
 
     def generate(self, batch: FinderBatch, decoding: Decoding) -> list[list[Generated]]:
-        """A span's confidence is its chance of passing a threshold of overlap, averaged over the thresholds."""
         found = []
-        for line, own in zip(batch.timelines, self._span_logits(batch).sigmoid().mean(-1).cpu().numpy(), strict=True):
-            spans, seconds = best_spans(own[: line.slots] - self.config.step_cost), line.slot_seconds
+        for line, own in zip(batch.timelines, self._confidences(batch.speech).float().cpu().numpy(), strict=True):
+            spans = best_spans(own[: line.slots] - self.config.step_cost) if line.words else []
+            seconds = line.slot_seconds
             found.append(
                 [
                     Generated(
@@ -171,7 +168,14 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
 def _principal_components(vectors: np.ndarray, width: int) -> np.ndarray:
     centred = vectors - vectors.mean(0)
     components = centred @ np.linalg.svd(centred, full_matrices=False)[2][:width].T
-    return components * _SPREAD / (components.std() or 1)
+    return components / (components.std() or 1)
+
+
+def _span_loss(members: Sequence[Logits], batch: FinderBatch) -> Tensor:
+    """The negative log-likelihood of the true steps, for each slot."""
+    scores = torch.stack([each.spans for each in members])
+    totals = log_totals(scores.flatten(0, 1))[:, -1].view(len(members), -1)
+    return ((totals - (scores * batch.steps).sum((2, 3))) * batch.weights / batch.speech.slot_mask.sum(1)).sum()
 
 
 def _loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:

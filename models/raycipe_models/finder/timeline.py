@@ -1,5 +1,6 @@
 """A video as the finder reads it, words in slots of time, and the targets that its true steps make."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,17 +13,25 @@ from raycipe_models.finder.config import FinderConfig
 from raycipe_models.records import Cue, Procedure, speaking_seconds
 from raycipe_models.text.speech import spoken_words, stem, stems
 
-THRESHOLDS = np.array([0.3, 0.5, 0.7, 0.9])
-"""Of overlap with a true step. The finder tells how likely a span is to pass each."""
-WORD_FEATURES, SLOT_FEATURES = 4, 8
-_EDGE_SLOTS = 1.0
+WORD_FEATURES, SLOT_FEATURES, WORD_TARGETS = 6, 8, 4
+_UNPUNCTUATED, _MOSTLY_UNHEARD = 0.1, 0.05
+"""Shares of the training videos that are made so, as some recognisers leave them."""
+_EDGE_SECONDS = 3.0
 _NEAR_SECONDS = 6
+_SENTENCE_END = re.compile(r"(?<=[.?!])\s+")
 
 
 @lru_cache(maxsize=1 << 17)
 def words_of(text: str) -> tuple[str, ...]:
     """Some recognisers write numbers out, and some do not."""
     return tuple("two" if word.isdigit() else word for word in spoken_words(text, drop_filler=False))
+
+
+@lru_cache(maxsize=1 << 17)
+def _sentence_ends(text: str) -> tuple[bool, ...]:
+    """For each word, whether a full stop or the like follows it."""
+    parts = [(len(words_of.__wrapped__(part)), part.endswith((".", "?", "!"))) for part in _SENTENCE_END.split(text)]
+    return tuple(is_closed and at == count - 1 for count, is_closed in parts for at in range(count))
 
 
 def word_times(cues: Sequence[Cue], counts: np.ndarray) -> np.ndarray:
@@ -45,6 +54,7 @@ class Timeline:
     """If not, the words are spread evenly over the video."""
     read: np.ndarray
     """Which of the record's words these are."""
+    ends_sentence: np.ndarray
 
     @classmethod
     def of(cls, video: Procedure, config: FinderConfig, chance: np.random.Generator | None) -> Self:
@@ -63,9 +73,17 @@ class Timeline:
         slot = min(max(duration / config.slots, config.min_slot_seconds), config.max_slot_seconds)
         if chance:
             slot *= exp(chance.uniform(-config.stretch, config.stretch))
-            read &= np.repeat(chance.random(len(cues)) >= chance.uniform(0, 2 * config.cue_dropout), counts)
+            unheard = (
+                chance.uniform(0.7, 1)
+                if chance.random() < _MOSTLY_UNHEARD
+                else chance.uniform(0, 2 * config.cue_dropout)
+            )
+            read &= np.repeat(chance.random(len(cues)) >= unheard, counts)
         kept = np.flatnonzero(read)
-        return cls([words[i] for i in kept], times[kept], duration, ceil(duration / slot - 1e-9), is_timed, kept)
+        ends = np.array([flag for cue in cues for flag in _sentence_ends(cue.text)], bool)[kept]
+        if chance and chance.random() < _UNPUNCTUATED:
+            ends[:] = False
+        return cls([words[i] for i in kept], times[kept], duration, ceil(duration / slot - 1e-9), is_timed, kept, ends)
 
     @property
     def slot_seconds(self) -> float:
@@ -76,10 +94,11 @@ class Timeline:
         return (self.times / self.slot_seconds).astype(np.int64).clip(0, self.slots - 1)
 
     def word_features(self) -> np.ndarray:
-        """Whether a word is new to the video, how common it is there, and the pauses around it."""
+        """Whether a word is new to the video, how common it is there, and the pauses and full stops around it."""
         _, first, kind, counts = np.unique(self.words, return_index=True, return_inverse=True, return_counts=True)
         pauses = np.log1p(np.diff([0, *self.times, self.duration]).clip(0)) * self.is_timed
-        return np.stack([first[kind] == np.arange(len(kind)), np.log(counts[kind]) / 2, pauses[:-1], pauses[1:]], 1)
+        is_new, ends = first[kind] == np.arange(len(kind)), self.ends_sentence
+        return np.stack([is_new, np.log(counts[kind]) / 2, pauses[:-1], pauses[1:], np.roll(ends, 1), ends], 1)
 
     def slot_features(self) -> np.ndarray:
         words = np.bincount(self.word_slots, minlength=self.slots)
@@ -99,16 +118,18 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Targets:
-    overlaps: np.ndarray
-    """`[first slot, slots - 1]`: each span's largest intersection over union with a true step."""
+    steps: np.ndarray
+    """`[first slot, slots - 1]`: whether a span is a true step."""
     edges: np.ndarray
     """`[slots, 3]`: whether a slot is in a step, and how near it is to a start and to an end."""
     words: np.ndarray
-    """`[words, 2]`: whether a word is said in a step, and whether the sentence of a step nearby has it."""
+    """`[words, 4]`: the same three of each word, and whether the sentence of a step nearby has it."""
 
     @classmethod
     def blank(cls, line: Timeline, longest: int) -> Self:
-        return cls(np.zeros((line.slots, longest)), np.zeros((line.slots, 3)), np.zeros((len(line.words), 2)))
+        return cls(
+            np.zeros((line.slots, longest)), np.zeros((line.slots, 3)), np.zeros((len(line.words), WORD_TARGETS))
+        )
 
     @classmethod
     def of(cls, video: Procedure, line: Timeline, longest: int) -> Self | None:
@@ -123,20 +144,24 @@ class Targets:
             true, times = line.duration * np.searchsorted(estimated, seconds) / len(estimated), estimated[line.read]
         inside = (seconds[:, :1] <= times) & (times < seconds[:, 1:])
         near = (seconds[:, :1] - _NEAR_SECONDS <= times) & (times < seconds[:, 1:] + _NEAR_SECONDS)
+        starts, ends = (_closeness((times - edge[:, None]) / _EDGE_SECONDS).max(0) for edge in seconds.T)
         distinct, kind = np.unique(line.words, return_inverse=True)
         said = list(map(stem, distinct.tolist()))
         named = np.array([[word in own for word in said] for own in (set(stems(step.sentence)) for step in steps)])
 
         start, end = (true[true[:, 0] < true[:, 1]] / line.slot_seconds).T[..., None]
         first = np.arange(line.slots)
-        stop = first[:, None] + np.arange(1, longest + 1)
-        shared = (np.minimum(stop, end[..., None]) - np.maximum(first, start)[..., None]).clip(0)
-        overlaps = shared / (stop - first[:, None] + (end - start)[..., None] - shared)
+        spans, free = np.zeros((line.slots, longest)), 0
+        for begun, ended in sorted(zip(start[:, 0], end[:, 0], strict=True)):
+            at = max(round(begun), free)
+            if at < min(ended, line.slots):
+                free = min(max(round(ended), at + 1), at + longest, line.slots)
+                spans[at, free - at - 1] = 1
         edges = [(start <= first + 0.5) & (first + 0.5 < end), _closeness(first - start), _closeness(first + 1 - end)]
         return cls(
-            overlaps.max(0, initial=0),
+            spans,
             np.stack([each.max(0, initial=0) for each in edges], 1),
-            np.stack([inside.any(0), (near & named[:, kind]).any(0)], 1),
+            np.stack([inside.any(0), starts, ends, (near & named[:, kind]).any(0)], 1),
         )
 
 
@@ -145,21 +170,5 @@ def _cues(video: Procedure) -> list[Cue]:
     return sorted((cue for cue in cues or () if words_of(cue.text)), key=lambda cue: cue.start)
 
 
-def _closeness(slots: np.ndarray) -> np.ndarray:
-    return np.exp(-0.5 * (slots / _EDGE_SLOTS) ** 2)
-
-
-def best_spans(values: np.ndarray) -> list[tuple[int, int]]:
-    """The spans of largest total value that do not overlap, from `[first slot, slots - 1]`, as `(first, stop)`."""
-    slots, longest = values.shape
-    totals, taken = np.zeros(slots + 1), np.zeros(slots + 1, int)
-    for stop in range(1, slots + 1):
-        lengths = np.arange(1, min(longest, stop) + 1)
-        offers = np.append(totals[stop - 1], totals[stop - lengths] + values[stop - lengths, lengths - 1])
-        totals[stop], taken[stop] = offers.max(), offers.argmax()
-    spans, stop = [], slots
-    while stop:
-        if length := int(taken[stop]):
-            spans.append((stop - length, stop))
-        stop -= length or 1
-    return spans[::-1]
+def _closeness(distance: np.ndarray) -> np.ndarray:
+    return np.exp(-0.5 * distance**2)

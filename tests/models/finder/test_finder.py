@@ -9,7 +9,7 @@ from raycipe.evaluation.evaluate import Generation, evaluate
 from raycipe.serving.generation import generate_for
 from raycipe.serving.model import load
 from raycipe.training.train import train
-from raycipe_models.finder.timeline import best_spans
+from raycipe_models.finder.segments import best_spans
 from raycipe_models.records import Step, to_table
 from raycipe_models.task import Decoding
 from tests.support.datasets import sample_dataset

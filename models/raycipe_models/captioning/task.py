@@ -1,5 +1,6 @@
 """What SVPC and its baselines share as tasks: vocabulary, collation, the output head and the optimiser."""
 
+import dataclasses
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self, TypeVar
@@ -179,6 +180,8 @@ class Captioner(Task[ConfigT, CaptionAssets, BatchT]):
         captions: list[list[Generated]] = [[] for _ in range(len(batch.steps.mask))]
         if not batch.steps.size:
             return captions
+        if decoding.approximate:
+            batch = dataclasses.replace(batch, clips=batch.clips.thinned())
         written, means = self.write(batch, decoding.beam)
         known = self.vocabulary.words
         for video, ids, mean in zip(batch.steps.row.tolist(), written.tolist(), means.tolist(), strict=True):

@@ -14,7 +14,8 @@ from raycipe.sweeps.trial import TrialRunner, TrialSetting
 from raycipe.training.placement import Placement
 from tests.docs.manual import CONFIGS, file_name
 from tests.support.commands import run_json
-from tests.support.datasets import sample_dataset
+from tests.support.datasets import make_dataset, sample_dataset
+from tests.support.talks import talks
 from tests.support.tiny_language_models import tiny_base
 from tests.support.training import train_tiny
 
@@ -31,6 +32,8 @@ def dataset(tmp_path_factory):
 def test_a_run_trains(file, dataset, tmp_path, capsys):
     settings = flatten(yaml.safe_load(file.read_text()))
     task = settings.get("task", "gepsan")
+    if task == "find-steps":
+        dataset = make_dataset(tmp_path, list(talks(20)))
     command = "train" if "task" in settings else "pretrain"
     flags = ["--config", file, "--store", tmp_path, "--preset", "tiny", "--workers", 0, "--gpus-per-worker", 0]
     flags += ["--data", dataset.root, "--data.word_vectors", "null", *(f"--{k}={v}" for k, v in BRIEFLY.items())]

@@ -54,14 +54,14 @@ def test_joins_between_dishes_are_found_within_a_second(store, tmp_path, out):
     assert stray <= 0.2 * len(found), "cutting everywhere would find every join too"
 
 
-def test_search_finds_a_clip_of_the_dish_by_its_pictures(store, tmp_path, out):
+def test_search_finds_a_clip_of_the_dish_by_its_pictures(tmp_path, out):
     folder = real("cooking_videos")
     clips = [json.loads(line) for line in (folder / "clips.jsonl").read_text().splitlines()]
     random.Random(0).shuffle(clips)
     (tmp_path / "in").mkdir()
     for number, clip in enumerate(clips):
         shutil.copy(folder / clip["file"], tmp_path / f"in/{number}.mp4")
-    run_infer(store, tmp_path / "in", out, models=(), encoder=DEFAULT_FRAME_ENCODER)
+    run_infer(tmp_path / "store", tmp_path / "in", out, models=(), encoder=DEFAULT_FRAME_ENCODER)
     dishes = {clip["sentence"]: clip["recipe"] for clip in clips}
     firsts = {sentence: clips[int(search(out, sentence)[0].name[:-4])]["recipe"] for sentence in dishes}
     print(firsts)

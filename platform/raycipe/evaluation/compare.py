@@ -13,7 +13,7 @@ from raycipe.cluster.connection import connect
 from raycipe.data.dataset import Dataset
 from raycipe.data.options import PrepareConfig
 from raycipe.data.preparation.prepare import resolve_dataset
-from raycipe.errors import UserError
+from raycipe.errors import Damaged, UserError
 from raycipe.evaluation.evaluate import RESULT, Generation, evaluate
 from raycipe.evaluation.metric_names import DISTINCT, ORACLE
 from raycipe.evaluation.options import Scoring
@@ -25,8 +25,8 @@ from raycipe.runs.run import Run
 from raycipe.serving.model import find_model
 from raycipe.serving.untuned import untuned_name
 from raycipe.storage.configs import flatten
-from raycipe.storage.documents import digest
-from raycipe.storage.location import NotFound, locate
+from raycipe.storage.documents import digest, passing_over_damage
+from raycipe.storage.location import Location, NotFound, locate
 from raycipe.storage.store import Store, StoreLike, is_name, open_store
 from raycipe.utils.versions import code_versions
 from raycipe_models.catalog import task_type
@@ -95,13 +95,16 @@ def compare(
 
         def scored(ref: str, version: Version) -> Evaluation:
             name = _evaluation_name(version, dataset, split, generation, scoring)
-            with suppress(NotFound):
-                return Evaluation.read(store.folder("evaluation", name) / RESULT)
+            if earlier := _reusable(store.folder("evaluation", name), version):
+                return earlier
             if generation.workers != 0:
                 stack.enter_context(connect())  # one cluster for all of them
             log.info("Evaluating %s on the %s split of %s", ref, split, dataset.name)
             place = str(dataset.root)
-            return evaluate(ref, place, split=split, name=name, generation=generation, scoring=scoring, store=store)
+            made = evaluate(ref, place, split=split, name=name, generation=generation, scoring=scoring, store=store)
+            if made.model_sha256 != version.checksum:  # as the best checkpoint of a run that is under way may be
+                raise UserError(f"{ref} was replaced while this job ran: run the job again")
+            return made
 
         found = {label: [scored(*each) for each in group.items()] for label, group in members.items()}
 
@@ -132,11 +135,26 @@ def compare(
     )
 
 
+def _reusable(folder: Location, version: Version) -> Evaluation | None:
+    """An earlier comparison's evaluation. One that is damaged or of other weights is cleared, to be made again."""
+    if not (folder / RESULT).is_file():
+        return None
+    with suppress(Damaged, NotFound):
+        evaluation = Evaluation.read(folder / RESULT, strict=True)
+        if evaluation.intervals:
+            Resamples.read(folder / RESAMPLES)
+        if evaluation.model_sha256 == version.checksum:
+            return evaluation
+    log.warning("warning: the evaluation %s is damaged or outdated, and is made again", folder.name)
+    (folder / RESULT).delete()
+    return None
+
+
 def group_differences(one: Sequence[Evaluation], other: Sequence[Evaluation], store: Store) -> dict[str, Difference]:
     """Of evaluations on the same records. They are tested if each side has several, all with the same resamples."""
     both, draws = [*one, *other], {}
     if min(len(one), len(other)) > 1 and len({(e.settings["seed"], e.settings["resamples"]) for e in both}) == 1:
-        with suppress(NotFound):  # earlier releases kept none
+        with suppress(NotFound), passing_over_damage():  # earlier releases kept none
             draws = {e.name: Resamples.read(store.folder("evaluation", e.name) / RESAMPLES).metrics for e in both}
 
     def difference(name: str) -> Difference:

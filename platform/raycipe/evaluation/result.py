@@ -75,7 +75,7 @@ class Resamples(Document):
     """An evaluation's scores in each resample of its bootstrap, kept so that groups of models can be compared."""
 
     IF_CHANGED = "refuse"
-    REMEDY = "Evaluate the model again"
+    REMEDY = "Delete the result.json beside it, and evaluate again"
 
     metrics: dict[str, list[float]]
 

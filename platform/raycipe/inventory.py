@@ -1,7 +1,9 @@
 """The runs, sweeps and datasets in a store: describing, stopping and deleting them."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from raycipe.data.dataset import Dataset
@@ -12,7 +14,6 @@ from raycipe.runs.checkpoints import Checkpoints, ranked
 from raycipe.runs.run import LIVE_STATES, Run
 from raycipe.storage.configs import flatten
 from raycipe.storage.documents import is_sound, passing_over_damage
-from raycipe.storage.fence import Fenced
 from raycipe.storage.location import Location
 from raycipe.storage.store import OwnFiles, Store
 from raycipe.sweeps.records import RECORD, SweepFolder, best_first, run_state, trial_of
@@ -21,9 +22,9 @@ from raycipe_models.records import SPLITS
 T = TypeVar("T")
 Row = dict[str, Any]
 
-_ATTEMPT_FILES = rf"attempts/\d+\.json|{heartbeat.FILES}"
-_RUN_FILES = rf"{_ATTEMPT_FILES}|status\.json|metrics\.jsonl|tensorboard/events\.out\.tfevents\.[^/]+|ray/(?s:.*)"
-_SWEEP_FILES = rf"{_ATTEMPT_FILES}|(trials|repeats)/[\d-]+\.json|best\.yaml|study\.db"
+_ATTEMPT_FILES = r"attempts/\d+\.json"
+_RUN_FILES = rf"{heartbeat.FILES}|status\.json|metrics\.jsonl|tensorboard/events\.out\.tfevents\.[^/]+|ray/(?s:.*)"
+_SWEEP_FILES = rf"{heartbeat.FILES}|(trials|repeats)/[\d-]+\.json|best\.yaml|study\.db"
 
 
 def _readable(describe: Callable[[T], Row], items: Iterable[T]) -> list[Row]:
@@ -82,16 +83,21 @@ def run_differences(runs: Sequence[Run]) -> dict[str, dict[str, list[Any]]]:
 
 def stop_runs(runs: Sequence[Run], store: Store, wait_seconds: float) -> list[Row]:
     """Ask their jobs to save and end, and wait so long for that. A run whose job has died is closed in MLflow."""
-    from raycipe.runs.tracking import log_run
-
     live = [run for run in runs if run_state(run, store) in LIVE_STATES]
     for run in runs:
         if run in live:
             heartbeat.request_stop(run)
         elif run_state(run, store) == "died":
-            log_run(run)
+            _log_death(run)
     _wait_while(lambda: any(run_state(run, store) in LIVE_STATES for run in live), wait_seconds)
     return [describe_run(run, store) | {"was_running": run in live} for run in runs]
+
+
+def _log_death(run: Run) -> None:
+    """Its job could not, so MLflow would show it as running for ever."""
+    from raycipe.runs.tracking import log_run
+
+    log_run(run, state="died")
 
 
 def _wait_while(condition: Callable[[], bool], seconds: float) -> None:
@@ -107,14 +113,20 @@ def delete_runs(runs: Sequence[Run], store: Store, force: bool = False) -> None:
         if not run.exists():
             run.record()  # says that there is none
         if not (is_sound(run.record) or run.last_attempt()):
-            raise UserError(f"nothing in {run.root} shows that Raycipe wrote it. If it can go, delete it yourself")
+            raise _not_ours(run.root)
         if not force:
             _check_run_is_idle(run, store)
     for run in runs:
+        if is_sound(run.record) and run.last_attempt() and run.state() == "died":
+            _log_death(run)
         checkpoints = Checkpoints(run)
         for name in checkpoints.names():
             checkpoints.delete(name)
         _delete(run.root, _RUN_FILES, "run.json")
+
+
+def _not_ours(root: Location) -> UserError:
+    return UserError(f"nothing in {root} shows that Raycipe wrote it. If it can go, delete it yourself")
 
 
 def _check_run_is_idle(run: Run, store: Store) -> None:
@@ -122,7 +134,7 @@ def _check_run_is_idle(run: Run, store: Store) -> None:
         sweep, state = run.record().sweep, run.state()
     except Damaged as error:
         raise UserError(f"{error}. To delete it all the same, add --force") from None
-    if sweep and (folder := SweepFolder(store.folder("sweep", sweep))).exists() and folder.state() == "running":
+    if sweep and SweepFolder.named(sweep, store).is_running():
         raise UserError(f"{run.name} is a trial of a sweep that is running: first `raycipe sweeps stop {sweep}`")
     if state in LIVE_STATES:
         raise UserError(f"{run.name} is {state}: first `raycipe runs stop {run.name}`")
@@ -135,9 +147,9 @@ def _check_no_link(root: Location, *inside: str) -> None:
 
 
 def _delete(root: Location, pattern: str, record: str) -> None:
-    """The record goes last, so that a deletion that was interrupted can be repeated."""
-    OwnFiles(root, pattern).delete()
-    OwnFiles(root, record.replace(".", r"\.")).delete()
+    """The attempts go first, so that no job seems to be at work, and the record last, so that this can be repeated."""
+    for files in _ATTEMPT_FILES, pattern, re.escape(record):
+        OwnFiles(root, files).delete()
 
 
 def describe_sweep(folder: SweepFolder, store: Store) -> Row:
@@ -158,38 +170,41 @@ def describe_sweep(folder: SweepFolder, store: Store) -> Row:
 
 
 def list_sweeps(store: Store) -> list[Row]:
-    folders = (folder for name in store.names("sweep") if (folder := SweepFolder(store.folder("sweep", name))).exists())
+    folders = (folder for name in store.names("sweep") if (folder := SweepFolder.named(name, store)).exists())
     return sorted(_readable(lambda folder: describe_sweep(folder, store), folders), key=lambda row: row["created"])
 
 
 def list_trials(folder: SweepFolder, store: Store) -> list[Row]:
-    """With the finalists' runs on further seeds. A trial is `running` only while its sweep is."""
-    rows, is_running = [], folder.state() == "running"
-    for trial in [*folder.trials(), *folder.trials(repeats=True)]:
-        row = trial.model_dump(include={"id", "repeat", "run", "status", "steps", "params", "message"})
-        if trial.status == "running":
-            run = Run.named(trial.run, store)
-            row["steps"] = status.step if (status := run.status()) else trial.steps
-            if not is_running:
-                row["status"] = "died" if run.exists() and run.state() == "died" else "paused"
-        rows.append(row | {"value": trial.value})
-    return rows
+    """With the finalists' runs on further seeds."""
+    shown = {"id", "repeat", "run", "status", "steps", "params", "message"}
+    return [trial.model_dump(include=shown) | {"value": trial.value} for trial in folder.trials_now(store)]
 
 
 def stop_sweep(folder: SweepFolder, store: Store, wait_seconds: float) -> Row:
-    if was_running := folder.state() == "running":
-        heartbeat.request_stop(Fenced(folder.root))
-        _wait_while(lambda: folder.state() == "running", wait_seconds)
+    if was_running := folder.is_running():
+        heartbeat.request_stop(folder)
+        _wait_while(folder.is_running, wait_seconds)
+    _log_dead_trials(folder, store)
     return describe_sweep(folder, store) | {"was_running": was_running}
+
+
+def _log_dead_trials(folder: SweepFolder, store: Store) -> None:
+    """Also those that were waiting at a rung, which to themselves are only paused."""
+    with suppress(Damaged):
+        for trial in folder.trials_now(store) if folder.state() == "died" else ():
+            if trial.status in ("paused", "died") and (run := Run.named(trial.run, store)).exists():
+                _log_death(run)
 
 
 def delete_sweep(folder: SweepFolder, store: Store) -> list[str]:
     """With the runs of its trials, whose names it returns."""
     _check_no_link(folder.root)
-    if folder.state() == "running":
+    if not (is_sound(folder.record) or folder.last_attempt()):
+        raise _not_ours(folder.root)
+    if folder.is_running():
         raise UserError(f"{folder.name} is running: first `raycipe sweeps stop {folder.name}`")
-    named = (Run.named(trial.run, store) for trial in [*folder.trials(), *folder.trials(repeats=True)])
-    runs = [run for run in named if run.exists() and run.record().sweep == folder.name]
+    _log_dead_trials(folder, store)
+    runs = folder.runs(store)
     delete_runs(runs, store)
     _delete(folder.root, _SWEEP_FILES, RECORD)
     return [run.name for run in runs]
@@ -220,16 +235,23 @@ def list_datasets(store: Store) -> list[Row]:
     return sorted(_readable(lambda root: describe_dataset(Dataset.open(root)), roots), key=lambda row: row["created"])
 
 
-def runs_on(dataset: Dataset, store: Store) -> list[Row]:
-    return [row for row in list_runs(store) if row["dataset"] in (dataset.name, dataset.root.name)]
+def runs_on(names: Sequence[str], store: Store) -> list[Row]:
+    """A dataset has two names if its folder was copied or renamed."""
+    return [row for row in list_runs(store) if row["dataset"] in names]
 
 
-def delete_dataset(dataset: Dataset, store: Store, force: bool = False) -> None:
-    """Refused while a job trains on it, and without `force` while any run names it."""
-    root = dataset.root
+def delete_dataset(name: str, store: Store, force: bool = False) -> None:
+    """Refused while a job trains on it, and without `force` while any run names it or it is not whole."""
+    root, names = store.folder("dataset", name), [name]
     works = list(filter(is_work_folder, root.children()))
     _check_no_link(root)
-    runs = runs_on(dataset, store)
+    if is_sound(Dataset.open, root) or not (works or (root / MANIFEST).is_file()):
+        names.append(dataset_named(name, store).name)
+    elif not works:
+        raise _not_ours(root)
+    elif not force:
+        raise UserError(f"{name} is damaged, unfinished or half deleted. If no job is preparing it, add --force")
+    runs = runs_on(names, store)
     if live := [row["run"] for row in runs if row["state"] in LIVE_STATES]:
         raise UserError(f"{live[0]} is training on {root.name}: first `raycipe runs stop {live[0]}`")
     if runs and not force:
@@ -238,7 +260,7 @@ def delete_dataset(dataset: Dataset, store: Store, force: bool = False) -> None:
             f"{len(runs)} run(s) were trained on {root.name} ({names}). Without it they cannot resume, and a model of "
             "text needs it to start reading pictures. To delete it all the same, add --force"
         )
-    (root / MANIFEST).delete()  # first, so that no half of a dataset is taken for a whole; `clean` finds the rest
+    (root / MANIFEST).delete()  # first, so that no half of a dataset is taken for a whole
     for work in works:
         OwnFiles(root / work, WORK_FILES).delete()
     root.delete_contents([])

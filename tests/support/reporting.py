@@ -26,6 +26,7 @@ def write_sweep(store, name, statuses, dataset="made"):
     folder, draw = SweepFolder(store.folder("sweep", name)), random.Random(0)
     record = SweepRecord(created=now(), settings=config.fixed_settings(), dataset=dataset, data_fingerprint="0")
     record.write(folder.root / "sweep.json")
+    folder = folder.claim({})
     for id, status in enumerate(statuses):
         params = {
             key: draw.choice(dimension.choice) if dimension.choice else draw.uniform(*dimension.extremes)

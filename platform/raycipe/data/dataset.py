@@ -75,6 +75,12 @@ class Dataset:
                 return cls.open(root)
         return None
 
+    @classmethod
+    def with_fingerprint(cls, fingerprint: str, places: Sequence[str], store: Store) -> Self | None:
+        """The first of these names or URIs that still holds that very data."""
+        found = (cls.find(place, store) for place in places)
+        return next((each for each in found if each and each.manifest.fingerprint == fingerprint), None)
+
     @property
     def name(self) -> str:
         return self.manifest.name

@@ -83,7 +83,7 @@ def _find(names: Sequence[Place], store: Store) -> list[Subject]:
     def find(name: str) -> Subject:
         kind, _, bare = re.sub(f"^{RUN_PREFIX}", "runs/", name).rpartition("/")
         if kind in ("", "runs", "sweeps") and is_name(bare) and not name.startswith("/"):
-            run, folder = Run.named(bare, store), SweepFolder(store.folder("sweep", bare))
+            run, folder = Run.named(bare, store), SweepFolder.named(bare, store)
             is_run = kind != "sweeps" and run.exists()
             is_sweep = kind != "runs" and folder.exists()
             if is_run and is_sweep:

@@ -28,6 +28,7 @@ from raycipe.utils.terminal import cell
 
 _BEST, _COMPLETE = Key("best", ORANGE, "dot"), Key("complete", BLUE, "dot")
 _PRUNED, _RUNNING = Key("pruned", GREY, "square"), Key("running", GREEN, "ring")
+_WAITING = Key("paused or died", GREY, "ring")
 _BROKEN = Key("diverged or failed", RED, "cross")
 _MARKERS = {"dot": "o", "ring": "o", "square": "s", "cross": "x"}
 _SIDE_BY_SIDE, _MARK_SPACING = 3, 7
@@ -35,7 +36,8 @@ _FEW_TRIALS = 20
 
 
 def sweep_page(folder: SweepFolder, store: Store) -> Page:
-    record, trials = folder.record(), folder.trials()
+    record, everything = folder.record(), folder.trials_now(store)
+    trials, repeats = [each for each in everything if not each.repeat], [each for each in everything if each.repeat]
     space = {key: Dimension.model_validate(dimension) for key, dimension in record.settings["space"].items()}
     # Only these two matter here, so a sweep of a task that is not installed opens too.
     config = SweepConfig.model_construct(space=space, metric=record.settings["metric"])  # type: ignore[call-arg]
@@ -46,7 +48,7 @@ def sweep_page(folder: SweepFolder, store: Store) -> Page:
     keys = {trial.id: _key(trial, best) for trial in trials}
 
     tables = [_trials(config, [*ranking, *(trial for trial in trials if trial not in ranking)])]
-    others = [*_finalists(trials, folder.trials(repeats=True)), *_messages(trials)]
+    others = [*_finalists(trials, repeats), *_messages(trials)]
     sections = [
         Section("Trials", tables=tables + others),
         Section("Settings", part=Part("settings", _given(record))),
@@ -66,6 +68,8 @@ def sweep_page(folder: SweepFolder, store: Store) -> Page:
     dataset = Dataset.find(record.dataset, store)
     warnings = [SYNTHETIC] * bool((dataset and dataset.manifest.synthetic) or (chosen and chosen.synthetic))
     warnings += ["No trial has finished."] * (best is None)
+    if folder.state() in ("paused", "died"):
+        warnings.append("This sweep has not ended, and no job is running it. The command that started it goes on.")
     if ranking and config.maximizes and not any(round(trial.value or 0, 2) for trial in ranking):
         warnings.append("Every trial scores 0.00, so their order and the importances mean nothing.")
     return Page("Sweep", folder.name, facts, sections, warnings, exported=[Section("Trials", tables=tables)])
@@ -78,11 +82,12 @@ def _given(record: SweepRecord) -> dict[str, object]:
 def _key(trial: Trial, best: Trial | None) -> Key:
     if trial is best:
         return _BEST
-    return {"complete": _COMPLETE, "pruned": _PRUNED, "running": _RUNNING}.get(trial.status, _BROKEN)
+    keys = {"complete": _COMPLETE, "pruned": _PRUNED, "running": _RUNNING, "paused": _WAITING, "died": _WAITING}
+    return keys.get(trial.status, _BROKEN)
 
 
 def _legend(keys: Sequence[Key]) -> list[Key]:
-    return [key for key in (_BEST, _COMPLETE, _PRUNED, _RUNNING, _BROKEN) if key in keys]
+    return [key for key in (_BEST, _COMPLETE, _PRUNED, _RUNNING, _WAITING, _BROKEN) if key in keys]
 
 
 def _layer(key: Key) -> int:
@@ -118,7 +123,7 @@ def _trials(config: SweepConfig, trials: Sequence[Trial]) -> Table:
         }
         for trial in trials
     ]
-    note = "A pruned or running trial's value is from the last rung that it reached, so it ranks below the others."
+    note = "A pruned or unfinished trial's value is from the last rung that it reached, so it ranks below the others."
     return Table("Best first", rows, note)
 
 

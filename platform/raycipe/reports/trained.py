@@ -114,10 +114,9 @@ class Trained:
 
     def own_dataset(self) -> Dataset:
         """By name first, as the store may have moved since."""
-        for place in [self.dataset, *([self.run.record().data.uri] if self.run else [])]:
-            dataset = Dataset.find(place, self.store)
-            if dataset and dataset.manifest.fingerprint == self.fingerprint:
-                return dataset
+        places = [self.dataset, *([self.run.record().data.uri] if self.run else [])]
+        if dataset := Dataset.with_fingerprint(self.fingerprint, places, self.store):
+            return dataset
         raise UserError(f"the dataset {self.dataset}, which {self.name} was trained on, is not in {self.store}")
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from raycipe.data.plan import Position
-from raycipe.errors import Superseded, UserError
+from raycipe.errors import UserError
 from raycipe.registry.model_files import MODEL_FILES
 from raycipe.registry.version import higher_is_better
 from raycipe.runs.run import Run, Validation
@@ -82,8 +82,7 @@ class Checkpoints:
     def save(self, state: Checkpoint, model: Mapping[str, bytes], resume: bytes | None) -> Checkpoint:
         name = self.name_at(state.step)
         folder = self.run.root / "checkpoints" / name
-        if not self.run.exists():  # a later run of this name would take the checkpoint for its own
-            raise Superseded(f"the run {self.run.name!r} was deleted, so its job stopped")
+        self.run.check_fence()  # if the run was deleted, these files could replace a later run's of this name
         files = {f"model/{path}": data for path, data in model.items()} | ({RESUME_FILE: resume} if resume else {})
         try:
             digests = write_files(folder, files)

@@ -61,6 +61,8 @@ def has_live_job(folder: Fenced, *written: str) -> bool:
     with suppress(NotFound), passing_over_damage():
         written = (*written, folder.attempt_record(folder.newest_attempt()).started)
     latest = max((datetime.fromisoformat(each).timestamp() for each in written if each), default=0)
+    if not folder.newest_attempt():  # just made, or half deleted
+        return time.time() - latest < _BEAT_SECONDS
     if beat is None:
         return time.time() - latest < _SILENT_SECONDS_WITHOUT_HEARTBEAT
     if beat.has_ended or _is_gone(beat):
@@ -83,7 +85,8 @@ def attending(folder: Fenced, stop: Event) -> Iterator[Event]:
     def beat(has_ended: bool = False) -> None:
         with suppress(UserError), without_retries():  # the job's own writes decide whether the store is lost
             heartbeat = Heartbeat.model_validate({"time": time.time(), "has_ended": has_ended, **process})
-            heartbeat.write(folder.root / f"heartbeats/{folder.attempt:04}.json")
+            if not folder.was_deleted():
+                heartbeat.write(folder.root / f"heartbeats/{folder.attempt:04}.json")
 
     def poll() -> None:
         nonlocal due

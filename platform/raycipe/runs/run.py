@@ -1,5 +1,6 @@
 """A run's folder in the store: its record, its live status, and who may write to it."""
 
+import re
 import uuid
 from contextlib import suppress
 from typing import Any, Literal, Self
@@ -83,12 +84,17 @@ class Run(Fenced):
 
     @classmethod
     def all(cls, store: Store) -> list[Self]:
-        return [run for name in store.names("run") if (run := cls.named(name, store)).exists()]
+        return cls.matching(".+", store)
+
+    @classmethod
+    def matching(cls, pattern: str, store: Store) -> list[Self]:
+        named = (cls.named(name, store) for name in store.names("run") if re.fullmatch(pattern, name))
+        return [run for run in named if run.exists()]
 
     @classmethod
     def of_group(cls, group: str, store: Store) -> list[Self]:
-        named = (cls.named(name, store) for name in store.names("run") if name.startswith(f"{group}-seed-"))
-        return [run for run in named if run.exists() and run.record().group == group]
+        """By name too, since a copy such as `plain-seed-0.bak` has the same record."""
+        return [run for run in cls.matching(rf"{re.escape(group)}-seed--?\d+", store) if run.record().group == group]
 
     @classmethod
     def called(cls, name: str, store: Store) -> list[Self]:
@@ -132,8 +138,7 @@ class Run(Fenced):
     def dataset(self, store: Store) -> Dataset | None:
         """By name first, as the store may have moved since."""
         data = self.record().data
-        found = (Dataset.find(place, store) for place in (data.name, data.uri))
-        return next((each for each in found if each and each.manifest.fingerprint == data.fingerprint), None)
+        return Dataset.with_fingerprint(data.fingerprint, [data.name, data.uri], store)
 
     def set_status(self, status: Status) -> None:
         self.check_fence()

@@ -86,8 +86,7 @@ class Sentences:
 
 
 def own_dataset(version: Version, store: Store) -> Dataset | None:
-    dataset = Dataset.find(version.lineage.dataset, store)
-    return dataset if dataset and dataset.manifest.fingerprint == version.lineage.data_fingerprint else None
+    return Dataset.with_fingerprint(version.lineage.data_fingerprint, [version.lineage.dataset], store)
 
 
 def carried_sentences(version: Version, store: Store, export: Location | None = None) -> Sentences | None:

@@ -2,10 +2,10 @@
 
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
-from raycipe.errors import Superseded
+from raycipe.errors import Damaged, Superseded
 from raycipe.storage.documents import Document, now, numbered, passing_over_damage
 from raycipe.storage.location import Location, NotFound
 from raycipe.utils.versions import code_versions, task_versions
@@ -23,6 +23,8 @@ class Fenced:
     root: Location
     attempt: int = 0
     """This job's number among all that have worked here; 0 for a reader."""
+    token: str | None = field(default=None, compare=False)
+    """Of that attempt. Numbers start again when a name is deleted and used anew."""
 
     @property
     def name(self) -> str:
@@ -35,14 +37,15 @@ class Fenced:
         number = self.newest_attempt() + 1
         while not attempt.create(self._attempt_file(number)):
             number += 1
-        return type(self)(self.root, number)
+        return type(self)(self.root, number, attempt.token)
 
     def renew(self) -> Self:
         """The next attempt of this same job, which fences out any of its workers that were only believed dead."""
+        self.check_fence()
         attempt = self.attempt_record(self.attempt).model_copy(update={"started": now(), "token": uuid.uuid4().hex})
         if not attempt.create(self._attempt_file(self.attempt + 1)):
             raise self._superseded()
-        return type(self)(self.root, self.attempt + 1)
+        return type(self)(self.root, self.attempt + 1, attempt.token)
 
     def newest_attempt(self) -> int:
         return max(numbered(self.root / "attempts", 4), default=0)
@@ -58,7 +61,16 @@ class Fenced:
     def is_superseded(self) -> bool:
         return self._attempt_file(self.attempt + 1).is_file()
 
+    def was_deleted(self) -> bool:
+        """Since this job claimed it."""
+        try:
+            return self.token is not None and self.attempt_record(self.attempt).token != self.token
+        except (NotFound, Damaged) as error:
+            return isinstance(error, NotFound)
+
     def check_fence(self) -> None:
+        if self.was_deleted():
+            raise Superseded(f"{self.name!r} was deleted, so its job stopped")
         if self.is_superseded():
             raise self._superseded()
 

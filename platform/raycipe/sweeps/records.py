@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from raycipe.errors import UserError
+from raycipe.errors import Damaged, UserError
 from raycipe.registry.version import higher_is_better
 from raycipe.runs.heartbeat import has_live_job, last_heartbeat
 from raycipe.runs.run import Run
@@ -45,7 +45,8 @@ class Trial(_Record):
     run: str
     repeat: int = 0
     """Above 0 for a finalist's run on another seed."""
-    status: TrialStatus = "running"
+    status: TrialStatus | Literal["paused", "died"] = "running"
+    """The last two are never stored: see `SweepFolder.trials_now`."""
     reports: dict[int, float] = {}
     """The objective by progress."""
     steps: int = 0
@@ -73,6 +74,10 @@ def best_first(trials: Sequence[Trial], maximizes: bool) -> list[Trial]:
 
 
 class SweepFolder(Fenced):
+    @classmethod
+    def named(cls, name: str, store: Store) -> Self:
+        return cls(store.folder("sweep", name))
+
     def exists(self) -> bool:
         return (self.root / RECORD).is_file()
 
@@ -83,18 +88,45 @@ class SweepFolder(Fenced):
 
     def state(self) -> str:
         """`running`, `finished`, `paused` if it ended with work left, `failed` if no trial finished, or `died`."""
-        created, trials, beat = (
-            self.record().created,
-            [*self.trials(), *self.trials(repeats=True)],
-            last_heartbeat(self),
-        )
-        statuses = {trial.status for trial in trials}
+        created, beat = self.record().created, last_heartbeat(self)
+        statuses = {trial.status for trial in [*self.trials(), *self.trials(repeats=True)]}
         is_done = "running" not in statuses and (self.root / "best.yaml").is_file()
         if (beat or not is_done) and has_live_job(self, created):
             return "running"
         if is_done or not (beat and beat.has_ended):
             return "finished" if is_done else "died"
         return "failed" if statuses and not statuses & {"running", "complete"} else "paused"
+
+    def is_running(self) -> bool:
+        """Also for a sweep that is damaged or gone."""
+        try:
+            return self.exists() and self.state() == "running"
+        except Damaged:
+            return has_live_job(self)
+
+    def trials_now(self, store: Store) -> list[Trial]:
+        """To show, with the finalists' repeats. A record still says `running` when its job has stopped or died."""
+        is_running = self.state() == "running"
+
+        def current(trial: Trial) -> Trial:
+            run, status = Run.named(trial.run, store), "running"
+            if not is_running:
+                status = "paused"
+                with passing_over_damage():
+                    status = "died" if run.exists() and run.state() == "died" else status
+            steps = live.step if (live := run.status()) else trial.steps
+            return trial.model_copy(update={"status": status, "steps": steps})
+
+        stored = [*self.trials(), *self.trials(repeats=True)]
+        return [current(trial) if trial.status == "running" else trial for trial in stored]
+
+    def runs(self, store: Store) -> list[Run]:
+        """Found without the trials' records, which may be damaged."""
+        found = []
+        for run in Run.matching(rf"{re.escape(self.name)}-trial-\d+(-seed-\d+)?", store):
+            with passing_over_damage():
+                found += [run] * (run.record().sweep == self.name)
+        return found
 
     def trials(self, *, repeats: bool = False) -> list[Trial]:
         folder = self.root / ("repeats" if repeats else "trials")
@@ -116,7 +148,7 @@ def trial_of(run: Run, store: Store) -> Trial | None:
     if record.sweep is None or record.trial is None:
         return None
     with suppress(NotFound), passing_over_damage():
-        trial = SweepFolder(store.folder("sweep", record.sweep)).trial(record.trial, int(repeat[1]) if repeat else 0)
+        trial = SweepFolder.named(record.sweep, store).trial(record.trial, int(repeat[1]) if repeat else 0)
         return trial if trial.run == run.name else None
     return None
 
@@ -126,7 +158,7 @@ def run_state(run: Run, store: Store) -> str:
     state, status = run.state(), run.status()
     if state != "paused" or status is None or not (trial := trial_of(run, store)):
         return state
-    if trial.status == "running" and has_live_job(SweepFolder(store.folder("sweep", str(run.record().sweep)))):
+    if trial.status == "running" and has_live_job(SweepFolder.named(str(run.record().sweep), store)):
         return "running"
     if trial.status == "running" or status.step > trial.steps:  # it has been resumed by hand since
         return state

@@ -117,8 +117,7 @@ def _as_begun(config: SweepConfig, dataset: Dataset, store: Store) -> SweepConfi
     """A sweep that began under an earlier default preset keeps it."""
     for base in config.base.with_earlier_defaults():
         name, settings = _identity(earlier := config.model_copy(update={"base": base}), dataset)
-        record = store.folder("sweep", name) / "sweep.json"
-        if record.is_file() and not differences(SweepRecord.read(record).settings, settings):
+        if (folder := SweepFolder.named(name, store)).exists() and not differences(folder.record().settings, settings):
             return earlier
     return config
 
@@ -128,7 +127,7 @@ def _open(config: SweepConfig, dataset: Dataset, store: Store) -> SweepFolder:
         raise UserError(f"the dataset {dataset.name} has no validation records, so trials cannot be compared")
     (name, settings), fingerprint = _identity(config, dataset), dataset.manifest.fingerprint
     checked_name(run_name(name, 999_999, 999), "sweep's runs")
-    folder = SweepFolder(store.folder("sweep", name))
+    folder = SweepFolder.named(name, store)
     record = SweepRecord(created=now(), settings=settings, dataset=dataset.name, data_fingerprint=fingerprint)
     if not record.create(folder.root / RECORD):
         before = folder.record()

@@ -44,6 +44,8 @@ def train_seeds(config: RunConfig, seeds: Sequence[int], store: StoreLike = None
     for each in configs:
         if (run := Run.named(str(each.name), store)).exists():
             check_same_settings(each, run)
+            if run.record().group != group:  # the group's name would silently leave it out
+                raise UserError(f"the run {run.name} exists, and was not trained with --seeds: choose another --name")
     if other := next((run for run in Run.of_group(group, store)), None):  # a seed that is added later must match too
         check_same_settings(config.override({"seed": other.record().config["seed"]}), other)
     with ExitStack() as stack:

@@ -1,16 +1,22 @@
+import csv
+import shutil
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from threading import Event
 
 import pytest
 import yaml
 
 import raycipe
-from raycipe.errors import Stopped
-from raycipe.runs.heartbeat import SILENT_SECONDS, last_heartbeat
-from raycipe.runs.run import Run
+from raycipe.errors import Stopped, Superseded
+from raycipe.runs.heartbeat import SILENT_SECONDS, attending, last_heartbeat
+from raycipe.runs.run import Run, Status
+from raycipe.sweeps.records import SweepFolder
 from tests.support.commands import run, run_json
+from tests.support.moments import killed_at, truncate
 from tests.support.processes import wait_for
 from tests.support.training import tiny_config
 
@@ -136,6 +142,80 @@ def test_a_sweep_without_ray_shows_its_trials_and_yields_best_to_a_better_run(st
     assert raycipe.load(result["best"]).predict("eggs")
 
 
+def test_a_sweep_whose_job_died_says_so_everywhere(store, mlflow_states, tmp_path, capsys):
+    file = sweep_file(tmp_path, space={"optim.lr": {"choice": [1e-3, 1e-4]}}, search="grid", metric="prior_nll")
+    run(capsys, "sweep", "--config", file, *TINY, "--max-steps", 1, "--mlflow", mlflow_states.uri)
+    folder, cut_off = SweepFolder(store.folder("sweep", "s"), 1), Run(store.folder("run", "s-trial-0"), 1)
+    for trial in folder.trials():
+        folder.save(trial.model_copy(update={"status": "running"}))
+    cut_off.set_status(Status(attempt=1, step=1))
+    last_heartbeat(folder).model_copy(update={"has_ended": False, "time": 0}).write(
+        folder.root / "heartbeats/0001.json"
+    )
+    folder.last_attempt().model_copy(update={"started": ""}).write(folder.root / "attempts/0001.json")
+    folder.record().model_copy(update={"created": ""}).write(folder.root / "sweep.json")
+
+    assert [trial["status"] for trial in run_json(capsys, "sweeps", "show", "s")["trials"]] == ["died", "paused"]
+    assert "no job is running it" in run(capsys, "report", "s", "--out", tmp_path / "r.csv").err
+    rows = csv.DictReader((tmp_path / "r.csv").read_text().splitlines())
+    assert {row["run"]: row["status"] for row in rows} == {"s-trial-0": "died", "s-trial-1": "paused"}
+    run(capsys, "sweeps", "stop", "s")
+    assert set(mlflow_states().values()) == {"FAILED"}
+
+    for damaged in "sweep.json", "trials/000000.json":
+        truncate((folder.root / damaged).path)
+    assert run_json(capsys, "sweeps", "delete", "s")["runs"] == ["s-trial-0", "s-trial-1"]
+    assert store.names("sweep") == store.names("run") == []
+
+
+@pytest.mark.parametrize("kind", ["runs", "datasets"])
+def test_a_killed_delete_is_finished_by_repeating_it(kind, store, tmp_path, capsys, monkeypatch):
+    run(capsys, "pretrain", *TINY, "--name", "mine", "--max-steps", 1)
+    monkeypatch.setattr("raycipe.runs.heartbeat._BEAT_SECONDS", 0)
+    for moment in count():
+        copy = shutil.copytree(store.root.path, tmp_path / f"copy{moment}")
+        words = [kind, "delete", "mine", "--store", copy, *["--force"] * (kind == "datasets")]
+        with killed_at(moment) as came:
+            run(capsys, *words)
+        if any(path.is_file() for path in (copy / kind).rglob("*")):
+            run(capsys, *words)
+        assert not any(path.is_file() for path in (copy / kind).rglob("*"))
+        if not came:
+            break
+
+
+def test_the_job_of_a_deleted_run_writes_nothing_into_its_successor(store, capsys):
+    run(capsys, "pretrain", *TINY, "--name", "a", "--max-steps", 1)
+    old = Run.named("a", store).claim({})
+    with attending(old, Event()):
+        run(capsys, "runs", "delete", "a", "--force")
+    assert store.names("run") == []
+    for steps in 1, 2:
+        run(capsys, "pretrain", *TINY, "--name", "a", "--max-steps", steps)
+    assert old.attempt == old.newest_attempt()
+    with pytest.raises(Superseded, match="was deleted"):
+        old.set_status(Status(attempt=old.attempt))
+
+
+def test_a_group_holds_only_its_own_runs(store, capsys):
+    flags = [*TINY, "--max-steps", 1]
+    run(capsys, "pretrain", *flags, "--name", "g-seed-1", "--seed", 1)
+    assert "not trained with --seeds" in run(capsys, "pretrain", *flags, "--name", "g", "--seeds", 0, 1, code=2).err
+    run(capsys, "pretrain", *flags, "--name", "g", "--seeds", 0)
+    shutil.copytree(store.folder("run", "g-seed-0").path, store.folder("run", "g-seed-0.bak").path)
+    assert run_json(capsys, "runs", "delete", "g")["deleted"] == ["g-seed-0"]
+
+
+def test_a_damaged_dataset_can_be_deleted_and_a_foreign_one_cannot(store, capsys):
+    for name in "mine", "foreign":
+        (store.folder("dataset", name) / "manifest.json").write_bytes(b"{}")
+    assert "delete it yourself" in run(capsys, "datasets", "delete", "foreign", "--force", code=2).err
+    assert "there is no dataset" in run(capsys, "datasets", "delete", "other", "--force", code=2).err
+    assert "add --force" in run(capsys, "datasets", "delete", "mine", code=2).err
+    run(capsys, "datasets", "delete", "mine", "--force")
+    assert store.names("dataset") == ["foreign"]
+
+
 def test_datasets_are_listed_and_deleted_with_care(store, capsys):
     run(capsys, "pretrain", *TINY, "--name", "a", "--max-steps", 1)
     (listed,) = run_json(capsys, "datasets", "list")["datasets"]
@@ -179,6 +259,10 @@ def test_groups_of_seeds_are_trained_and_compared(store, tmp_path, capsys):
     run(capsys, "report", "plain", "fast", "--out", tmp_path / "r.md")
     assert f"{difference['interval'][0]:.1f} to" in (tmp_path / "r.md").read_text().partition("fast minus plain")[2]
     assert len(store.names("evaluation")) == 4
+
+    truncate((store.folder("evaluation", second["evaluations"][0]) / "resamples.json").path)
+    assert "resamples.json is damaged" in run(capsys, "report", "plain", "fast", "--out", tmp_path / "r.md").err
+    assert run_json(capsys, "compare", "plain", "fast", *QUICK)["groups"] == [first, second]
 
     assert "more than their seed: optim.lr" in run(capsys, "compare", "x=plain-seed-0,fast-seed-1", *QUICK).err
     assert "only once" in run(capsys, "compare", "x=plain-seed-0,gepsan-demo:1", *QUICK, code=2).err

@@ -45,13 +45,13 @@ def _show(args: argparse.Namespace) -> Output:
         "encoders": {name: stream.encoder and stream.encoder.name for name, stream in manifest.streams.items()},
         "dropped": manifest.dropped.counts,
         "adjusted": manifest.adjusted.counts,
-        "runs": [row["run"] for row in runs_on(dataset, args.opened)],
+        "runs": [row["run"] for row in runs_on([args.name, dataset.name], args.opened)],
     }
     return Output(data, as_yaml(data))
 
 
 def _delete(args: argparse.Namespace) -> Output:
-    from raycipe.inventory import dataset_named, delete_dataset
+    from raycipe.inventory import delete_dataset
 
-    delete_dataset(dataset_named(args.name, args.opened), args.opened, args.force)
+    delete_dataset(args.name, args.opened, args.force)
     return Output({"deleted": args.name}, f"Deleted {args.name}")

@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> Output:
 
     args.opened = open_store(args.store)
     if "name" in args:
-        args.folder = SweepFolder(args.opened.folder("sweep", args.name))
+        args.folder = SweepFolder.named(args.name, args.opened)
     return args.action(args)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -126,7 +126,7 @@ def from_table(records: pa.Table) -> list[Procedure]:
             )
             for index in range(len(row["sentence"]))
         ]
-        speech = {name: row[name] and [Cue(**cue) for cue in row[name]] for name in _CUE_COLUMNS}
+        speech: dict[str, Any] = {name: row[name] and [Cue(**cue) for cue in row[name]] for name in _CUE_COLUMNS}
         procedures.append(Procedure(steps=steps, **{name: row[name] for name in _PROCEDURE_COLUMNS}, **speech))
     return procedures
 

@@ -85,10 +85,11 @@ class Prompter:
         before = [word for words in speech[:step] for word in words]
         after = [word for words in speech[step + 1 :] for word in words]
         earlier = range(max(0, step - config.earlier_steps), 0 if "earlier_steps" in hidden else step)
+        previous: Prompt = [" Previous:", *map(Sentence, earlier)] if earlier else []
         return [
             *_field("Food", main_foods(speech, listed or foods, config.main_foods)),
             *_field("Maybe", unnamed, ", "),
-            *([" Previous:", *map(Sentence, earlier)] if earlier else []),
+            *previous,
             *_field("Before", before[max(0, len(before) - reach) :]),
             *_field("Speech", speech[step][: config.speech_words]),
             *_field("After", after[:reach]),

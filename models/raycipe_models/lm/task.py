@@ -185,7 +185,8 @@ class TunedLanguageModel(Task[LanguageModelConfig, LanguageModelAssets, TextBatc
         stand_ins: list[list[list[int]]] = [[[] for _ in record.steps] for record in records]
         streams, count = [], 0
         for name in self.config.streams:
-            info, rows = self.assets.streams[name], []
+            info = self.assets.streams[name]
+            rows: list[np.ndarray] = []
             for record, steps in zip(records, stand_ins, strict=True):
                 for step, own in zip(record.steps, steps, strict=True):
                     if (given := step.streams.get(name)) is not None:
@@ -252,7 +253,9 @@ class TunedLanguageModel(Task[LanguageModelConfig, LanguageModelAssets, TextBatc
     def _rules(self) -> Rules:
         return Rules(self.end, self.config.max_tokens, self.config.no_repeat)
 
-    def _search(self, prompts: Sequence[list[int]], features: Tensor | None, decoding: Decoding) -> list[list[Hypothesis]]:
+    def _search(
+        self, prompts: Sequence[list[int]], features: Tensor | None, decoding: Decoding
+    ) -> list[list[Hypothesis]]:
         beam = decoding.beam if decoding.beam > 1 else self.config.beam
         found: dict[int, list[Hypothesis]] = {}
         for group, writer in writers(self.network, prompts, features, beam):
@@ -335,7 +338,8 @@ class LanguageModelProposer(TunedLanguageModel):
         self, prompts: Sequence[list[int]], features: Tensor | None, seeds: Sequence[list[int]], decoding: Decoding
     ) -> dict[int, list[Hypothesis]]:
         """For each prompt, a sentence from each of its seeds."""
-        count, drawn = decoding.samples, {}
+        count = decoding.samples
+        drawn: dict[int, list[Hypothesis]] = {}
         for group, writer in writers(self.network, prompts, features, count):
             writer.keep([row for row in range(len(group)) for _ in range(count)])
             own = [seed for at in group for seed in seeds[at]]

@@ -75,11 +75,14 @@ class SharedWriter:
     A recipe is then read once for all its steps, and beams and draws copy no cache.
     """
 
+    logits: Tensor
+
     def __init__(self, network: Any, prompts: Prompts, features: Tensor | None) -> None:
         self.network, self.device = network, network.device
         self.cache: Any = None
         tokens: list[int] = []
-        starts, own_starts, start = [], [], 0
+        starts: list[int] = []
+        own_starts, start = [], 0
         for prompt in prompts:
             if not _continues(prompt, tokens[start:]):
                 start = len(tokens)
@@ -117,6 +120,8 @@ class SharedWriter:
 class PaddedWriter:
     """Any causal model, with a padded sequence for each row."""
 
+    logits: Tensor
+
     def __init__(self, network: Any, prompts: Prompts, features: Tensor | None) -> None:
         self.network, self.device = network, network.device
         self.cache: Any = None
@@ -147,6 +152,8 @@ class PaddedWriter:
 
 class DecoderWriter:
     """An encoder-decoder model, which encodes the prompts once."""
+
+    logits: Tensor
 
     def __init__(self, network: Any, prompts: Prompts, features: Tensor | None) -> None:
         self.network, self.device = network, network.device

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -29,7 +29,7 @@ class NextStepConfig(ModelConfig):
     sampled_softmax: int | None = Field(default=None, ge=1)
     """Train against this many frequent words, the batch's own and a sample of the others. This is faster with a large
     vocabulary. If unset, the softmax covers all words."""
-    later_keys = ("sampled_softmax",)
+    later_keys: ClassVar[tuple[str, ...]] = ("sampled_softmax",)
 
     min_word_count: int = Field(default=10, ge=1)
     """Rarer training words stay out of the vocabulary. Letter case is kept."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,7 +44,7 @@ _PATH = re.compile(r"(\w+://|~?/|\.\.?/|[A-Za-z]:\\)\S+")
 def ingredient_lines(given: Ingredients) -> list[str]:
     if isinstance(given, str):
         return re.split(r"[,\n]", given)
-    lines = list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping) else [given]
+    lines: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping) else [given]
     for line in lines:
         if not isinstance(line, str):
             raise UserError(

@@ -181,7 +181,7 @@ def run_trials_here(setting: TrialSetting, queue: TrialQueue, stop: Event) -> No
 def _following(stop: Event) -> Iterator[Event]:
     """An event that `stop` sets, but that one trial may set without ending the sweep."""
     own = Event()
-    with repeatedly(lambda: stop.is_set() and own.set(), _FOLLOW_SECONDS):
+    with repeatedly(lambda: own.set() if stop.is_set() else None, _FOLLOW_SECONDS):
         yield own
 
 

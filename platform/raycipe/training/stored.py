@@ -57,7 +57,7 @@ def register_run(run: str, name: str | None = None, store: StoreLike = None) -> 
     if dataset is None:
         log.warning("warning: the dataset of %s is gone, so this version cannot compete for @best", run)
     config = config.override({"register": name} if name else {})
-    version = register(best, config, dataset and job_for(config, stored, dataset), store)
+    version = register(best, config, job_for(config, stored, dataset) if dataset else None, store)
     if not stored.record().sweep:  # a trial's state is its sweep's to tell
         log_run(stored, model=version.ref)
     return version

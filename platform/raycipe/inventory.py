@@ -255,9 +255,9 @@ def delete_dataset(name: str, store: Store, force: bool = False) -> None:
     if live := [row["run"] for row in runs if row["state"] in LIVE_STATES]:
         raise UserError(f"{live[0]} is training on {root.name}: first `raycipe runs stop {live[0]}`")
     if runs and not force:
-        names = ", ".join(row["run"] for row in runs[:5]) + ", ..." * (len(runs) > 5)
+        shown = ", ".join(row["run"] for row in runs[:5]) + ", ..." * (len(runs) > 5)
         raise UserError(
-            f"{len(runs)} run(s) were trained on {root.name} ({names}). Without it they cannot resume, and a model of "
+            f"{len(runs)} run(s) were trained on {root.name} ({shown}). Without it they cannot resume, and a model of "
             "text needs it to start reading pictures. To delete it all the same, add --force"
         )
     (root / MANIFEST).delete()  # first, so that no half of a dataset is taken for a whole

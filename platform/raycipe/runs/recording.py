@@ -153,10 +153,6 @@ class Recorder:
         self._checkpoint.result()
         self._routine.result()
 
-    def write_status(self) -> None:
-        self.wait()
-        self._submit(metrics=False).result()
-
     def flush(self) -> None:
         self.wait()
         self._submit(metrics=True).result()

@@ -39,7 +39,8 @@ SETTINGS_INTRODUCTION = """# Settings
 
 These are the keys of a config file. Each key of a run is also a flag, as in `--train.epochs 3`.
 [Training](training.md#settings) explains how presets, files and flags combine. The tables of presets leave out `tiny`
-and `demo`, which are for tests and the demo. `raycipe runs config NAME` prints every setting of an existing run."""
+and `demo`, which are for tests and the demo. `raycipe runs config NAME` prints every setting of an existing run.
+[Pretrained language models](language-models.md#settings) have their `model` keys on their own page."""
 
 SHARED_FLAGS = {
     "Training flags": lambda parser: add_training_arguments(parser, seeds=False),

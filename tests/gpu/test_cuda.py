@@ -1,21 +1,19 @@
 """Every task on a GPU. Needs PyTorch alone: `pytest tests/gpu --confcutdir=tests/gpu`."""
 
 import copy
-import dataclasses
+from itertools import zip_longest
 
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from raycipe.benchmarks.models import TrainingStep
-from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.training.group import Group
 from raycipe.training.update import Updater, uses_bfloat16
-from raycipe_models.catalog import task_paths, task_type
-from raycipe_models.records import to_table
-from raycipe_models.schedules import Clock, OptimConfig
+from raycipe_models.catalog import task_paths
+from raycipe_models.schedules import Clock
 from raycipe_models.task import Decoding
-from tests.support.tiny_language_models import tiny_base
+from tests.support import toys
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -33,31 +31,10 @@ def exact_float32():
         yield
 
 
-class Toy:
+class Toy(toys.Toy):
     def __init__(self, model, **settings):
         name, own = MODELS[model]
-        kind = task_type(name)
-        config = kind.config_type.model_validate(
-            {**kind.presets["tiny"]["model"], **tiny_base(name), **own, **settings}
-        )
-        full_size = WORKLOADS["svpc" if kind.predicts == "caption" else "gepsan"]
-        self.workload = dataclasses.replace(
-            full_size,
-            stream=(*config.streams, "video")[0],
-            width=24,
-            vocabulary_size=60,
-            ingredient_count=20,
-            verb_count=8,
-        )
-        self.optim = OptimConfig(**kind.presets["tiny"]["optim"])
-        self.task = self.workload.model(kind, config)
-
-    def records(self, seed=0):
-        procedures = self.workload.procedures(5, seed)
-        procedures[0].ingredients = []
-        procedures[1].ingredients.append("unheard of")
-        procedures[2].steps[-1].streams = {}
-        return to_table(procedures, {self.workload.stream: self.workload.width})
+        super().__init__(name, **own, **settings)
 
     def on(self, device):
         return copy.deepcopy(self.task).to(device)
@@ -109,9 +86,10 @@ def test_a_model_trained_on_the_gpu_writes_the_same_on_the_cpu(model, beam):
         with torch.no_grad():
             decoding = Decoding(samples=2 * task.can_sample, beam=beam)
             written = task.to(device).generate(task.collate(records).to(device), decoding)
-        return [step for steps in written for step in steps]
+        return [[(step.sentence, step.samples, step.span) for step in steps] for steps in written]
 
-    same = [a == b for a, b in zip(sentences(GPU), sentences(torch.device("cpu")), strict=True)]
+    videos = zip(sentences(GPU), sentences(torch.device("cpu")), strict=True)
+    same = [a == b for pair in videos for a, b in zip_longest(*pair)]
     assert sum(same) >= 0.9 * len(same)  # rounding may decide between two words that all but tie
 
 

@@ -7,23 +7,17 @@ import sys
 from tests.support.real_data import ROOT
 
 EVERY_TASK_IN_BFLOAT16 = """
-import dataclasses, torch
 from raycipe.benchmarks.models import TrainingStep
-from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.evaluation.generation import predict_records
-from raycipe_models.catalog import task_paths, task_type
+from raycipe_models.catalog import task_paths
 from raycipe_models.devices import has_fast_bfloat16
-from raycipe_models.schedules import OptimConfig
 from raycipe_models.task import Decoding
-from tests.support.tiny_language_models import tiny_base
+from tests.support.toys import Toy
 
 assert not has_fast_bfloat16("cpu")
-for kind in map(task_type, task_paths()):
-    config = kind.config_type.model_validate(kind.presets["tiny"]["model"] | tiny_base(kind.name))
-    workload = WORKLOADS["svpc" if kind.predicts == "caption" else "gepsan"]
-    workload = dataclasses.replace(workload, stream=(*config.streams, "video")[0], width=24)
-    task, records = workload.model(kind, config), workload.records(2, seed=0)
-    TrainingStep(task, OptimConfig(), "bfloat16")(records)
+for toy in map(Toy, task_paths()):
+    task, records = toy.task, toy.records()[:2]
+    TrainingStep(task, toy.optim, "bfloat16")(records)
     assert all(weight.isfinite().all() for weight in task.parameters())
     assert len(predict_records(task.eval(), records, Decoding(bfloat16=True))) == 2
 """

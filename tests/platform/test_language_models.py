@@ -93,7 +93,7 @@ def test_a_captioner_is_evaluated_reported_exported_and_run_on_an_archive(store,
     assert math.isfinite(run_json(capsys, *flags, "--no-ingredients", "--beam", 2)["metrics"]["cider"])
     run(capsys, "report", "captions", "--data", "videos", "--no-meteor", "--out", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert "Sample outputs" in page and "no ingredients" in page and "Left out" not in page
+    assert "Sample outputs" in page and "no ingredient lists" in page and "Left out" not in page
 
     run(capsys, "models", "export", "captioner@latest", tmp_path / "exported")
     run_infer(store, video_with_subtitles(tmp_path / "videos"), tmp_path / "out", str(tmp_path / "exported"))

@@ -9,6 +9,7 @@ from importlib import import_module
 import raycipe
 from raycipe.cli.main import COMMANDS
 from raycipe_models.catalog import task_paths, task_type
+from raycipe_models.task import ModelConfig
 
 MODULES = [f"raycipe_models.{name}" for name in ("task", "corpus", "records", "encoders.base", "encoders.frames")]
 NAMED_IN_THE_MANUAL = [
@@ -52,7 +53,9 @@ def surface():
                 yield from described(f"{module}.{name}", thing)
     for task in map(task_type, task_paths()):
         yield f"{task.__module__}.{task.__name__}", []
-        yield from described(f"{task.config_type.__module__}.{task.config_type.__name__}", task.config_type)
+        for name, thing in vars(import_module(task.config_type.__module__)).items():
+            if thing in task.config_type.__mro__ and issubclass(thing, ModelConfig) and thing is not ModelConfig:
+                yield from described(f"{task.config_type.__module__}.{name}", thing)
     for command in COMMANDS:
         parser = argparse.ArgumentParser()
         import_module(f"raycipe.cli.commands.{command.replace('-', '_')}").add_arguments(parser)

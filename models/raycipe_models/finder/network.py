@@ -27,7 +27,10 @@ def word_gap(config: FinderConfig) -> int:
 class Speech(Batch):
     """The videos' words are end to end, with blanks between."""
 
+    vocabulary: Tensor
+    """The batch's distinct words."""
     words: Tensor
+    """Places in that vocabulary."""
     word_features: Tensor
     word_slots: Tensor
     """Counted through all videos' slots; -1 for a blank."""
@@ -78,10 +81,9 @@ class SpanScorer(nn.Module):
         self.span_head = nn.Linear(narrow, 1)
         self.longest = config.max_step_slots
 
-    def forward(self, speech: Speech, vectors: Tensor, which: Tensor) -> Logits:
-        """`vectors[which]` are the words'."""
+    def forward(self, speech: Speech, vectors: Tensor) -> Logits:
         is_word, mask = (speech.word_slots >= 0)[:, None], speech.slot_mask[..., None]
-        words = functional.embedding(which, self.embed(vectors))
+        words = functional.embedding(speech.words, self.embed(vectors[speech.vocabulary]))
         words = words + self.word_features(speech.word_features)
         for layer in self.word_layers:
             words = layer(words, is_word)

@@ -34,6 +34,7 @@ class FinderBatch(Batch):
     speech: Speech
     weights: Tensor
     """Each video's; 0 without words or true steps."""
+    word_weights: Tensor
     steps: Tensor
     edges: Tensor
     words: Tensor
@@ -98,8 +99,11 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
         def by_slot(rows: Sequence[np.ndarray]) -> Tensor:
             return nn.utils.rnn.pad_sequence([torch.from_numpy(own).float() for own in rows], batch_first=True)
 
+        ids = by_word([np.array([self.ids.get(word, _UNKNOWN) for word in line.words], np.int64) for line in lines])
+        vocabulary, words = ids.unique(return_inverse=True)
         speech = Speech(
-            by_word([np.array([self.ids.get(word, _UNKNOWN) for word in line.words], np.int64) for line in lines]),
+            vocabulary,
+            words,
             by_word([line.word_features() for line in lines]).float(),
             by_word([line.word_slots + index * slots for index, line in enumerate(lines)], -1),
             by_slot([line.slot_features() for line in lines]),
@@ -115,14 +119,16 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
             len(records),
             speech,
             torch.tensor(weights),
+            by_word(
+                [np.full(len(line.words), own) / len(line.words) for line, own in zip(lines, weights, strict=True)]
+            ).float(),
             by_slot([own.steps for own in targets]),
             by_slot([own.edges for own in targets]),
             by_word([own.words for own in targets]).float(),
         )
 
     def _logits(self, speech: Speech) -> list[Logits]:
-        distinct, which = speech.words.unique(return_inverse=True)
-        return [member(speech, self.vectors[distinct], which) for member in self.members]
+        return [member(speech, self.vectors) for member in self.members]
 
     def summarize(self, batch: FinderBatch) -> Summary:
         return Summary(dict.fromkeys(("spans", "edges", "words"), float(batch.videos * len(self.members))))
@@ -134,12 +140,10 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
         """Each is a mean within a video, so that a long one counts as much as a short one."""
         speech, members = batch.speech, self._logits(batch.speech)
         slot_weights = speech.slot_mask * (batch.weights / speech.slot_mask.sum(1))[:, None]
-        words = torch.tensor([max(len(line.words), 1) for line in batch.timelines], device=self.device)
-        word_weights = (batch.weights / words)[speech.word_slots // slot_weights.shape[1]] * (speech.word_slots >= 0)
         return {
             "spans": _span_loss(members, batch),
             "edges": _loss(torch.stack([each.edges for each in members]), batch.edges, slot_weights),
-            "words": _loss(torch.stack([each.words for each in members]), batch.words, word_weights),
+            "words": _loss(torch.stack([each.words for each in members]), batch.words, batch.word_weights),
         }
 
     def validation_losses(self, batch: FinderBatch) -> dict[str, tuple[float, float]]:

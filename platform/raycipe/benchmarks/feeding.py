@@ -5,7 +5,8 @@ from contextlib import nullcontext
 from itertools import islice, pairwise
 
 from raycipe.benchmarks.config import BenchmarkConfig, Case
-from raycipe.benchmarks.machine import ProcessTree, torch_threads
+from raycipe.benchmarks.machine import torch_threads
+from raycipe.benchmarks.processes import ProcessTree
 from raycipe.benchmarks.scratch import kind_of, write_dataset
 from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.cluster.connection import is_connected, private_cluster

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 
 from raycipe.benchmarks.config import BenchmarkConfig, Case
-from raycipe.benchmarks.machine import Usage, usage_of
+from raycipe.benchmarks.processes import Usage, usage_of
 from raycipe.benchmarks.scratch import kind_of
 from raycipe.storage.store import Store
 

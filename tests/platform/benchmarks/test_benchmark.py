@@ -10,8 +10,8 @@ import torch
 
 from raycipe.benchmarks import machine, models, training, workloads
 from raycipe.benchmarks.config import SHORTCUT_CASES, BenchmarkConfig, Case
-from raycipe.benchmarks.machine import usage_of
 from raycipe.benchmarks.models import GenerationStep, count_flops
+from raycipe.benchmarks.processes import usage_of
 from raycipe.benchmarks.run import benchmark
 from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.cli.main import main

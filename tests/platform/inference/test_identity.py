@@ -98,7 +98,7 @@ def test_a_link_has_its_own_neighbours_and_a_broken_one_fails(store, archive, ou
 
 def test_each_precision_has_features_of_its_own(store, archive, tmp_path):
     save_two_towers(tmp_path / "encoder", "clip")
-    options = {"encoder": str(tmp_path / "encoder"), "cache": tmp_path / "cache"}
+    options = {"encoder": str(tmp_path / "encoder"), "cache": tmp_path / "cache", "key_frames": False}
     precisions = ["bfloat16", "float32", "float32"]
     done = [
         run_infer(store, archive, tmp_path / str(n), precision=each, **options) for n, each in enumerate(precisions)

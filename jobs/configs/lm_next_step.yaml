@@ -2,8 +2,6 @@
 #   python jobs/train.py --config jobs/configs/lm_next_step.yaml --data yc2
 task: lm-next-step
 preset: small
-data:
-  subset: 640 # to save time; `--data.subset null` trains on all
 model:
   base: HuggingFaceTB/SmolLM2-135M
   frozen_layers: 20

@@ -39,8 +39,7 @@ SETTINGS_INTRODUCTION = """# Settings
 
 These are the keys of a config file. Each key of a run is also a flag, as in `--train.epochs 3`.
 [Training](training.md#settings) explains how presets, files and flags combine. The tables of presets leave out `tiny`
-and `demo`, which are for tests and the demo. `raycipe runs config NAME` prints every setting of an existing run.
-[Pretrained language models](language-models.md#settings) have their `model` keys on their own page."""
+and `demo`, which are for tests and the demo. `raycipe runs config NAME` prints every setting of an existing run."""
 
 SHARED_FLAGS = {
     "Training flags": lambda parser: add_training_arguments(parser, seeds=False),
@@ -53,6 +52,9 @@ MODELS = [
     ("GEPSAN", "gepsan", None),
     ("The Sener and Yao baseline", "sener-yao", "gepsan"),
     ("SVPC and its baselines", "svpc", None),
+    ("The language model for captions", "lm-captions", None),
+    ("The language model for next steps", "lm-next-step", "lm-captions"),
+    ("The step finder", "find-steps", None),
 ]
 
 
@@ -188,7 +190,9 @@ def settings_page():
         blocks += [f"## {title}", table(headers, [row for row in rows if row not in listed])]
         if shared := [row[0] for row in rows if row in listed]:
             blocks.append(f"It shares these keys with `{sibling}`: {', '.join(shared)}.")
-        blocks += preset_blocks(task)
+        presets = list(preset_blocks(task))
+        is_copy = sibling and presets == list(preset_blocks(sibling))
+        blocks += [f"Its presets are those of `{sibling}`."] if is_copy else presets
     blocks += ["## A sweep", "[Sweeps](sweeps.md#the-file) has an example.", table(headers, setting_rows(SweepConfig))]
     return "\n\n".join(blocks) + "\n"
 

@@ -10,39 +10,52 @@ from raycipe_models.task import Assets, ModelConfig
 
 class FinderConfig(ModelConfig):
     streams: tuple[str, ...] = ()
+    """This must stay empty, because features are stored by step and would give the steps away."""
     base: str = "sentence-transformers/all-MiniLM-L6-v2"
     """The sentence encoder that gives each word its vector, once, when training begins."""
     min_word_count: int = Field(default=3, ge=1)
+    """Rarer words are read as unknown."""
     max_words: int = Field(default=20_000, ge=1, le=MAX_CUTOFF)
+    """The largest size of the vocabulary."""
     word_width: int = Field(default=96, ge=1, le=MAX_WIDTH)
-    """How many principal components of those vectors are kept. They are not trained."""
+    """How many principal components of the word vectors are kept. They are not trained."""
 
     slots: int = Field(default=100, ge=4, le=MAX_LENGTH)
-    """A video is cut into about this many. Steps start and end on their edges."""
+    """A video is cut into about this many slots of time. Steps start and end on their edges."""
     min_slot_seconds: float = Field(default=1.0, ge=0.1)
+    """The shortest slot."""
     max_slot_seconds: float = Field(default=6.0, ge=0.1)
+    """The longest slot. A long video gets more slots."""
     max_step_slots: int = Field(default=22, ge=1, le=MAX_LENGTH)
+    """The longest step, in slots."""
 
     width: int = Field(default=56, ge=2, le=MAX_WIDTH)
+    """The width of the layers over words and slots."""
     span_width: int = Field(default=12, ge=1, le=MAX_WIDTH)
+    """The width of the layer that scores spans."""
     word_layers: int = Field(default=2, ge=0, le=8)
+    """The number of convolutions over words."""
     slot_layers: int = Field(default=4, ge=0, le=MAX_LAYERS)
+    """The number of convolutions over slots."""
     members: int = Field(default=1, ge=1, le=MAX_LAYERS)
-    """Networks that are trained side by side, and whose answers are averaged."""
+    """How many networks are trained side by side. Their answers are averaged."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
+    """Dropout in the layers over slots."""
     cue_dropout: float = Field(default=0.1, ge=0, lt=1)
-    """The share of cues that training leaves out, as recognisers do."""
+    """The share of subtitle lines that training leaves out, as speech recognisers do."""
     stretch: float = Field(default=0.25, ge=0, le=1)
     """Training makes a video's slots longer or shorter by up to about this share."""
     timed_copies: int = Field(default=3, ge=1, le=16)
     """How many variants of a video with timed words a training batch gets. Such videos are few, and teach the most."""
     untimed_weight: float = Field(default=0.5, ge=0)
-    """Of a training video whose words have an order and no times of their own."""
+    """The weight of a training video whose words have an order but no times."""
     edge_weight: float = Field(default=0.3, ge=0)
+    """The weight of the loss that marks where steps start and end among the slots."""
     word_weight: float = Field(default=1.0, ge=0)
+    """The weight of the same loss among the words."""
 
     step_cost: float = Field(default=0.2, ge=0, le=1)
-    """The confidence that a step must exceed. Less gives more and shorter steps."""
+    """The confidence that a step must exceed. A lower value gives more and shorter steps."""
 
     @field_validator("streams")
     @classmethod

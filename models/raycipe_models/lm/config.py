@@ -12,54 +12,64 @@ class Withheld(Settings):
     """How often training hides each input, so that the model can do without it."""
 
     ingredients: float = Field(default=0.4, ge=0, le=1)
+    """The share of training examples that lack the ingredient list."""
     speech: float = Field(default=0.02, ge=0, le=1)
+    """The share that lack the step's speech."""
     other_speech: float = Field(default=0.1, ge=0, le=1)
-    """A captioner's: what is said outside the step."""
+    """For a captioner, the share that lack the other steps' speech."""
     earlier_steps: float = Field(default=0.5, ge=0, le=1)
+    """The share that lack the earlier steps' sentences."""
     features: float = Field(default=0.1, ge=0, le=1)
+    """The share that lack the feature streams."""
 
 
 class LanguageModelConfig(ModelConfig):
     base: str
-    """A Hugging Face name, or a folder."""
+    """A Hugging Face name, or a folder. Code that comes with a model is never run."""
     revision: str | None = None
+    """The base model's commit, branch or tag."""
     streams: tuple[str, ...] = ()
+    """The feature streams that are read."""
     feature_tokens: int = Field(default=4, ge=1, le=MAX_LENGTH)
-    """A step's feature rows are averaged down to this many."""
+    """A step's feature rows are averaged down to this many input tokens."""
 
     speech_words: int = Field(default=56, ge=0, le=MAX_CUTOFF)
-    """Read from each step's transcript; 0 reads no speech."""
+    """The most words that are read from a step's speech. With 0, no speech is read."""
     drop_filler: bool = True
+    """Leave out English filler words and amounts, which are over half of what cooks say."""
     earlier_steps: int = Field(default=1, ge=0, le=MAX_CUTOFF)
-    """How many of their sentences are read. In use, a captioner reads its own."""
+    """How many earlier sentences are read. In use, a captioner reads its own captions."""
     keep_list_order: bool = False
+    """Read the ingredients in the order given."""
     max_tokens: int = Field(default=48, ge=1, le=MAX_LENGTH)
-    """Of a sentence."""
+    """A longer sentence loses its end."""
     max_prompt_tokens: int = Field(default=768, ge=16, le=MAX_CUTOFF)
     """A longer prompt loses its middle."""
     withheld: Withheld = Withheld()
 
     lora_rank: int | None = Field(default=None, ge=1, le=4096)
+    """Train only LoRA adapters of this rank, on every linear layer."""
     frozen_layers: int = Field(default=0, ge=0, le=MAX_LAYERS)
-    """The lowest layers, of the encoder if there is one."""
+    """Leave this many of the lowest layers untrained. They are those of the encoder, if there is one."""
     frozen_embeddings: bool = False
-    """The output layer too."""
+    """Leave the embeddings and the output layer untrained."""
     gradient_checkpointing: bool = False
+    """Recompute activations to save memory."""
     dropout: float | None = Field(default=None, ge=0, lt=1)
-    """None keeps the base model's."""
+    """If it is unset, the base model's dropout is used."""
 
     beam: int = Field(default=1, ge=1, le=MAX_BEAM)
-    """Used unless a wider one is asked for."""
+    """The width of the search, unless `evaluate --beam` gives one above 1."""
     token_bonus: float = 0.0
     """Added to each token's log-probability in the search: the likeliest sentences are shorter than people's."""
     no_repeat: int = Field(default=4, ge=0, le=MAX_LENGTH)
-    """No run of so many tokens is written twice in a sentence; 0 allows any."""
+    """No run of this many tokens is written twice in a sentence. With 0, any run may repeat."""
 
 
 class CaptionerConfig(LanguageModelConfig):
     base: str = "google/flan-t5-small"
     context_words: int = Field(default=4, ge=0, le=MAX_CUTOFF)
-    """Read from the speech on either side of a step; up to three times as many if little is said in it."""
+    """The words that are read on either side of a step. A quiet step gets up to three times as many."""
     main_foods: int = Field(default=4, ge=0, le=MAX_CUTOFF)
     """How many of the foods that the whole video names most often are read."""
     repeat_penalty: float = Field(default=0.0, ge=0)

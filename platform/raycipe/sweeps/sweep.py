@@ -100,6 +100,7 @@ def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_f
         if not complete:
             reasons = "\n  ".join(f"trial {t.id} {t.status}: {t.message}" for t in trials if t.message)
             raise UserError(f"no trial of {folder.name} finished; after a fix, use --retry-failed.\n  {reasons}")
+        complete = _not_deleted(complete, store)
         top = complete[: config.finalists.top]
         repeats = run(_repeats(config, folder, top), grows=False)
         finalists = {t.id: [t.value, *(again.value for again in repeats if again.id == t.id)] for t in top}
@@ -155,6 +156,15 @@ def _open(config: SweepConfig, dataset: Dataset, store: Store) -> SweepFolder:
             settling_step(job),
         )
     return folder.claim(config.model_dump(mode="json"))
+
+
+def _not_deleted(complete: Sequence[Trial], store: Store) -> list[Trial]:
+    kept = [trial for trial in complete if Run.named(trial.run, store).exists()]
+    if not kept:
+        raise UserError("the runs of all finished trials were deleted. Add more --trials, or choose another --name")
+    if kept[0] is not complete[0]:
+        log.warning("warning: the run of the best trial, %s, was deleted, so it cannot win", complete[0].run)
+    return kept
 
 
 def _repeats(config: SweepConfig, folder: SweepFolder, top: Sequence[Trial]) -> list[Trial]:

@@ -142,6 +142,17 @@ def test_a_sweep_without_ray_shows_its_trials_and_yields_best_to_a_better_run(st
     assert raycipe.load(result["best"]).predict("eggs")
 
 
+def test_a_sweep_goes_on_after_its_winner_is_deleted(store, tmp_path, capsys):
+    file = sweep_file(tmp_path, space={"optim.lr": {"choice": [1e-3, 1e-4]}}, search="grid", metric="prior_nll")
+    command = ["sweep", "--config", file, *TINY, "--max-steps", 1]
+    winners = []
+    for _ in range(2):
+        winners.append(run_json(capsys, *command)["best_trial"])
+        run(capsys, "runs", "delete", f"s-trial-{winners[-1]}")
+    assert sorted(winners) == [0, 1]
+    assert "were deleted" in run(capsys, *command, code=2).err
+
+
 def test_a_sweep_whose_job_died_says_so_everywhere(store, mlflow_states, tmp_path, capsys):
     file = sweep_file(tmp_path, space={"optim.lr": {"choice": [1e-3, 1e-4]}}, search="grid", metric="prior_nll")
     run(capsys, "sweep", "--config", file, *TINY, "--max-steps", 1, "--mlflow", mlflow_states.uri)

@@ -16,6 +16,6 @@ optim:
   lr: 1.0e-3
 train:
   batch_size: 3
-  epochs: 1
+  epochs: 2
 validation:
   generate: false

@@ -7,6 +7,8 @@ model:
   frozen_layers: 20
   speech_words: 0
   withheld: {ingredients: 0.03}
+  beam: 2
+  token_bonus: 0.9
 train:
   epochs: 1
 validation:

@@ -26,7 +26,8 @@ _HOW_TO_GET_JAVA = (
 )
 _JAR = Path(wrapper.__file__).with_name(wrapper.METEOR_JAR)
 # The program reads numbers and text by the system's locale unless told otherwise.
-_JAVA_OPTIONS = ("-Xmx2G", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8", "-Duser.language=en")
+# Java's performance file is named by process id. Containers that share /tmp clash there, and it warns on stdout.
+_JAVA_OPTIONS = ("-Xmx2G", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Dfile.encoding=UTF-8", "-Duser.language=en")
 _STATISTICS = 23
 _LENGTHS, _CHUNKS, _MATCHED = slice(0, 2), 20, slice(21, 23)
 

@@ -12,6 +12,8 @@ from tests.support.archives import records
 from tests.support.commands import run, run_json
 from tests.support.footage import scenes, write_video
 from tests.support.real_data import ROOT
+from tests.support.talks import talks, write_subtitles
+from tests.support.tiny_language_models import tiny_base
 
 WEIGHTLESS = ["--encoder", "hashing", "--workers", 0]
 SCALED_DOWN = {
@@ -67,12 +69,48 @@ def test_the_demo_and_the_command_that_it_suggests(capsys):
     assert len(run_json(capsys, *arguments(shlex.split(printed.splitlines()[-1])))["candidates"]) == 5
 
 
-def test_the_readme(checkout, capsys):
-    write_recipes(checkout / "recipes")
-    write_video(checkout / "videos/omelette.mp4", scenes(4, 4))
+def write_youcook2(folder, videos):
+    def write(name, content):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
 
+    extra, *others = videos
+    for split, own in {"train": others[3:], "val": others[:3]}.items():
+        labels = {
+            video.id: {
+                "duration": video.duration,
+                "timestamps": [(step.start, step.end) for step in video.steps],
+                "sentences": [step.sentence for step in video.steps],
+                "ingredients": ["salt"],
+            }
+            for video in own
+        }
+        write(f"youcook2_ingredients/{split}.json", labels)
+    steps = [{"segment": (step.start, step.end), "sentence": step.sentence} for step in extra.steps]
+    official = {extra.id: {"duration": extra.duration, "subset": "training", "annotations": steps}}
+    write("youcook2_official/trainval.json", {"database": official})
+    said = {f"{video.id}_{n}": [step.sentence] for video in videos for n, step in enumerate(video.steps)}
+    write("youcook2_asr/speech.json", said)
+    for video in videos:
+        write_subtitles(folder / f"youcook2_transcripts/{video.id}.srt", video.cues)
+
+
+def test_recipes_from_whole_videos_and_the_readme(checkout, tmp_path, capsys):
+    *videos, own = talks(13)
+    write_youcook2(tmp_path / "data", videos)
+    write_video(tmp_path / "videos/omelette.mp4", scenes(own.duration, rate=1), rate=1)
+    write_subtitles(tmp_path / "videos/omelette.srt", own.cues)
+    (checkout / "videos").symlink_to(tmp_path / "videos")
+
+    for words in commands(ROOT / "docs/whole-videos.md"):
+        is_captioner = words[-1] == "captioner"
+        base = ["--model.base", tiny_base("lm-captions")["base"], "--model.frozen_layers", 0] * is_captioner
+        run_json(capsys, *words, *SCALED_DOWN.get(words[0], []), *base)
+
+    (recipe,) = (tmp_path / "recipes/exports/md").iterdir()
+    assert "\n1. " in recipe.read_text()
     assert follow(capsys, "README.md")["infer"]["done"] == 1
-    assert "omelette" in (checkout / "captions.html").read_text()
+    assert "omelette" in (checkout / "recipes.html").read_text()
 
 
 def test_the_first_model_and_its_captions(checkout, tmp_path, capsys):

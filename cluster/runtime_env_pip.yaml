@@ -32,6 +32,7 @@ pip: # as in pyproject.toml. The cluster's own Ray satisfies its line, and only 
   - ruptures>=1.1
   - safetensors>=0.5
   - scikit-learn>=1.5
+  - scipy>=1.13
   - silero-vad>=6.3
   - tabulate>=0.9
   - tensorboardX>=2.6

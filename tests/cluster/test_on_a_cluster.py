@@ -206,6 +206,7 @@ def test_a_run_shrinks_when_a_node_dies_and_grows_when_one_comes(cluster, store,
     assert saved_step(run) > 0, "growing costs no step"
 
 
+@pytest.mark.slow
 def test_prepare_reads_a_long_prefix_whole_and_outlives_a_node(cluster, store, tmp_path):
     raw = store.root.parent / "raw"
 

@@ -1,4 +1,7 @@
-"""Ingredient lines as recipes write them, to bare names."""
+"""Ingredient lines as recipes write them, to bare names.
+
+`ingredient-parser-nlp` is not used, because it downloads NLTK's data at run time.
+"""
 
 import re
 from functools import lru_cache

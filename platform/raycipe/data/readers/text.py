@@ -1,7 +1,7 @@
 """Scraped text to plain text, and paragraphs of directions to sentences.
 
 Recipes are full of stops that general splitters misjudge: `1 tsp. Dijon` goes on, and `350 degrees F. Grease`
-does not.
+does not. NLTK's Punkt, without its downloaded model, splits neither the latter nor `Bake 5 min. Slice it.`
 """
 
 import html

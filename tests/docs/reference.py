@@ -38,8 +38,8 @@ This page lists what each command prints with `--help`. Each script in `jobs/` r
 SETTINGS_INTRODUCTION = """# Settings
 
 These are the keys of a config file. Each key of a run is also a flag, as in `--train.epochs 3`.
-[Training](training.md#settings) explains how presets, files and flags combine. The tables of presets leave out `tiny`
-and `demo`, which are for tests and the demo. `raycipe runs config NAME` prints every setting of an existing run."""
+[Training](training.md#settings) explains how presets, files and flags combine. The presets `tiny` and `demo` are left
+out, because they are for tests and the demo. `raycipe runs config NAME` prints every setting of an existing run."""
 
 SHARED_FLAGS = {
     "Training flags": lambda parser: add_training_arguments(parser, seeds=False),
@@ -47,6 +47,7 @@ SHARED_FLAGS = {
     "Scoring flags": add_scoring_arguments,
     "Transfer flags": add_transfer_arguments,
 }
+SETTING_HEADERS = ["Key", "Default", "Meaning"]
 # A heading, the task, and the earlier task whose keys it shares.
 MODELS = [
     ("GEPSAN", "gepsan", None),
@@ -83,6 +84,14 @@ def flag_rows(parser):
     return rows
 
 
+def joined(rows):
+    """Names that have the same description share a row."""
+    usages = {}
+    for usage, meaning in rows:
+        usages.setdefault(meaning, []).append(usage)
+    return [(", ".join(names), meaning) for meaning, names in usages.items()]
+
+
 def command_blocks(parser, shared):
     rows, links = flag_rows(parser), []
     for title, group in shared.items():
@@ -101,7 +110,7 @@ def command_blocks(parser, shared):
             own = [row for row in flag_rows(action) if row not in common]
             operands = "".join(f" {usage.strip('`')}" for usage, _ in own if not usage.startswith("`-"))
             rows.append((f"`{name}{operands}`", "", action.description))
-            rows += [("", usage, meaning) for usage, meaning in own if usage.startswith("`-")]
+            rows += [("", *row) for row in joined(row for row in own if row[0].startswith("`-"))]
         yield table(["Action", "Flag", "Meaning"], rows + [("every action", *row) for row in common])
 
 
@@ -160,40 +169,68 @@ def setting_rows(kind, prefix=""):
     return rows
 
 
-def preset_blocks(task):
+def presets_of(task):
+    """Each preset's settings, and what fine-tuning changes in them."""
     kind = task_type(task)
     names = [name for name in kind.presets if name not in ("tiny", "demo")]
-    keys = {key: None for name in names for key in flatten(kind.presets[name])}
-    configs = [flatten(RunConfig.load(overrides={"preset": name}, task=task).model_dump()) for name in names]
-    rows = [[f"`{key}`", *(shown(c[key]) for c in configs)] for key in sorted(keys) if key in configs[0]]
-    yield f"The presets set these keys. The default preset is `{kind.default_presets[0]}`."
-    yield table(["Key", *(f"`{name}`" for name in names)], rows)
-    changes = {name: flatten(kind.finetuning.get(name, {})) for name in names}
-    keys = sorted({key for changed in changes.values() for key in changed})
-    rows = [[f"`{key}`", *(shown(c[key]) if key in c else "" for c in changes.values())] for key in keys]
-    yield "[Fine-tuning](transfer.md#fine-tuning) changes the parent's preset as follows."
-    yield table(["Key", *(f"`{name}`" for name in names)], rows)
+    configs = {name: flatten(RunConfig.load(overrides={"preset": name}, task=task).model_dump()) for name in names}
+    return configs, {name: flatten(kind.finetuning.get(name, {})) for name in names}
+
+
+def assignments(settings):
+    return ", ".join(f"`{key}={shown(value).strip('`')}`" for key, value in sorted(settings.items()))
+
+
+def preset_blocks(task):
+    """Only the keys in which the presets differ get a table."""
+    kind = task_type(task)
+    configs, finetuning = presets_of(task)
+    first, *_ = configs.values()
+    keys = sorted({key for name in configs for key in flatten(kind.presets[name])} & set(first))
+    common = {key: first[key] for key in keys if all(config[key] == first[key] for config in configs.values())}
+    rows = [[f"`{key}`", *(shown(config[key]) for config in configs.values())] for key in keys if key not in common]
+    subject = "Every preset" if rows else "It"
+    yield f"The default preset is `{kind.default_presets[0]}`. {subject} sets {assignments(common)}."
+    if rows:
+        yield table(["Key", *(f"`{name}`" for name in configs)], rows)
+    for names, changes in joined((f"`{name}`", assignments(changes)) for name, changes in finetuning.items()):
+        yield f"[Fine-tuning](transfer.md#fine-tuning) from {names.replace(', ', ' or ')} sets {changes}."
+
+
+def model_blocks(task, sibling):
+    rows, presets = setting_rows(task_type(task).config_type, "model."), list(preset_blocks(task))
+    if not sibling:
+        return [table(SETTING_HEADERS, rows), *presets]
+    listed = setting_rows(task_type(sibling).config_type, "model.")
+    keys, meanings = {key for key, _, _ in rows}, {key: meaning for key, _, meaning in listed}
+    shared, lacking = [key for key in meanings if key in keys], [key for key in meanings if key not in keys]
+    inherited = f"all but {', '.join(lacking)}" if len(lacking) < len(shared) else ", ".join(shared)
+    defaults = [
+        f"{key} ({default})"
+        for key, default, _ in rows
+        if key in meanings and (key, default, meanings[key]) not in listed
+    ]
+    own = [row for row in rows if row[2] != meanings.get(row[0])]
+    return [
+        f"Of the keys of `{sibling}`, it has {inherited}. These have other defaults: {', '.join(defaults)}.",
+        *([table(SETTING_HEADERS, own)] if own else []),
+        *([f"Its presets are those of `{sibling}`."] if presets == list(preset_blocks(sibling)) else presets),
+    ]
 
 
 def settings_page():
-    headers = ["Key", "Default", "Meaning"]
     blocks = [NOTICE, SETTINGS_INTRODUCTION]
-    blocks += ["## A run", "A preset may replace any of these defaults.", table(headers, setting_rows(RunConfig))]
     blocks += [
-        "## A schedule",
-        "Every key that ends in `_schedule` holds these.",
-        table(headers, setting_rows(Schedule)),
+        "## A run",
+        "A preset may replace any of these defaults.",
+        table(SETTING_HEADERS, setting_rows(RunConfig)),
     ]
+    blocks += ["## A schedule", "Every key that ends in `_schedule` holds these."]
+    blocks.append(table(SETTING_HEADERS, setting_rows(Schedule)))
     for title, task, sibling in MODELS:
-        listed = setting_rows(task_type(sibling).config_type, "model.") if sibling else []
-        rows = setting_rows(task_type(task).config_type, "model.")
-        blocks += [f"## {title}", table(headers, [row for row in rows if row not in listed])]
-        if shared := [row[0] for row in rows if row in listed]:
-            blocks.append(f"It shares these keys with `{sibling}`: {', '.join(shared)}.")
-        presets = list(preset_blocks(task))
-        is_copy = sibling and presets == list(preset_blocks(sibling))
-        blocks += [f"Its presets are those of `{sibling}`."] if is_copy else presets
-    blocks += ["## A sweep", "[Sweeps](sweeps.md#the-file) has an example.", table(headers, setting_rows(SweepConfig))]
+        blocks += [f"## {title}", *model_blocks(task, sibling)]
+    blocks += ["## A sweep", "[Sweeps](sweeps.md#the-file) has an example."]
+    blocks.append(table(SETTING_HEADERS, setting_rows(SweepConfig)))
     return "\n\n".join(blocks) + "\n"
 
 

@@ -1,4 +1,4 @@
-"""The test over seeds and videos, on simulated systems. Run this file to print the table in docs/runs.md."""
+"""The test over seeds and videos, on simulated systems. Run this file to print the table in docs/evaluation.md."""
 
 import numpy as np
 import pytest

@@ -18,6 +18,15 @@ class EncoderInfo(BaseModel):
     revision: str | None = None
     preprocessing: dict[str, str | int | float | bool] = {}
 
+    @property
+    def is_int8(self) -> bool:
+        return self.preprocessing.get("precision") == "int8"
+
+    def unquantized(self) -> "EncoderInfo":
+        """The same model in floating point. Its vectors lie in the same space, but are not the same numbers."""
+        rest = {key: value for key, value in self.preprocessing.items() if key != "precision"}
+        return self.model_copy(update={"preprocessing": rest}) if self.is_int8 else self
+
 
 class StreamInfo(BaseModel):
     width: int

@@ -31,6 +31,6 @@ def inherit(parent: AnyTask, config: ModelConfig, streams: Mapping[str, StreamIn
 
 def _statistics(known: StreamInfo | None, offered: StreamInfo) -> StreamInfo:
     """Features that the parent knows keep its statistics, so that training starts where the parent stands."""
-    if known and known.encoder and known.encoder == offered.encoder:
+    if known and known.encoder and offered.encoder and known.encoder.unquantized() == offered.encoder.unquantized():
         return offered.model_copy(update={"mean": known.mean, "std": known.std})
     return offered

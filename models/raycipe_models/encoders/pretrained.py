@@ -6,6 +6,7 @@ import torch
 from raycipe_models.corpus import EncoderInfo
 from raycipe_models.devices import fastest_dtype
 from raycipe_models.encoders.base import SentenceEncoder
+from raycipe_models.encoders.int8 import Int8Bert
 from raycipe_models.encoders.snapshot import Snapshot
 from raycipe_models.errors import UserError
 
@@ -19,11 +20,14 @@ class PretrainedEncoder(SentenceEncoder):
     def __init__(
         self, name: str, revision: str | None = None, device: str = "cpu", dtype: torch.dtype | None = None
     ) -> None:
+        """`torch.int8` quantizes a BERT, and leaves any other model in float32."""
         snapshot = Snapshot.find(name, revision)
         self.tokenizer = snapshot.load("AutoTokenizer")
         model = snapshot.load("AutoModel", dtype=torch.float32)
         name, revision = snapshot.name, snapshot.revision or _weights_digest(model)
-        self.model = model.eval().to(device, dtype or fastest_dtype(device))
+        is_int8 = dtype == torch.int8
+        self.model = model.eval().to(device, torch.float32 if is_int8 else dtype or fastest_dtype(device))
+        self.int8 = Int8Bert(self.model) if is_int8 and model.config.model_type == "bert" else None
         self.max_tokens = min(MAX_TOKENS, self.tokenizer.model_max_length)
         try:
             self.width = model.config.hidden_size
@@ -35,8 +39,9 @@ class PretrainedEncoder(SentenceEncoder):
             revision=revision,
             preprocessing={"pooling": "mean", "normalize": True, "max_tokens": self.max_tokens},
         )
+        if self.int8:
+            self.info.preprocessing["precision"] = "int8"
 
-    @torch.inference_mode()
     def _encode(self, sentences: list[str]) -> np.ndarray:
         ids = self.tokenizer(sentences, truncation=True, max_length=self.max_tokens)["input_ids"]
         # Longest first, so that a batch holds next to no padding.
@@ -45,12 +50,18 @@ class PretrainedEncoder(SentenceEncoder):
         first = 0
         while first < len(order):
             chosen = order[first : first + max(1, _TOKENS_PER_BATCH // len(ids[order[first]]))]
-            batch = self.tokenizer.pad({"input_ids": [ids[index] for index in chosen]}, return_tensors="pt")
-            batch = batch.to(self.model.device)
-            outputs = self.model(**batch).last_hidden_state.float() * batch["attention_mask"][..., None]
-            vectors[chosen] = torch.nn.functional.normalize(outputs.sum(1), dim=-1).cpu().numpy()
+            vectors[chosen] = self.pooled([ids[index] for index in chosen])
             first += len(chosen)
         return vectors
+
+    @torch.inference_mode()
+    def pooled(self, ids: list[list[int]]) -> np.ndarray:
+        summed = self.int8.summed_outputs(ids) if self.int8 else self._summed_outputs(ids)
+        return torch.nn.functional.normalize(summed, dim=-1).cpu().numpy()
+
+    def _summed_outputs(self, ids: list[list[int]]) -> torch.Tensor:
+        batch = self.tokenizer.pad({"input_ids": ids}, return_tensors="pt").to(self.model.device)
+        return (self.model(**batch).last_hidden_state.float() * batch["attention_mask"][..., None]).sum(1)
 
 
 def _weights_digest(model: torch.nn.Module) -> str:

@@ -34,7 +34,7 @@ def simulate(subject: Subject) -> list[SimulatedVideo]:
         raise UserError(f"{subject.model} has no simulator to look into: use SVPC's variant viv or vivt")
     videos = [
         _labelled(simulated, row)
-        for records in subject.batches(task.config.streams)
+        for records in subject.batches()
         for simulated, row in zip(
             task.material_states(records),
             records.select(["sentence", "materials", "actions"]).to_pylist(),

@@ -1,6 +1,6 @@
 """A model and the records to look at it on. All of it runs in this process."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from raycipe.errors import UserError
 from raycipe.evaluation.examples import Prediction
 from raycipe.evaluation.generation import predict_records
 from raycipe.evaluation.options import at_least
+from raycipe.serving.inputs import OwnPrecision
 from raycipe.serving.model import load
 from raycipe.storage.store import Store, StoreLike, open_store
 from raycipe_models.records import SPLITS
@@ -79,15 +80,23 @@ class Subject:
     def pieces(self) -> list[Piece]:
         return self.dataset.pieces(self.split, self.limit, self.seed)
 
-    def batches(self, streams: Sequence[str]) -> Iterator[pa.Table]:
-        for piece in self.pieces:
-            records = piece.read(streams)
+    def batches(self, streams: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """With these streams as they are stored, or by default with the task's own, as it reads them."""
+        tables: Iterable[pa.Table]
+        if streams is None:
+            assert self.task is not None
+            own = self.task.config.streams
+            as_trained = OwnPrecision(self.task, self.dataset.manifest.streams, own)
+            tables = (as_trained(piece.read(own)) for piece in self.pieces)
+        else:
+            tables = (piece.read(streams) for piece in self.pieces)
+        for records in tables:
             yield from (records.slice(first, _BATCH_SIZE) for first in range(0, len(records), _BATCH_SIZE))
 
     def outputs(self, samples: int = 0) -> Iterator[tuple[dict[str, Any], Prediction]]:
         """Each record's `ingredients` and `sentence` lists, and what the model writes for it."""
         assert self.task is not None
-        for records in self.batches(self.task.config.streams):
+        for records in self.batches():
             written = predict_records(self.task, records, Decoding(samples, self.beam, self.seed))
             yield from zip(records.select(["ingredients", "sentence"]).to_pylist(), written, strict=True)
 

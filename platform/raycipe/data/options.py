@@ -32,6 +32,8 @@ class PrepareConfig(ReadOptions):
     name: str | None = None
     encoder: str | None = None
     """A Hugging Face name or folder, or `hashing`. None: `DEFAULT_ENCODER`, but `hashing` for the sample."""
+    int8: bool | None = None
+    """Run the sentence encoder in 8-bit integers. None: only `DEFAULT_ENCODER`, whose quality in them is measured."""
     frame_encoder: str | None = None
     """For pictures and video files. None: `encoder` if that sees pictures or is `hashing`, else SigLIP 2."""
     videos: str | None = None

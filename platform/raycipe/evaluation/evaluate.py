@@ -245,7 +245,7 @@ def _job(model: Model, generation: Generation, seed: int, store: Store) -> Gener
 
 def _fitted(job: GeneratorSetup, model: Model, dataset: Dataset) -> GeneratorSetup:
     """With a bridge if a model of text is to read video. Refuses streams that the model cannot read."""
-    video = dataset.manifest.streams.get("video")
+    job, video = dataclasses.replace(job, offered=dataset.manifest.streams), dataset.manifest.streams.get("video")
     if video and list(job.streams) == ["video"] and reads_sentences(model):
         return dataclasses.replace(job, bridge=bridge_for(model, video, job.store, dataset))
     model.check_dataset(dataset, list(job.streams))

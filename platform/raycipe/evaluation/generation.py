@@ -2,8 +2,8 @@
 
 import dataclasses
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -15,8 +15,10 @@ from raycipe.evaluation.examples import Prediction
 from raycipe.evaluation.references import ingredient_order
 from raycipe.serving.bridge import Bridge
 from raycipe.serving.generation import generate_for
+from raycipe.serving.inputs import OwnPrecision
 from raycipe.serving.model import load_again
 from raycipe.storage.store import Store
+from raycipe_models.corpus import StreamInfo
 from raycipe_models.pictures import PICTURE_STREAM
 from raycipe_models.proposals import propose
 from raycipe_models.records import stream_names, stream_rows, unnest, with_stream
@@ -94,6 +96,8 @@ class GeneratorSetup:
     no_ingredients: bool = False
     prompt: str | None = None
     pictures: bool = False
+    offered: Mapping[str, StreamInfo] = field(default_factory=dict)
+    """The dataset's streams."""
 
 
 class Generator:
@@ -101,13 +105,15 @@ class Generator:
         self._job = job
         self._inputs = load_again(job.ref, job.checksum, job.store, device, job.prompt).inputs
         self._task = self._inputs.task
+        self._as_trained = OwnPrecision(self._task, job.offered, job.streams)
 
     def __call__(self, piece: Piece) -> list[Prediction]:
         job = self._job
         streams = [*job.streams, *[PICTURE_STREAM] * job.pictures]
-        records = piece.read(streams)
+        records = self._as_trained(piece.read(streams))
         if job.donors:
-            records = with_others_features(records, donors_for(piece, job.donors, streams), job.decoding.seed)
+            donors = self._as_trained(donors_for(piece, job.donors, streams))
+            records = with_others_features(records, donors, job.decoding.seed)
         records = self._inputs.from_dataset(records, job.streams, job.bridge)
         if job.shuffle_ingredients:
             records = with_shuffled_ingredients(records, job.decoding.seed)

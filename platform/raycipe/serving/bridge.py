@@ -24,7 +24,14 @@ def same_space(one: StreamInfo, other: StreamInfo) -> bool:
 def interchangeable(trained: StreamInfo, offered: StreamInfo) -> bool:
     """Features from files that carry no label get the benefit of the doubt."""
     labels_differ = None not in (trained.space, offered.space) and trained.space != offered.space
-    return (trained.width, trained.encoder) == (offered.width, offered.encoder) and not labels_differ
+    same_encoder = trained.encoder == offered.encoder or differ_in_precision(trained, offered)
+    return trained.width == offered.width and same_encoder and not labels_differ
+
+
+def differ_in_precision(trained: StreamInfo, offered: StreamInfo) -> bool:
+    """One encoder made both, and only one of them in int8. The model then encodes the text again in its own way."""
+    one, other = trained.encoder, offered.encoder
+    return one is not None and other is not None and one != other and one.unquantized() == other.unquantized()
 
 
 def describe(stream: StreamInfo) -> str:

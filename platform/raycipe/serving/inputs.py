@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from raycipe.data.readers.ingredients import ingredient_names
+from raycipe.data.text_columns import TEXT_STREAMS, vector_column
 from raycipe.errors import UserError
 from raycipe.media.pictures import PICTURE_SUFFIXES, read_picture
 from raycipe.media.video import DEFAULT_FPS, VIDEO_SUFFIXES, BadVideo, Limits, is_video
-from raycipe.serving.bridge import Bridge
+from raycipe.serving.bridge import Bridge, differ_in_precision
 from raycipe.serving.bridging import bridge_for, frame_encoder_of
 from raycipe.storage.location import Location, locate
 from raycipe_models.corpus import StreamInfo
@@ -24,6 +25,7 @@ from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, FrameEncoder, 
 from raycipe_models.encoders.loading import load_frame_encoder, reload_encoder, reload_frame_encoder
 from raycipe_models.pictures import PICTURE_STREAM, PICTURE_WIDTH
 from raycipe_models.records import STREAM_PREFIX, Procedure, Step, to_table
+from raycipe_models.task import AnyTask
 from raycipe_models.text.tokens import join_names, tokenize
 
 if TYPE_CHECKING:
@@ -67,6 +69,26 @@ def observations(given: Observations) -> list[Observation]:
                 "as a pathlib.Path, or with --picture or --clip"
             )
     return steps  # type: ignore[return-value]
+
+
+class OwnPrecision:
+    """Encodes a dataset's text again where it was prepared in another precision than the task was trained on."""
+
+    def __init__(self, task: AnyTask, offered: Mapping[str, StreamInfo], streams: Sequence[str]) -> None:
+        """`streams` are the dataset's names for the task's own."""
+        trained = dict(zip(streams, (task.assets.streams[name] for name in task.config.streams), strict=True))
+        self.encoders = {
+            name: reload_encoder(info.encoder, str(task.device))
+            for name, info in trained.items()
+            if task.reads_features and info.encoder and name in offered and differ_in_precision(info, offered[name])
+        }
+
+    def __call__(self, records: pa.Table) -> pa.Table:
+        for name, encoder in self.encoders.items():
+            index = records.schema.get_field_index(STREAM_PREFIX + name)
+            vectors = vector_column(records[TEXT_STREAMS[name]], encoder)
+            records = records.set_column(index, records.field(index), vectors)
+        return records
 
 
 class Inputs:

@@ -21,8 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--encoder",
         dest="encoder",
         metavar="NAME",
-        help="a Hugging Face name, a folder or hashing (default: all-MiniLM-L6-v2)",
+        help="a Hugging Face name or folder, the same after static:, or hashing (default: all-MiniLM-L6-v2)",
     )
+    add("--int8", action=switch, help="run the sentence encoder in 8-bit integers (default: only all-MiniLM-L6-v2)")
     add("--first", "--limit", dest="limit", metavar="N", help="keep the first N usable records")
     add(
         "--column",

@@ -52,11 +52,15 @@ _PLACES = {"sources", *PLACES}
 
 
 def choose_encoders(
-    encoder: str, found: FoundMedia, config: PrepareConfig
+    encoder: str, int8: bool, found: FoundMedia, config: PrepareConfig
 ) -> tuple[EncoderInfo | None, MediaPlan | None]:
     """For text and for footage, where there is any. They are loaded here so as to fail before any long work."""
     has_text = config.speech or config.transcripts or found.videos or not config.text_features
-    of_text = load_encoder(encoder).info if has_text else None
+    of_text = load_encoder(encoder, int8=int8).info if has_text else None
+    if config.int8 and of_text and not of_text.is_int8:
+        raise UserError(
+            f"only a BERT, such as {DEFAULT_ENCODER}, runs in int8, and {encoder} is not one. Leave out --int8"
+        )
     if not found.files:
         return of_text, None
     serves_both = sees_frames(of_text) or encoder == "hashing"
@@ -200,7 +204,7 @@ class Preparation:
 
     def _work(self, before: Dataset | None, damaged: list[str]) -> None:
         """A repair puts the very same files back, so the manifest stays."""
-        staged = self._resumed() or self._stage()
+        staged = self._resumed() or self._stage(before)
         shards = staged.shards
         # Counts and ids come from all the shards.
         if only_shards := before and set(damaged) <= {shard.path for shard in before.manifest.shards}:
@@ -255,12 +259,17 @@ class Preparation:
 
         return is_sound(read)
 
-    def _stage(self) -> Staged:
+    def _uses_int8(self, before: Dataset | None) -> bool:
+        if before:  # a repair, perhaps of what an earlier default made
+            return any(info.encoder and info.encoder.is_int8 for info in before.manifest.streams.values())
+        return self.encoder == DEFAULT_ENCODER if self.config.int8 is None else self.config.int8
+
+    def _stage(self, before: Dataset | None) -> Staged:
         source = self.sources.open()
         if self.config.join_names is not None:
             source.joins_names = self.config.join_names
         config = self.config
-        encoder, footage = choose_encoders(self.encoder, self.sources.footage, config)
+        encoder, footage = choose_encoders(self.encoder, self._uses_int8(before), self.sources.footage, config)
         # A control deals features out within a shard, which must then hold many videos.
         shard_frames = inf if config.shuffle_features else SHARD_FRAMES
         try:

@@ -17,7 +17,7 @@ from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.cluster.stopping import stop_on_sigterm
 from raycipe.data.dataset import Dataset, rebatch
 from raycipe.data.plan import Position
-from raycipe.errors import Terminated, UserError, WorkersDied
+from raycipe.errors import Terminated, UserError, WorkersDied, WorkersLost
 from raycipe.runs.recording import read_metrics
 from raycipe.runs.run import Status
 from raycipe.storage.store import Store
@@ -25,7 +25,7 @@ from raycipe.training.config import RunConfig
 from raycipe.training.job import Job, plan_for
 from raycipe.training.monitor import watching
 from raycipe.training.placement import place
-from raycipe.training.ray_train import WorkersLost, fit_on_workers
+from raycipe.training.ray_train import fit_on_workers
 from raycipe.training.start import open_job
 from raycipe.utils.threads import repeatedly
 

@@ -74,7 +74,8 @@ class PrepareConfig(ReadOptions):
     shard_size: int | None = Field(default=None, ge=1)
     """Records a shard (default 512)."""
     workers: int | None = Field(default=None, ge=0)
-    """Encoding actors (default: one a GPU, else one a core). 0 encodes in this process, without Ray."""
+    """Encoding actors (default: one a GPU, else one a core; none for a few shards that need no model).
+    0 encodes in this process, without Ray."""
     gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
     """None: one if the cluster has or can get any. An encoder without weights takes none."""
     wait_minutes: float | None = Field(default=WAIT_MINUTES, gt=0)

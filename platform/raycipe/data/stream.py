@@ -1,6 +1,8 @@
 """A worker's part of the plan, read ahead by Ray Data."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 
 import pyarrow as pa
 import ray.data
@@ -12,7 +14,24 @@ from raycipe.storage.aws import AwsSettings
 
 
 def stream_units(units: Sequence[Unit], streams: Sequence[str]) -> Iterator[pa.Table]:
-    """One pipeline for all epochs, so that none starts with a pause."""
+    """One pipeline for all epochs, so that none starts with a pause.
+
+    It takes seconds to start, so the first unit is read without it, and is trained on meanwhile.
+    """
+    if not units:
+        return
+    first, rest = units[0].read(streams), _through_ray_data(units[1:], streams)
+    thread = ThreadPoolExecutor(1)
+    second: Future[list[pa.Table]] = thread.submit(list, islice(rest, 1))
+    thread.shutdown(wait=False)
+    yield first
+    del first  # a unit can be hundreds of megabytes
+    yield from second.result()
+    del second
+    yield from rest
+
+
+def _through_ray_data(units: Sequence[Unit], streams: Sequence[str]) -> Iterator[pa.Table]:
     if not units:
         return
     quiet_data().execution_options.preserve_order = True

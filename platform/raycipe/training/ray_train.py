@@ -1,23 +1,19 @@
-"""Running the loop on Ray Train workers until it ends, however often they are lost, stopped or resized."""
+"""Running the loop on Ray Train workers, for as long as that group of workers lasts."""
 
-import dataclasses
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from threading import Event
 
 from raycipe.cluster import ray_internals
+from raycipe.cluster.connection import private_cores
 from raycipe.cluster.reservation import Reservation
 from raycipe.cluster.stopping import StopFlag, flag_when, stop_on_flag
 from raycipe.cluster.worker_group import SIGTERM_SEEN, run_on_workers, take_device
 from raycipe.data.stream import stream_units
-from raycipe.errors import Diverged, Terminated, UserError, WorkersDied, WorkersLost
-from raycipe.runs.checkpoints import Checkpoint, Checkpoints
-from raycipe.runs.run import Status
 from raycipe.storage.aws import AwsSettings
-from raycipe.storage.retry import without_retries
 from raycipe.training.group import Group
 from raycipe.training.job import Job
 from raycipe.training.loop import fit
@@ -45,7 +41,8 @@ def fit_on_workers(job: Job, placement: Placement, stop: Event | None = None) ->
     check_needs(job.config, job.run.root.parent.parent, job.dataset, placement)
     if least < placement.workers:
         log.info("Training on %d of at most %d workers", workers, placement.workers)
-    ray_internals.start_data_statistics_here()
+    if not private_cores():
+        ray_internals.start_data_statistics_here()
     with (
         _room_for_more(reservation, placement.workers - workers, cluster.grow_after_minutes) as can_grow,
         flag_when(lambda: stop.is_set() or can_grow()) as flag,
@@ -70,69 +67,3 @@ def _room_for_more(reservation: Reservation, missing: int, after_minutes: float)
             return count_granted() > 0
 
         yield can_grow
-
-
-def train_until_done(job: Job, start_workers: Callable[[Job], None], stop: Event) -> Job:
-    """Start workers until the run is at its end. Each start after the first is an attempt of its own."""
-    latest, failures, is_restart = _latest(job), 0, False
-    try:
-        while job.state_at(latest) == "running" and not stop.is_set():
-            if is_restart:
-                job = dataclasses.replace(job, run=job.run.renew())
-                log.info("Resuming from step %d", latest.step)
-            is_restart, loss = True, None
-            try:
-                start_workers(job)
-            except WorkersLost as error:
-                loss = error
-            _raise_if_over(job)
-            before, latest = latest, _latest(job)
-            failures = failures * (latest.step == before.step) + (loss is not None)
-            if loss and job.state_at(latest) == "running" and not stop.is_set():
-                _spend_retry(job, latest, failures, loss)
-    except Diverged:
-        raise
-    except KeyboardInterrupt:
-        with suppress(UserError), without_retries():
-            latest = _latest(job)
-            _set_status(job, state="paused", message="interrupted", step=latest.step, validations=latest.validations)
-        raise
-    except Exception as error:
-        with suppress(UserError), without_retries():
-            _set_status(job, state="failed", message=str(error))
-        raise
-    state, fields = job.state_at(latest), {"step": latest.step, "validations": latest.validations}
-    if state == "running":
-        _set_status(job, state="paused", message="stopped on request", **fields)
-        log.warning("Stopped on request. Step %d is saved, and --name %s resumes from it", latest.step, job.run.name)
-        raise Terminated
-    _set_status(job, state=state, message="", **fields)
-    return job
-
-
-def _latest(job: Job) -> Checkpoint:
-    latest = Checkpoints(job.run).latest()
-    assert latest is not None, "a run is given its first checkpoint when it is opened"
-    return latest
-
-
-def _raise_if_over(job: Job) -> None:
-    job.run.check_fence()
-    status = job.run.status()
-    if status and status.attempt == job.run.attempt and status.state == "diverged":
-        raise Diverged(status.message)
-
-
-def _spend_retry(job: Job, latest: Checkpoint, failures: int, loss: WorkersLost) -> None:
-    allowed = job.config.cluster.max_failures
-    if failures > allowed:
-        raise WorkersDied(
-            f"the workers failed {failures} time(s) without a new checkpoint, and cluster.max_failures is {allowed}. "
-            f"Step {latest.step} is intact, and --name {job.run.name} resumes from it. The last failure:\n{loss}"
-        ) from loss
-    log.warning("Workers lost (retry %d of %d): %s", failures, allowed, str(loss).partition("\n")[0])
-
-
-def _set_status(job: Job, **fields: object) -> None:
-    status = job.run.status() or Status(attempt=job.run.attempt)
-    job.run.set_status(status.model_copy(update={"attempt": job.run.attempt, "last_step": job.last_step, **fields}))

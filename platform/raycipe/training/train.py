@@ -26,7 +26,7 @@ from raycipe.training.loop import fit
 from raycipe.training.monitor import check_mlflow, log_to_mlflow, watching
 from raycipe.training.outcome import RunResult, register_best
 from raycipe.training.placement import Placement, check_needs, place
-from raycipe.training.ray_train import train_until_done
+from raycipe.training.restarts import train_until_done
 from raycipe.training.start import check_same_settings, open_job
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from raycipe.runs.run import Run
 from raycipe.storage.store import open_store
 from raycipe.training.group import Group
 from raycipe.training.loop import fit
-from raycipe.training.ray_train import train_until_done
+from raycipe.training.restarts import train_until_done
 from raycipe.training.start import open_job
 from raycipe.training.train import train
 from raycipe.training.update import Updater

@@ -49,6 +49,7 @@ log = logging.getLogger(__name__)
 
 _NOT_IN_THE_DATA = ("name", "workers", "gpus_per_worker", "wait_minutes")
 _PLACES = {"sources", *PLACES}
+_FEW_SHARDS = 8
 
 
 def choose_encoders(
@@ -75,6 +76,13 @@ def choose_encoders(
         limits=Limits(config.max_seconds, config.max_side),
         keep_pictures=config.keep_pictures,
     )
+
+
+def worker_count(staged: Staged, config: PrepareConfig) -> int | None:
+    """None leaves it to the cluster. Work that is over before an actor would have started takes none."""
+    is_light = not staged.footage and (staged.encoder is None or staged.encoder.name in WEIGHTLESS)
+    is_brief = is_light and len(staged.shards) <= _FEW_SHARDS
+    return 0 if config.workers is None and is_brief else config.workers
 
 
 def gpus_per_worker(staged: Staged, config: PrepareConfig) -> float | None:
@@ -296,7 +304,7 @@ class Preparation:
                 ShardEncoder,
                 arguments,
                 left,
-                workers=self.config.workers,
+                workers=worker_count(staged, self.config),
                 gpus_per_worker=gpus,
                 wait_minutes=self.config.wait_minutes,
                 writes=[self.root],

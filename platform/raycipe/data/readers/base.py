@@ -40,7 +40,8 @@ class Filmed(Procedure):
 
 
 def with_media(procedure: Procedure, media: Media) -> Filmed:
-    return Filmed(**vars(procedure), media=media)
+    """In place of any that it has."""
+    return Filmed(**vars(procedure) | {"media": media})
 
 
 Reading = Iterator[Procedure | Unusable | Adjusted]

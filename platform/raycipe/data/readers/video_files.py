@@ -79,7 +79,7 @@ def attach_videos(records: Reading, files: VideoFiles, config: PrepareConfig) ->
             yield Unusable("missing_video", record.id)
         else:
             yield Adjusted("without_video_file", record.id)
-            yield record
+            yield with_media(record, Media())  # a dataset of video files uses none of the pictures that a table names
     if config.videos and not matched:
         ids = f"ids such as {example!r}" if example else "no steps with times"
         raise UserError(

@@ -113,6 +113,16 @@ def test_mistakes_are_named(folder, tmp_path, capsys, monkeypatch, row, flags, m
     assert message in printed.err
 
 
+@pytest.mark.parametrize("names_videos", [True, False])
+def test_video_files_take_the_place_of_a_tables_pictures(tmp_path, names_videos):
+    table = "video,start,end,sentence,split,image\ntea,0,1,boil water,train,1.jpg\nabsent,0,1,chop,train,2.jpg\n"
+    write_video(tmp_path / "tea.mp4", scenes(1))
+    options = {"videos": str(tmp_path / "tea.mp4")} if names_videos else {}
+    videos = records_of(prepare_files(tmp_path / "store", write(tmp_path / "steps.csv", table), **options))
+    has_frames = {id_: "video" in video.steps[0].streams for id_, video in videos.items()}
+    assert has_frames == ({"tea": True} if names_videos else {"tea": True, "absent": False})
+
+
 def test_ids_find_their_files_among_equal_names():
     names = ["tea.mp4", "a/tea.mp4", "a/jam.mov", "b/jam.mov", "b/jam.srt", "b/cre\u0302pe 1.5.avi", "v_x.webm"]
     root = locate("s3://kitchen/clips")

@@ -27,7 +27,9 @@ _WAYS = {
 }
 _UNDERSTOOD = {
     *("protocol", "names", "dataset_fingerprint", "reference_sentences", "limit", "seed", "shuffle_ingredients"),
-    *("streams", "beam", "samples", "transfer", "sentence_average", "resamples", *_WAYS, *_DEFAULT_LISTS),
+    *("streams", "beam", "samples", "transfer", "sentence_average", "resamples", "several_references"),
+    *_WAYS,
+    *_DEFAULT_LISTS,
 }
 
 

@@ -20,9 +20,11 @@ from raycipe.storage.location import locate
 from raycipe.storage.store import open_store
 from raycipe.sweeps.records import FULL, SweepFolder, SweepRecord, Trial
 from tests.support.commands import run, run_json
+from tests.support.datasets import prepare_files
 from tests.support.real_data import ROOT
 from tests.support.reporting import MARKUP, QUICK, new_archive, video_result, write_sweep
 from tests.support.training import train_tiny
+from tests.support.video_files import write
 
 
 def text_of(names, store, suffix="html", **options):
@@ -72,6 +74,15 @@ def test_only_like_evaluations_share_a_table(copy):
     ]:
         assert len(comparable_groups([plain, unlike])) == 2
     assert len(comparable_groups([other(limit=3), other(limit=3, seed=1)])) == 2
+
+
+def test_data_with_two_annotators_is_evaluated_only_once(copy, tmp_path):
+    for name, sentence in ("val_1.json", "peel two onions"), ("val_2.json", "skin the shallots"):
+        write(tmp_path / "twice" / name, {"a": {"timestamps": [[0, 10]], "sentences": [sentence]}})
+    data = prepare_files(copy, tmp_path / "twice").name
+    for _ in range(2):
+        text_of("gepsan:1", copy, "md", data=data, split="val", meteor=False)
+    assert len(copy.names("evaluation")) == 1
 
 
 def test_a_collapsed_latent_is_judged_by_the_end_of_the_run(store):

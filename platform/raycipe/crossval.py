@@ -10,11 +10,10 @@ from statistics import fmean
 from typing import Any, Literal, get_args
 
 from raycipe.cluster.connection import connect
-from raycipe.data.dataset import Dataset, load_dataset
-from raycipe.data.preparation.prepare import resolve_dataset
+from raycipe.data.dataset import load_dataset
 from raycipe.data.resplit import resplit
 from raycipe.errors import UserError
-from raycipe.evaluation.evaluate import RESULT, Generation, evaluate
+from raycipe.evaluation.evaluate import RESULT, Generation, dataset_for, evaluate
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.published import GEPSAN
 from raycipe.evaluation.result import Evaluation
@@ -113,7 +112,7 @@ def folds(
         raise UserError(f"{parent.ref} is a captioner, and these protocols are for next-step models")
     config = finetuning_config(parent.ref, file, {**(overrides or {}), "data.source": data}, store)
     with connect() if config.cluster.workers else nullcontext():
-        study = _Study(parent, resolve_dataset(data, store), config, transfer, scoring, store)
+        study = _Study(parent, data, config, transfer, scoring, store)
         scores: dict[str, ProtocolScores] = {}
         notes = []
         if parent.version.lineage.data_fingerprint == study.dataset.manifest.fingerprint:
@@ -135,14 +134,19 @@ class _Study:
     def __init__(
         self,
         parent: Model,
-        dataset: Dataset,
+        data: str,
         config: RunConfig,
         transfer: TransferConfig,
         scoring: Scoring,
         store: Store,
     ) -> None:
-        self.parent, self.dataset, self.config, self.store = parent, dataset, config, store
-        self.transfer, self.scoring = transfer, scoring
+        self.parent, self.config, self.transfer, self.scoring, self.store = parent, config, transfer, scoring, store
+        self.generation = Generation(
+            streams=config.model.streams,
+            workers=None if config.cluster.workers else 0,
+            gpus_per_worker=config.cluster.gpus_per_worker,
+        )
+        self.dataset = dataset = dataset_for(data, store, self.generation)
         self.stream = next(iter(config.model.streams), "text")
         pieces = [piece for split in SPLITS for piece in dataset.pieces(split)]
         records = [row for piece in pieces for row in piece.read().select(["id", "dish", "ingredients"]).to_pylist()]
@@ -173,12 +177,7 @@ class _Study:
         name += "-" + digest([model, data, self.stream, repr(dataclasses.asdict(self.scoring))])[:6]
         if (done := self.store.folder("evaluation", name) / RESULT).is_file():
             return Evaluation.read(done)
-        cluster = self.config.cluster
-        workers = None if cluster.workers else 0
-        generation = Generation(
-            streams=self.config.model.streams, workers=workers, gpus_per_worker=cluster.gpus_per_worker
-        )
-        return evaluate(model, data, name=name, generation=generation, scoring=self.scoring, store=self.store)
+        return evaluate(model, data, name=name, generation=self.generation, scoring=self.scoring, store=self.store)
 
     def _model(self, protocol: FoldProtocol, name: str, data: str) -> str:
         if protocol != "zero-shot":

@@ -11,10 +11,8 @@ from pydantic import BaseModel
 
 from raycipe.cluster.connection import connect
 from raycipe.data.dataset import Dataset
-from raycipe.data.options import PrepareConfig
-from raycipe.data.preparation.prepare import resolve_dataset
 from raycipe.errors import Damaged, UserError
-from raycipe.evaluation.evaluate import RESULT, Generation, evaluate
+from raycipe.evaluation.evaluate import RESULT, Generation, dataset_for, evaluate
 from raycipe.evaluation.metric_names import DISTINCT, ORACLE
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.result import RESAMPLES, Difference, Evaluation, Metrics, Resamples
@@ -90,8 +88,7 @@ def compare(
         log.warning("warning: %s", warning)
 
     with ExitStack() as stack:
-        options = PrepareConfig(workers=0 if generation.workers == 0 else None)
-        dataset = resolve_dataset(data, store, options) if data else _own_dataset(versions, store)
+        dataset = dataset_for(data, store, generation) if data else _own_dataset(versions, store)
 
         def scored(ref: str, version: Version) -> Evaluation:
             name = _evaluation_name(version, dataset, split, generation, scoring)

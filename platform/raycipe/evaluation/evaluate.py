@@ -106,7 +106,7 @@ def evaluate(
     task, protocol = models[0].task, protocol_of(type(models[0].task))
     _check_comparable(models, known_references)
     jobs = [_job(each, generation, scoring.seed, store) for each in models]
-    dataset = resolve_dataset(data, store, PrepareConfig(keep_pictures=any(m.task.reads_pictures for m in models)))
+    dataset = dataset_for(data, store, generation, keep_pictures=any(each.task.reads_pictures for each in models))
     jobs = [_fitted(job, each, dataset) for job, each in zip(jobs, models, strict=True)]
     pieces = _pieces(dataset, split, scoring)
     references = dataset_references(
@@ -176,6 +176,12 @@ def evaluate(
             for part, content in prediction_parts(header, predictions):
                 (folder / place / part).write_bytes(content)
     return evaluation
+
+
+def dataset_for(data: str | None, store: Store, generation: Generation, *, keep_pictures: bool = False) -> Dataset:
+    """Raw files are prepared first, and without Ray if the generation runs without it."""
+    workers = 0 if generation.workers == 0 else None
+    return resolve_dataset(data, store, PrepareConfig(workers=workers, keep_pictures=keep_pictures))
 
 
 def _write_in_turn(fence: Fenced, file: Location, content: bytes) -> None:

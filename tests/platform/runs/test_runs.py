@@ -12,6 +12,7 @@ import yaml
 
 import raycipe
 from raycipe.errors import Stopped, Superseded
+from raycipe.evaluation.result import Evaluation
 from raycipe.runs.heartbeat import SILENT_SECONDS, attending, last_heartbeat
 from raycipe.runs.run import Run, Status
 from raycipe.sweeps.records import SweepFolder
@@ -280,6 +281,28 @@ def test_groups_of_seeds_are_trained_and_compared(store, tmp_path, capsys):
     assert "is a group of seeds" in run(capsys, "evaluate", "--model", "plain", code=2).err
     paired = run(capsys, "evaluate", "--model", "plain-seed-0", "--against", "plain-seed-1", "--data", "mine", *QUICK)
     assert "does not show that one way of training is better" in paired.out
+
+
+def test_a_run_that_trains_on_while_it_is_compared_is_refused(store, capsys, monkeypatch):
+    run(capsys, "pretrain", *TINY, "--name", "live", "--max-steps", 1)
+
+    def train_on_and_evaluate(*arguments, **options):
+        raycipe.resume("live")
+        return raycipe.evaluate(*arguments, **options)
+
+    with monkeypatch.context() as patched:
+        patched.setattr("raycipe.evaluation.compare.evaluate", train_on_and_evaluate)
+        assert "run:live was replaced while this job ran" in run(capsys, "compare", "run:live", *QUICK, code=2).err
+    (group,) = run_json(capsys, "compare", "run:live", *QUICK)["groups"]
+    stored = Evaluation.read(store.folder("evaluation", group["evaluations"][0]) / "result.json")
+    assert stored.model_sha256 == raycipe.load("run:live").version.checksum
+
+
+@pytest.mark.parametrize("command", [["evaluate"], ["folds", "--protocol", "zero-shot"]])
+def test_no_workers_means_no_ray_even_for_data_that_is_not_prepared_yet(store, capsys, command):
+    model = run_json(capsys, "pretrain", *TINY, "--max-steps", 1)["model"]
+    result = run_json(capsys, *command, "--model", model, "--data", "sample:40", "--workers", 0, "--no-meteor")
+    assert result["dataset"].startswith("synthetic-sample-")
 
 
 def test_the_version_and_an_unknown_flag(capsys):

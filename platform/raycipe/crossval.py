@@ -13,10 +13,10 @@ from raycipe.cluster.connection import connect
 from raycipe.data.dataset import load_dataset
 from raycipe.data.resplit import resplit
 from raycipe.errors import UserError
-from raycipe.evaluation.evaluate import RESULT, Generation, dataset_for, evaluate
+from raycipe.evaluation.evaluate import Generation, dataset_for, evaluate
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.published import GEPSAN
-from raycipe.evaluation.result import Evaluation
+from raycipe.evaluation.result import RESULT, SYNTHETIC_NOTE, Evaluation
 from raycipe.serving.bridging import TransferConfig, reads_sentences
 from raycipe.serving.model import Model, load
 from raycipe.serving.zero_shot import zero_shot
@@ -26,6 +26,7 @@ from raycipe.training.config import RunConfig
 from raycipe.training.finetune import finetune, finetuning_config
 from raycipe_models.records import SPLITS
 from raycipe_models.seeds import derive_seed
+from raycipe_models.task import ROLES
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +110,7 @@ def folds(
         raise UserError(f"unknown protocol {min(unknown)!r}; choose from: {', '.join(PROTOCOLS)}")
     parent = load(model, store)
     if parent.task.predicts != "next_step":
-        raise UserError(f"{parent.ref} is a captioner, and these protocols are for next-step models")
+        raise UserError(f"{parent.ref} {ROLES[parent.task.predicts]}, and these protocols are for next-step models")
     config = finetuning_config(parent.ref, file, {**(overrides or {}), "data.source": data}, store)
     with connect() if config.cluster.workers else nullcontext():
         study = _Study(parent, data, config, transfer, scoring, store)
@@ -126,7 +127,7 @@ def folds(
                     raise
                 notes.append(f"No zero-shot row: {error}")
     if study.dataset.manifest.synthetic or parent.synthetic:
-        notes.append("The data or the model is synthetic: these scores say nothing about real cooking.")
+        notes.append(SYNTHETIC_NOTE)
     return FoldsResult(parent.ref, study.dataset.name, study.stream, scores, study.ingredient_lists, notes)
 
 

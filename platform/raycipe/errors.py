@@ -68,3 +68,13 @@ def shortages_explained() -> Iterator[None]:
             raise
         folder = os.environ.get("TMPDIR") or tempfile.gettempdir()  # which passes over a folder that is full
         raise UserError(f"the temporary folder {folder} is full. Make room, or set TMPDIR") from error
+
+
+def at_least(flag: str, value: float | None, least: int) -> None:
+    if value is not None and value < least:
+        raise UserError(f"{flag} must be at least {least}, not {value}")
+
+
+def at_most(flag: str, value: float | None, most: int) -> None:
+    if value is not None and value > most:
+        raise UserError(f"{flag} must be at most {most:,}, not {value}")

@@ -2,9 +2,9 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from raycipe.data.dataset import Dataset
 from raycipe.data.manifest import MANIFEST, WORK_FILES, is_work_folder
@@ -13,26 +13,17 @@ from raycipe.runs import heartbeat
 from raycipe.runs.checkpoints import Checkpoints, ranked
 from raycipe.runs.run import LIVE_STATES, Run
 from raycipe.storage.configs import flatten
-from raycipe.storage.documents import is_sound, passing_over_damage
+from raycipe.storage.documents import is_sound, read_undamaged
 from raycipe.storage.location import Location
 from raycipe.storage.store import OwnFiles, Store
 from raycipe.sweeps.records import RECORD, SweepFolder, best_first, run_state, trial_of
 from raycipe_models.records import SPLITS
 
-T = TypeVar("T")
 Row = dict[str, Any]
 
 _ATTEMPT_FILES = r"attempts/\d+\.json"
 _RUN_FILES = rf"{heartbeat.FILES}|status\.json|metrics\.jsonl|tensorboard/events\.out\.tfevents\.[^/]+|ray/(?s:.*)"
 _SWEEP_FILES = rf"{heartbeat.FILES}|(trials|repeats)/[\d-]+\.json|best\.yaml|study\.db"
-
-
-def _readable(describe: Callable[[T], Row], items: Iterable[T]) -> list[Row]:
-    rows = []
-    for item in items:
-        with passing_over_damage():
-            rows.append(describe(item))
-    return rows
 
 
 def describe_run(run: Run, store: Store) -> Row:
@@ -58,7 +49,7 @@ def describe_run(run: Run, store: Store) -> Row:
 
 def list_runs(store: Store) -> list[Row]:
     """Oldest first."""
-    return sorted(_readable(lambda run: describe_run(run, store), Run.all(store)), key=lambda row: row["updated"])
+    return sorted(read_undamaged(lambda run: describe_run(run, store), Run.all(store)), key=lambda row: row["updated"])
 
 
 def run_differences(runs: Sequence[Run]) -> dict[str, dict[str, list[Any]]]:
@@ -142,7 +133,7 @@ def _check_run_is_idle(run: Run, store: Store) -> None:
 
 def _check_no_link(root: Location, *inside: str) -> None:
     for place in root, *(root / name for name in inside):
-        if place.target() != place.parent.target() / place.name:
+        if place.is_link():
             raise UserError(f"{place} is a link to {place.target()}, which may be in use elsewhere: remove the link")
 
 
@@ -152,7 +143,7 @@ def _delete(root: Location, pattern: str, record: str) -> None:
         OwnFiles(root, files).delete()
 
 
-def describe_sweep(folder: SweepFolder, store: Store) -> Row:
+def describe_sweep(folder: SweepFolder) -> Row:
     record, trials = folder.record(), folder.trials()
     best = best_first([trial for trial in trials if trial.status == "complete"], record.maximizes)
     return {
@@ -171,7 +162,7 @@ def describe_sweep(folder: SweepFolder, store: Store) -> Row:
 
 def list_sweeps(store: Store) -> list[Row]:
     folders = (folder for name in store.names("sweep") if (folder := SweepFolder.named(name, store)).exists())
-    return sorted(_readable(lambda folder: describe_sweep(folder, store), folders), key=lambda row: row["created"])
+    return sorted(read_undamaged(describe_sweep, folders), key=lambda row: row["created"])
 
 
 def list_trials(folder: SweepFolder, store: Store) -> list[Row]:
@@ -185,7 +176,7 @@ def stop_sweep(folder: SweepFolder, store: Store, wait_seconds: float) -> Row:
         heartbeat.request_stop(folder)
         _wait_while(folder.is_running, wait_seconds)
     _log_dead_trials(folder, store)
-    return describe_sweep(folder, store) | {"was_running": was_running}
+    return describe_sweep(folder) | {"was_running": was_running}
 
 
 def _log_dead_trials(folder: SweepFolder, store: Store) -> None:
@@ -232,7 +223,9 @@ def describe_dataset(dataset: Dataset) -> Row:
 
 def list_datasets(store: Store) -> list[Row]:
     roots = (root for name in store.names("dataset") if ((root := store.folder("dataset", name)) / MANIFEST).is_file())
-    return sorted(_readable(lambda root: describe_dataset(Dataset.open(root)), roots), key=lambda row: row["created"])
+    return sorted(
+        read_undamaged(lambda root: describe_dataset(Dataset.open(root)), roots), key=lambda row: row["created"]
+    )
 
 
 def runs_on(names: Sequence[str], store: Store) -> list[Row]:

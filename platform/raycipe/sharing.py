@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import PurePath
 
 from raycipe.errors import UserError
@@ -18,15 +17,13 @@ from raycipe.reports.trained import Trained
 from raycipe.serving.bank import Sentences, carried_sentences, keep_sentences, own_dataset
 from raycipe.serving.bridging import TransferConfig
 from raycipe.serving.model import load
-from raycipe.storage.location import Location, locate
+from raycipe.storage.location import Location, Place, locate
 from raycipe.storage.store import Store, StoreLike, open_store
 from raycipe.training.config import RunConfig
 from raycipe.utils.versions import code_versions
 from raycipe_models.catalog import is_built_in, task_paths, task_type
 from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER
 from raycipe_models.encoders.loading import WEIGHTLESS
-
-Place = str | PathLike[str]
 
 
 @dataclass(frozen=True)

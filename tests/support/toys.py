@@ -2,31 +2,30 @@
 
 import dataclasses
 
-import torch
-
-from raycipe.benchmarks.workloads import WORKLOADS
+from raycipe.benchmarks.workloads import WORKLOADS, Workload
 from raycipe_models.catalog import task_type
 from raycipe_models.records import Cue, to_table
 from raycipe_models.schedules import OptimConfig
 from tests.support.tiny_language_models import tiny_base
+
+_SMALL = {"width": 24, "vocabulary_size": 60, "ingredient_count": 20, "verb_count": 8}
+
+
+class _WithSpeech(Workload):
+    @property
+    def corpus(self):
+        """A step finder builds its vocabulary from transcripts."""
+        return dataclasses.replace(super().corpus, transcripts=lambda: self.vocabulary)
 
 
 class Toy:
     def __init__(self, name, **settings):
         kind = task_type(name)
         config = kind.config_type.model_validate({**kind.presets["tiny"]["model"], **tiny_base(name), **settings})
-        self.workload = dataclasses.replace(
-            WORKLOADS["svpc" if kind.predicts == "caption" else "gepsan"],
-            stream=(*config.streams, "video")[0],
-            width=24,
-            vocabulary_size=60,
-            ingredient_count=20,
-            verb_count=8,
-        )
+        usual = dataclasses.asdict(WORKLOADS["svpc" if kind.predicts == "caption" else "gepsan"])
+        self.workload = _WithSpeech(**usual | _SMALL | {"stream": (*config.streams, "video")[0]})
         self.optim = OptimConfig(**kind.presets["tiny"]["optim"])
-        torch.manual_seed(0)
-        corpus = dataclasses.replace(self.workload.corpus, transcripts=lambda: self.workload.vocabulary)
-        self.task = kind.create(config, corpus)
+        self.task = self.workload.model(kind, config)
 
     def records(self, seed=0):
         procedures = self.workload.procedures(5, seed)

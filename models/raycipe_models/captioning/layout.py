@@ -10,8 +10,6 @@ from torch import Tensor
 from raycipe_models.task import Batch
 
 T = TypeVar("T")
-Nested = Batch
-"""Its earlier name, for batches that hold lists."""
 
 
 @dataclass

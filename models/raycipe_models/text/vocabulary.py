@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,3 @@ class Vocabulary:
         encoded = pc.dictionary_encode(tokens)
         ids = np.array([self.ids.get(word, unknown) for word in encoded.dictionary.to_pylist()], np.int64)
         return ids[encoded.indices.to_numpy()]
-
-    def decode(self, ids: Iterable[int]) -> list[str]:
-        return [self.words[index] for index in ids]

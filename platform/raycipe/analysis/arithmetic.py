@@ -17,8 +17,7 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
 from raycipe.analysis.states import State, StatePool
-from raycipe.errors import UserError
-from raycipe.evaluation.options import at_least
+from raycipe.errors import UserError, at_least
 from raycipe_models.seeds import derive_seed
 
 CASES = 2000

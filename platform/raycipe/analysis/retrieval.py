@@ -10,11 +10,11 @@ from raycipe.analysis.subject import Subject
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
 from raycipe.evaluation.matching import match
-from raycipe.evaluation.options import Place
 from raycipe.evaluation.prediction_files import read_predictions
 from raycipe.evaluation.references import dataset_references
 from raycipe.formats.arrays import BadArray, as_rows, read_npy
-from raycipe.storage.location import Location, locate
+from raycipe.serving.bridge import same_space
+from raycipe.storage.location import Location, Place, locate
 from raycipe.utils.terminal import Progress
 from raycipe_models.encoders.base import SentenceEncoder
 from raycipe_models.encoders.loading import load_encoder, reload_encoder
@@ -115,8 +115,7 @@ def retrieval(
     dataset = subject.dataset
     stream = _clip_stream(dataset, stream)
     info, text = dataset.manifest.streams[stream], dataset.manifest.streams.get("text")
-    text_is_aligned = text and (text.encoder or text.space) and (text.encoder, text.space) == (info.encoder, info.space)
-    uses_stored_text = bool(text_is_aligned and not encoder)
+    uses_stored_text = text is not None and same_space(text, info) and not encoder
     needs_tower = subject.task or predictions or not uses_stored_text
     tower = _text_tower(dataset, stream, encoder) if needs_tower else None
     captions = {locate(predictions).name: _read_captions(locate(predictions), subject)} if predictions else {}

@@ -8,8 +8,7 @@ from sklearn.manifold import TSNE
 from sklearn.neighbors import NearestNeighbors
 
 from raycipe.analysis.simulation import SELECTED, SimulatedVideo
-from raycipe.errors import UserError
-from raycipe.evaluation.options import at_least
+from raycipe.errors import UserError, at_least
 from raycipe_models.seeds import derive_seed
 
 MAP_POINTS = 2000

@@ -8,14 +8,12 @@ import pyarrow as pa
 
 from raycipe.data.dataset import Dataset, Piece
 from raycipe.data.options import PrepareConfig
-from raycipe.data.preparation.prepare import find_data
-from raycipe.errors import UserError
+from raycipe.data.preparation.prepare import resolve_dataset
+from raycipe.errors import UserError, at_least
 from raycipe.evaluation.examples import Prediction
 from raycipe.evaluation.generation import predict_records
-from raycipe.evaluation.options import at_least
 from raycipe.serving.model import load
 from raycipe.storage.store import Store, StoreLike, open_store
-from raycipe_models.records import SPLITS
 from raycipe_models.task import AnyTask, Decoding
 
 _BATCH_SIZE = 16
@@ -34,11 +32,7 @@ class Subject:
 
     def __post_init__(self) -> None:
         at_least("--limit", self.limit, 1)
-        if not self.dataset.size(self.split):
-            others = ", ".join(name for name in SPLITS if self.dataset.size(name))
-            raise UserError(
-                f"dataset {self.dataset.name} has no split {self.split!r}; choose with --split from: {others}"
-            )
+        self.dataset.check_split(self.split)
 
     @classmethod
     def open(
@@ -65,8 +59,7 @@ class Subject:
                 f"the dataset {lineage.dataset}, which {loaded.ref} learned on, is not in {store}: give --data"
             )
         loaded.check_dataset(dataset)
-        beam = lineage.config["validation"]["beam"]
-        return cls(dataset, split, limit, seed, loaded.task, loaded.ref, beam, loaded.synthetic)
+        return cls(dataset, split, limit, seed, loaded.task, loaded.ref, loaded.beam, loaded.synthetic)
 
     def __str__(self) -> str:
         return f"{self.model} on " * bool(self.model) + f"{self.dataset.name}, {self.split} split"
@@ -93,5 +86,4 @@ class Subject:
 
 
 def dataset_without_ray(data: str, store: Store) -> Dataset:
-    found = find_data(data, store, PrepareConfig(workers=0))
-    return found if isinstance(found, Dataset) else found.run()
+    return resolve_dataset(data, store, PrepareConfig(workers=0))

@@ -57,6 +57,7 @@ _FLAGS = {
 }
 
 
+_SHOWN = ("bleu1", "bleu4", "meteor", "cider", "rouge_l", "ing", "verb", "ingredient_f1", "segment_f1")
 _RESUMING_FLAGS = ("--max-steps", "--workers", "--min-workers", "--gpus-per-worker", "--register", "--mlflow", "--data")
 
 
@@ -119,6 +120,10 @@ def _shown(metrics: dict[str, float]) -> list[str]:
     return [name for name in metrics if name.endswith("_nll") or name.removeprefix("oracle_") in _SHOWN]
 
 
+def suggest_evaluation(args: argparse.Namespace, result: "RunResult") -> list[str]:
+    return ["Try next:", "  " + next_command(args, "evaluate", "--model", result.model, "--data", result.dataset)]
+
+
 def report(result: "RunResult", closing: list[str]) -> Output:
     from tabulate import tabulate
 
@@ -136,6 +141,3 @@ def report(result: "RunResult", closing: list[str]) -> Output:
         if any(name.startswith("oracle_") for name in names):
             lines.append("An oracle_ score picks the best candidate by reading the answer.")
     return Output(dataclasses.asdict(result), "\n".join([*lines, "", *closing]))
-
-
-_SHOWN = ("bleu1", "bleu4", "meteor", "cider", "rouge_l", "ing", "verb", "ingredient_f1")

@@ -26,7 +26,7 @@ from raycipe.storage.documents import is_sound, passing_over_damage
 from raycipe.storage.location import Location, NotFound, locate
 from raycipe.storage.store import Store, StoreLike, is_name, open_store
 from raycipe_models.corpus import Counts
-from raycipe_models.records import columns_with, to_table, with_cue_columns
+from raycipe_models.records import SPLITS, columns_with, to_table, with_cue_columns
 from raycipe_models.seeds import derive_seed
 
 
@@ -105,6 +105,11 @@ class Dataset:
 
     def size(self, split: str) -> int:
         return sum(shard.procedures for shard in self.manifest.shards if shard.split == split)
+
+    def check_split(self, split: str) -> None:
+        if not self.size(split):
+            others = ", ".join(name for name in SPLITS if self.size(name))
+            raise UserError(f"dataset {self.name} has no split {split!r}; choose with --split from: {others}")
 
     def pieces(self, split: str, limit: int | None = None, seed: int = 0) -> list[Piece]:
         """A split in stored order, or a seeded subset of `limit` of its records."""

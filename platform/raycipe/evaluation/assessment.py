@@ -34,6 +34,8 @@ ONE_SEED_CAVEAT = (
     "The paired test is about these two models only. It does not show that one way of training is better: two seeds of "
     "one config often differ as much. For that, train each with --seeds, and use `raycipe compare`."
 )
+DEFAULT_LISTS = {"ingredient_list": "the references", "verb_list": "words that open training steps"}
+"""The source that a result records for each word list, unless a file was given."""
 _GIVE_TRAINING = "add the training annotations to the references"
 
 
@@ -221,9 +223,9 @@ class Assessment:
 
     def _settings(self, samples: int) -> dict[str, Any]:
         options, protocol = self.options, self.protocol
-        lists = {"ingredient_list": _described(protocol.ingredients, options.ingredient_list, "the references")}
+        lists = {"ingredient_list": (protocol.ingredients, options.ingredient_list)}
         if self.name == "step":
-            lists["verb_list"] = _described(protocol.verbs, options.verbs, "words that open training steps")
+            lists["verb_list"] = protocol.verbs, options.verbs
         return {
             "protocol": self.name,
             "reference_sentences": "raw",
@@ -235,11 +237,11 @@ class Assessment:
             "seed": options.seed,
             "only_step": options.step,
             **({"several_references": again} if (again := self.references.annotated_again) else {}),
-            **lists,
+            **{key: _described(words, file or DEFAULT_LISTS[key]) for key, (words, file) in lists.items()},
         }
 
 
-def _described(words: frozenset[str], file: object, default: str) -> dict[str, Any]:
+def _described(words: frozenset[str], source: object) -> dict[str, Any]:
     """Enough to tell whether two results used the same list."""
     digest = hashlib.sha256("\n".join(sorted(words)).encode(errors="surrogatepass")).hexdigest()
-    return {"source": str(file or default), "size": len(words), "sha256": digest}
+    return {"source": str(source), "size": len(words), "sha256": digest}

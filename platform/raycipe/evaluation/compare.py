@@ -12,15 +12,15 @@ from pydantic import BaseModel
 from raycipe.cluster.connection import connect
 from raycipe.data.dataset import Dataset
 from raycipe.errors import Damaged, UserError
-from raycipe.evaluation.evaluate import RESULT, Generation, dataset_for, evaluate
+from raycipe.evaluation.evaluate import Generation, dataset_for, evaluate
 from raycipe.evaluation.metric_names import DISTINCT, ORACLE
 from raycipe.evaluation.options import Scoring
-from raycipe.evaluation.result import RESAMPLES, Difference, Evaluation, Metrics, Resamples
+from raycipe.evaluation.result import RESAMPLES, RESULT, SYNTHETIC_NOTE, Difference, Evaluation, Metrics, Resamples
 from raycipe.evaluation.seeds import Seeds, difference_over_seeds
 from raycipe.registry.version import Version
 from raycipe.runs.best import RUN_PREFIX, run_meant
 from raycipe.runs.run import Run
-from raycipe.serving.model import find_model
+from raycipe.serving.model import check_unchanged, find_model
 from raycipe.serving.untuned import untuned_name
 from raycipe.storage.configs import flatten
 from raycipe.storage.documents import digest, passing_over_damage
@@ -99,8 +99,7 @@ def compare(
             log.info("Evaluating %s on the %s split of %s", ref, split, dataset.name)
             place = str(dataset.root)
             made = evaluate(ref, place, split=split, name=name, generation=generation, scoring=scoring, store=store)
-            if made.model_sha256 != version.checksum:  # as the best checkpoint of a run that is under way may be
-                raise UserError(f"{ref} was replaced while this job ran: run the job again")
+            check_unchanged(ref, version.checksum, made.model_sha256)
             return made
 
         found = {label: [scored(*each) for each in group.items()] for label, group in members.items()}
@@ -241,4 +240,4 @@ def _notes(groups: Sequence[GroupScores], synthetic: bool) -> Iterator[str]:
                 "corrected for the number of metrics or groups, so choose the metric before you look."
             )
     if synthetic:
-        yield "The data or a model is synthetic: these scores say nothing about real cooking."
+        yield SYNTHETIC_NOTE

@@ -12,16 +12,16 @@ from raycipe.cluster.connection import connect
 from raycipe.data.dataset import Dataset, Piece
 from raycipe.data.options import PrepareConfig
 from raycipe.data.preparation.prepare import resolve_dataset
-from raycipe.errors import UserError
+from raycipe.errors import UserError, at_least, at_most
 from raycipe.evaluation.assessment import Assessment
 from raycipe.evaluation.examples import ById, Prediction
 from raycipe.evaluation.generation import Generator, GeneratorSetup, cut
 from raycipe.evaluation.matching import match
 from raycipe.evaluation.metric_names import protocol_of
-from raycipe.evaluation.options import Scoring, at_least, at_most
+from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.prediction_files import PART_FILES, Header, prediction_parts
 from raycipe.evaluation.references import dataset_references
-from raycipe.evaluation.result import RESAMPLES, Evaluation, Resamples
+from raycipe.evaluation.result import RESAMPLES, RESULT, SYNTHETIC_NOTE, Evaluation, Resamples
 from raycipe.serving.bridging import bridge_for, reads_sentences
 from raycipe.serving.model import Model, load_all
 from raycipe.serving.untuned import untuned_name
@@ -31,13 +31,11 @@ from raycipe.storage.location import Location, NotFound, locate
 from raycipe.storage.store import OwnFiles, Store, StoreLike, fresh_name, open_store
 from raycipe.utils.terminal import Progress
 from raycipe_models.pictures import PICTURE_STREAM
-from raycipe_models.records import SPLITS
 from raycipe_models.settings import MAX_BEAM, MAX_SAMPLES
 from raycipe_models.task import ROLES, Decoding
 
 log = logging.getLogger(__name__)
 
-RESULT = "result.json"
 DEFAULT_SAMPLES = 5
 _MOST_RECORDS_A_CALL = 256
 
@@ -108,7 +106,8 @@ def evaluate(
     jobs = [_job(each, generation, scoring.seed, store) for each in models]
     dataset = dataset_for(data, store, generation, keep_pictures=any(each.task.reads_pictures for each in models))
     jobs = [_fitted(job, each, dataset) for job, each in zip(jobs, models, strict=True)]
-    pieces = _pieces(dataset, split, scoring)
+    dataset.check_split(split)
+    pieces = dataset.pieces(split, scoring.limit, scoring.seed)
     references = dataset_references(
         dataset,
         pieces,
@@ -165,7 +164,7 @@ def evaluate(
     if known_references:
         evaluation.notes.append("Rare words of the references are unknown tokens, which a model can match.")
     if evaluation.synthetic:
-        evaluation.notes.append("The data or the model is synthetic: these scores say nothing about real cooking.")
+        evaluation.notes.append(SYNTHETIC_NOTE)
     if assessment.resampled:
         _write_in_turn(fence, folder / RESAMPLES, Resamples.of(assessment.resampled).to_bytes())
     fence.check_fence()
@@ -260,13 +259,6 @@ def _fitted(job: GeneratorSetup, model: Model, dataset: Dataset) -> GeneratorSet
             return dataclasses.replace(job, pictures=True)
         log.warning("warning: %s gets no pictures, which only `prepare --keep-pictures` keeps", model.ref)
     return job
-
-
-def _pieces(dataset: Dataset, split: str, scoring: Scoring) -> list[Piece]:
-    if not dataset.size(split):
-        others = ", ".join(name for name in SPLITS if dataset.size(name))
-        raise UserError(f"dataset {dataset.name} has no split {split!r}; choose with --split from: {others}")
-    return dataset.pieces(split, scoring.limit, scoring.seed)
 
 
 def _generate(job: GeneratorSetup, pieces: Sequence[Piece], generation: Generation) -> ById[Prediction]:

@@ -1,4 +1,4 @@
-"""The names of the metrics, and which way each is better."""
+"""The names of the metrics, and which of them a task has."""
 
 from typing import TYPE_CHECKING, Literal
 
@@ -18,6 +18,12 @@ MENTIONS: dict[ProtocolName, tuple[str, ...]] = {
     "dense": (),
 }
 SEGMENT = ("segment_precision", "segment_recall", "segment_f1")
+HEADLINE_METRICS = (
+    *("bleu1", "bleu4", "meteor", "cider", "rouge_l", "ing", "verb"),
+    *("ingredient_recall", "ingredient_precision", "ingredient_f1"),
+    *SEGMENT,
+)
+"""Those that reports and summaries show."""
 _PROTOCOLS: dict[str, ProtocolName] = {"next_step": "step", "caption": "paragraph", "steps": "dense"}
 
 

@@ -1,12 +1,10 @@
 """The choices that `score` and `evaluate` share."""
 
 from dataclasses import dataclass
-from os import PathLike
 
-from raycipe.errors import UserError
-from raycipe.storage.location import Location
+from raycipe.errors import at_least, at_most
+from raycipe.storage.location import Place
 
-Place = str | PathLike[str] | Location
 MAX_RESAMPLES = 100_000
 
 
@@ -32,13 +30,3 @@ class Scoring:
         at_most("--resamples", self.resamples, MAX_RESAMPLES)
         at_least("--only-step", self.step, 1)
         at_least("--limit", self.limit, 1)
-
-
-def at_least(flag: str, value: float | None, least: int) -> None:
-    if value is not None and value < least:
-        raise UserError(f"{flag} must be at least {least}, not {value}")
-
-
-def at_most(flag: str, value: float | None, most: int) -> None:
-    if value is not None and value > most:
-        raise UserError(f"{flag} must be at most {most:,}, not {value}")

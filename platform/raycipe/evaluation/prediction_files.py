@@ -14,8 +14,8 @@ from raycipe.data.readers.annotations import segment
 from raycipe.errors import UserError
 from raycipe.evaluation.examples import ById, Prediction, Span
 from raycipe.evaluation.metric_names import ProtocolName
-from raycipe.formats.files import json_lines, match_keys, open_text, suffix, visible_files
-from raycipe.formats.json_stream import JSON_LINES_SUFFIXES, Feed
+from raycipe.formats.files import JSON_LINES_SUFFIXES, json_lines, match_keys, open_text, suffix, visible_files
+from raycipe.formats.json_stream import Feed
 from raycipe.formats.limits import MAX_PREDICTED_STEPS
 from raycipe.formats.results import VideoResult
 from raycipe.storage.documents import Document, check_format

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -32,7 +32,6 @@ class Protocol(ABC):
     verbs: frozenset[str] = frozenset()
     spelling: Spelling = "as_written"
     only_step: int | None = field(default=None, kw_only=True)
-    name: ClassVar[ProtocolName]
 
     @abstractmethod
     def examples(self, sentences: Sequence[str], video: Reference) -> list[tuple[str, ...]]:
@@ -62,8 +61,6 @@ class Protocol(ABC):
 
 
 class StepProtocol(Protocol):
-    name = "step"
-
     def examples(self, sentences: Sequence[str], video: Reference) -> list[tuple[str, ...]]:
         padded = [*sentences, *[""] * (len(video.sentences) - len(sentences))]
         return [(padded[step],) for step in self._scored_steps(video)]
@@ -93,8 +90,6 @@ class StepProtocol(Protocol):
 
 
 class ParagraphProtocol(Protocol):
-    name = "paragraph"
-
     def examples(self, sentences: Sequence[str], video: Reference) -> list[tuple[str, ...]]:
         return [tuple(sentences)]
 

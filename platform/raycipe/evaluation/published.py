@@ -1,13 +1,13 @@
-"""The scores in GEPSAN's paper (Abdelsalam et al., ICCV 2023, tables 1 to 4), to print beside ours."""
+"""The scores in GEPSAN's and SVPC's papers, to print beside ours."""
 
 from raycipe.evaluation.metric_names import ORACLE
 
-METRICS = ("ing", "verb", "bleu1", "bleu4", "meteor")
+GEPSAN_METRICS = ("ing", "verb", "bleu1", "bleu4", "meteor")
 _Scores = tuple[float, float, float, float, float]
 
 
 def _row(single: _Scores, best_of_5: _Scores) -> dict[str, float]:
-    names = [*METRICS, *(ORACLE + name for name in METRICS)]
+    names = [*GEPSAN_METRICS, *(ORACLE + name for name in GEPSAN_METRICS)]
     return dict(zip(names, [*single, *best_of_5], strict=True))
 
 
@@ -36,4 +36,24 @@ GEPSAN: dict[str, dict[str, dict[str, float]]] = {
         "gepsan": _row((16.5, 24.1, 23.0, 2.2, 8.3), (30.0, 28.7, 31.4, 3.7, 11.6)),
     },
 }
-"""Setting, task, metric. The zero-shot text row is left out: we could not read its cells with certainty."""
+"""Setting, task, metric. From Abdelsalam et al., ICCV 2023, tables 1 to 4.
+
+The zero-shot text row is left out: we could not read its cells with certainty.
+"""
+
+_SVPC_METRICS = (
+    *("bleu1", "bleu4", "meteor", "cider", "rouge_l"),
+    *("ingredient_recall", "ingredient_precision", "ingredient_f1"),
+)
+_SVPC_ROWS = {
+    "Transformer-XL": (37.8, 6.7, 14.8, 25.0, 31.5, 11.7, 19.5, 14.6),
+    "Transformer-XL-I": (39.7, 8.8, 16.2, 38.5, 34.4, 19.7, 33.6, 24.8),
+    "MART": (39.8, 7.7, 15.6, 35.9, 32.2, 13.0, 20.7, 16.0),
+    "MART-I": (44.6, 10.2, 18.3, 49.7, 36.4, 21.6, 33.1, 26.2),
+    "V": (39.4, 8.0, 15.3, 32.7, 32.1, 10.9, 19.3, 13.9),
+    "VI": (45.3, 11.2, 19.3, 61.7, 37.4, 24.8, 40.3, 30.7),
+    "VIV": (48.3, 11.9, 21.2, 73.8, 40.0, 34.7, 50.0, 40.8),
+    "VIVT": (49.4, 12.1, 21.6, 77.3, 39.9, 35.5, 51.5, 42.0),
+}
+SVPC = {system: dict(zip(_SVPC_METRICS, row, strict=True)) for system, row in _SVPC_ROWS.items()}
+"""System, metric. From Nishimura et al., ACM Multimedia 2021, tables 2 and 4."""

@@ -9,7 +9,9 @@ from raycipe.storage.documents import Document
 
 Metrics = dict[str, float]
 Interval = tuple[float, float]
+RESULT = "result.json"
 RESAMPLES = "resamples.json"
+SYNTHETIC_NOTE = "The data or a model is synthetic: these scores say nothing about real cooking."
 _IDS_KEPT = 1000
 _IDS_SHOWN = 5
 

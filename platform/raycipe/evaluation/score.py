@@ -9,12 +9,12 @@ from raycipe.evaluation.assessment import Assessment
 from raycipe.evaluation.examples import ById, Pairing, Prediction
 from raycipe.evaluation.matching import Matched, choose_split, match, match_in_time
 from raycipe.evaluation.metric_names import ProtocolName
-from raycipe.evaluation.options import Place, Scoring
+from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.prediction_files import PredictionFile, read_predictions
 from raycipe.evaluation.reference_files import AnnotationFiles
 from raycipe.evaluation.references import References, dataset_references
 from raycipe.evaluation.result import Result
-from raycipe.storage.location import locate
+from raycipe.storage.location import Place, locate
 from raycipe.storage.store import Store, StoreLike, open_store
 from raycipe_models.records import SPLITS
 

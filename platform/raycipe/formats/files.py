@@ -7,7 +7,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import PurePosixPath
@@ -20,10 +20,13 @@ from raycipe.errors import UserError
 from raycipe.formats.limits import MAX_FILE_CHARACTERS, MAX_INFLATION, MAX_NESTING, MAX_RECORD_BYTES
 from raycipe.storage.location import FileInfo, Location, OnBrokenLink, warn_of_link
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _OTHER_BYTES = bytes(set(range(256)) - set(b'"[]{}'))
 _STEP = np.zeros(256, np.int8)
 _STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
 _CHUNK = 2**20
+_START_CHARACTERS = 1 << 16
 
 Columns = Mapping[str, Sequence[str]]
 """Our name for a column -> the headers that it may have, the preferred one first."""
@@ -160,6 +163,13 @@ def read_text(location: Location) -> str:
     return "".join(parts)
 
 
+def read_start(location: Location) -> str:
+    """Enough to tell a file's layout. Empty for an unreadable file: whoever goes on to read it says what is wrong."""
+    with suppress(UserError), open_text(location) as file:
+        return file.read(_START_CHARACTERS)
+    return ""
+
+
 def read_json(location: Location) -> Any:
     text = read_text(location)
     if not text.strip():
@@ -239,6 +249,13 @@ def unknown_columns(
     )
     listed = ", ".join(repr(header[:40]) for header in islice(found, 30)) or "none"
     return UnknownColumns(f"{where} has no column for {wanted}. Found: {listed}. Name yours with --column NAME=HEADER")
+
+
+def first_rows(location: Location) -> list[list[str]]:
+    """The first lines that are not blank, cut at every separator, without regard to quotes."""
+    lines = read_start(location).splitlines()[:_HEADER_LINES]
+    rows = [[cell.strip(' "') for cell in re.split(r"[,;|\t]", line)] for line in lines]
+    return [cells for cells in rows if any(cells)]
 
 
 def table_rows(

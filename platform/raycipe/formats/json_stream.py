@@ -1,4 +1,4 @@
-"""Reading a file of any size in little memory: its JSON records one at a time, or only its start."""
+"""Reading a JSON file of any size in little memory: its records one at a time, or only the keys at its start."""
 
 import io
 import re
@@ -11,7 +11,7 @@ from typing import IO, Any
 import ijson
 
 from raycipe.errors import UserError
-from raycipe.formats.files import Nesting, empty_file, open_text, oversized_record
+from raycipe.formats.files import Nesting, empty_file, open_text, oversized_record, read_start
 from raycipe.formats.limits import MAX_DIGITS, MAX_RECORD_BYTES
 from raycipe.storage.location import Location
 
@@ -23,12 +23,6 @@ _PROBED_EVENTS = 20_000
 _DEEPEST_RECORD = 3
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
-
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
-
-_CHARACTERS = 1 << 16
-_LINES = 30
 
 
 class Feed:
@@ -150,7 +144,7 @@ class Outline:
 
 def outline(location: Location) -> Outline:
     found, depth = Outline(), 0
-    text = re.sub(r"NaN|-?Infinity", "null", _head(location))  # Python writes these, and ijson stops at them.
+    text = re.sub(r"NaN|-?Infinity", "null", read_start(location))  # Python writes these, and ijson stops at them.
     text = re.sub(rf"(?<![0-9])[0-9]{{{MAX_DIGITS},}}", "0", text)
     with suppress(ijson.JSONError, UnicodeError, ArithmeticError):  # The text is cut off on purpose.
         for event, value in ijson.basic_parse(io.BytesIO(text.encode()), buf_size=1024):
@@ -168,18 +162,4 @@ def outline(location: Location) -> Outline:
 
 def first_keys(location: Location) -> list[str]:
     """The keys at any depth near the start of a JSON or JSON Lines file."""
-    return list(dict.fromkeys(re.findall(r'[{,]\s*"([^"\\]{1,80})"\s*:', _head(location))))
-
-
-def first_rows(location: Location) -> list[list[str]]:
-    """The first lines that are not blank, cut at every separator, without regard to quotes."""
-    lines = _head(location).splitlines()[:_LINES]
-    rows = [[cell.strip(' "') for cell in re.split(r"[,;|\t]", line)] for line in lines]
-    return [cells for cells in rows if any(cells)]
-
-
-def _head(location: Location) -> str:
-    """Nothing for an unreadable file: whoever goes on to read it says what is wrong."""
-    with suppress(UserError), open_text(location) as file:
-        return file.read(_CHARACTERS)
-    return ""
+    return list(dict.fromkeys(re.findall(r'[{,]\s*"([^"\\]{1,80})"\s*:', read_start(location))))

@@ -15,8 +15,11 @@ import pyarrow.parquet as pq
 
 from raycipe.errors import UserError
 from raycipe.formats.files import (
+    JSON_LINES_SUFFIXES,
+    TABLE_SUFFIXES,
     Columns,
     check_nesting,
+    first_rows,
     json_lines,
     known_headers,
     match_keys,
@@ -25,7 +28,7 @@ from raycipe.formats.files import (
     table_rows,
     unknown_columns,
 )
-from raycipe.formats.json_stream import JSON_LINES_SUFFIXES, TABLE_SUFFIXES, first_rows, outline
+from raycipe.formats.json_stream import outline
 from raycipe.storage.location import Location
 
 PARQUET_SUFFIX = ".parquet"

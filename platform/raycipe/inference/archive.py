@@ -24,8 +24,11 @@ from raycipe.storage.scratch_table import ScratchTable
 
 log = logging.getLogger(__name__)
 
-FEATURE_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5")
-_SUFFIXES = {"videos": VIDEO_SUFFIXES, "features": FEATURE_SUFFIXES, "transcripts": SUBTITLE_SUFFIXES}
+SUFFIXES: dict[Kind, tuple[str, ...]] = {
+    "videos": VIDEO_SUFFIXES,
+    "features": (".npy", ".npz", ".h5", ".hdf5"),
+    "transcripts": SUBTITLE_SUFFIXES,
+}
 _APPEARANCE, _FLOW = "_resnet.npy", "_bn.npy"
 _COMPANIONS = (*SIDECAR_SUFFIXES, *SUBTITLE_SUFFIXES, _FLOW)
 _HIDDEN = re.compile(r"(^|/)(\._|__MACOSX/|\.[^/]*/)")
@@ -72,7 +75,7 @@ class Archive:
     """The listing is kept on disk, so an archive may have any number of files."""
 
     def __init__(self, source: Location, kind: Kind, *, skip: Sequence[Location] = ()) -> None:
-        self.source, self.kind, self.suffixes = source, kind, _SUFFIXES[kind]
+        self.source, self.kind, self.suffixes = source, kind, SUFFIXES[kind]
         self.videos: ScratchTable[Video] = ScratchTable()
         self._companions: ScratchTable[str] = ScratchTable()
         self._folders: ScratchTable[bool] = ScratchTable()
@@ -183,7 +186,7 @@ class Archive:
     def _why_none(self) -> str:
         if not self.source.exists():
             return f"no video found: {self.source} does not exist, or is empty"
-        others = " or ".join(f"--{kind}" for kind in _SUFFIXES if kind != self.kind)
+        others = " or ".join(f"--{kind}" for kind in SUFFIXES if kind != self.kind)
         return (
             f"no video found in {self.source}. Give a folder with {', '.join(self.suffixes)} files, one such file, "
             f"or a manifest (.csv, .tsv, .jsonl, .parquet, .txt). For other files, use {others}"

@@ -12,10 +12,10 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from raycipe.media.subtitles import Cue
 from raycipe.media.video import Ending
 from raycipe.storage.documents import Document, digest
 from raycipe.storage.location import Location
+from raycipe_models.records import Cue
 
 THUMBNAIL = "thumbnail_"
 _LAST = "-last.npz"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from raycipe.data.readers.feature_files import BadFeatures, FeatureFiles, MissingFeatures
+from raycipe.data.readers.feature_files import BadFeatures, FeatureFiles
 from raycipe.errors import UserError
 from raycipe.inference.archive import Video
 from raycipe.inference.cache import THUMBNAIL, Track
@@ -57,7 +57,7 @@ def features_from_file(video: Video, fps: float, width: int, limits: Limits) -> 
     try:
         with ExitStack() as stack:
             found = FeatureFiles(video.file.parent, files, stack).read(video.plain_name.rpartition(".")[0])
-    except (BadFeatures, MissingFeatures, UserError) as error:
+    except (BadFeatures, UserError) as error:
         raise BadVideo(str(error)) from None
     if found is None or found.rows.shape[1] != width:
         has = f"rows {found.rows.shape[1]} wide" if found else "no features"

@@ -25,8 +25,6 @@ from raycipe.storage.store import Store, StoreLike, open_store
 from raycipe.utils.terminal import Progress
 from raycipe.utils.threads import map_in_threads
 
-__all__ = ["InferConfig", "Inference", "TooManyFailures", "infer"]
-
 log = logging.getLogger(__name__)
 
 _SETTINGS = {"min_step", "sensitivity", "min_cooking", "k", "seed"}
@@ -125,10 +123,13 @@ def _setup(config: InferConfig, store: Store, cache: Location, model_set: ModelS
 
 
 def _later_settings(config: InferConfig, output: OutputFolder, model_set: ModelSet) -> dict[str, Any]:
-    """As asked, else as the folder was begun. One is recorded only where it differs from the first release's way."""
+    """The settings that the first release lacked: as asked, else as the output folder has them, else the defaults.
+
+    One is recorded only if it differs from what the first release did, so that its folders still match.
+    """
     first = {"chapters": False, "subtitle_tracks": False, "steer": "video", "key_frames": False}
-    usual = {"chapters": True, "subtitle_tracks": True, "steer": model_set.usual_steering}
-    usual["key_frames"] = bool(config.videos) and model_set.sees_meaning and not model_set.needs_every_frame
+    key_frames = bool(config.videos) and model_set.sees_meaning and not model_set.needs_every_frame
+    usual = {"chapters": True, "subtitle_tracks": True, "steer": "none", "key_frames": key_frames}
     if config.key_frames and (dense := model_set.needs_every_frame):
         raise UserError(f"{dense[0]} was trained on every frame, and needs them all. Leave out --key-frames")
     settings = first | output.job().settings if OutputFolder.find(output.root) else usual

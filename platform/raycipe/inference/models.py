@@ -7,7 +7,7 @@ from typing import Self
 
 from raycipe.errors import UserError
 from raycipe.formats.results import ModelUsed
-from raycipe.inference.config import InferConfig, Steer
+from raycipe.inference.config import InferConfig
 from raycipe.inference.frame_classifier import COMMON_INGREDIENTS
 from raycipe.media.video import DEFAULT_FPS
 from raycipe.serving.bridge import Bridge
@@ -98,10 +98,6 @@ class ModelSet:
     def wants_speech(self) -> bool:
         """Without any model, the transcripts are most of the result."""
         return not self.roles or any(model.inputs.listens for model in self.roles.values())
-
-    @property
-    def usual_steering(self) -> Steer:
-        return "none"
 
     @property
     def needs_every_frame(self) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from raycipe.errors import UserError
 from raycipe.formats.results import Failure, StepResult
-from raycipe.inference.archive import FEATURE_SUFFIXES, Archive
+from raycipe.inference.archive import SUFFIXES, Archive
 from raycipe.inference.config import InferConfig, Kind
 from raycipe.inference.describe import Describer
 from raycipe.inference.given import Given
@@ -20,8 +20,7 @@ from raycipe.inference.pending import survey, with_tracks
 from raycipe.inference.stages import Decode, Encode
 from raycipe.inference.work import CacheState, Message, WorkItem
 from raycipe.media.features import sampling_for
-from raycipe.media.subtitles import SUBTITLE_SUFFIXES
-from raycipe.media.video import VIDEO_SUFFIXES, BadVideo, SoundChunk
+from raycipe.media.video import BadVideo, SoundChunk
 from raycipe.serving.model import Model
 from raycipe.storage.configs import validated
 from raycipe.storage.location import Location, locate
@@ -29,18 +28,13 @@ from raycipe.storage.store import open_store
 
 log = logging.getLogger(__name__)
 
-_KINDS: dict[Kind, tuple[str, ...]] = {
-    "videos": VIDEO_SUFFIXES,
-    "features": FEATURE_SUFFIXES,
-    "transcripts": SUBTITLE_SUFFIXES,
-}
-_OF_A_JOB = {*_KINDS, "out", "models", "prompt", "exports", "limit", "dry_run", "overwrite", "cache", "workers"}
+_OF_A_JOB = {*SUFFIXES, "out", "models", "prompt", "exports", "limit", "dry_run", "overwrite", "cache", "workers"}
 
 
 def kind_of(file: Location) -> Kind:
     if not file.is_file():
         raise UserError(f"there is no file at {file}. For a folder of videos, use raycipe.infer")
-    for kind, suffixes in _KINDS.items():
+    for kind, suffixes in SUFFIXES.items():
         if file.name.lower().endswith(suffixes):
             return kind
     raise UserError(f"{file} is not a video, a subtitle file or a feature file, to judge by its name")

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from os import PathLike
 from typing import Self, TypeVar
 from unicodedata import normalize
 
@@ -16,7 +15,7 @@ from raycipe.formats.results import Failure, OutputRecord, VideoResult
 from raycipe.inference.cache import About, DamagedCache, pack, unpack
 from raycipe.storage.configs import differences
 from raycipe.storage.documents import passing_over_damage
-from raycipe.storage.location import Location, NotFound, locate
+from raycipe.storage.location import Location, NotFound, Place, locate
 from raycipe.storage.store import OwnFiles
 from raycipe.utils.threads import map_in_threads
 
@@ -46,7 +45,7 @@ class OutputFolder:
     root: Location
 
     @classmethod
-    def find(cls, place: str | PathLike[str] | Location) -> Self | None:
+    def find(cls, place: Place) -> Self | None:
         """None unless `infer` has written there."""
         root = locate(place)
         return cls(root) if (root / JOB).is_file() else None

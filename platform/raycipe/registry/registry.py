@@ -13,7 +13,7 @@ from typing import Any
 from raycipe.errors import Damaged, UserError
 from raycipe.registry.model_files import MODEL_FILES
 from raycipe.registry.version import AliasMove, Deletion, Version
-from raycipe.storage.documents import now, numbered, passing_over_damage, read_verified, write_files
+from raycipe.storage.documents import now, numbered, passing_over_damage, read_undamaged, read_verified, write_files
 from raycipe.storage.location import Location, NotFound
 from raycipe.storage.store import OwnFiles, StoreLike, checked_name, is_name, open_store
 
@@ -31,11 +31,7 @@ class Alias:
     folder: Location
 
     def history(self) -> list[AliasMove]:
-        moves = []
-        for file in self._files().values():
-            with passing_over_damage():
-                moves.append(AliasMove.read(file))
-        return moves
+        return read_undamaged(AliasMove.read, self._files().values())
 
     def target(self) -> int | None:
         files = self._files()
@@ -70,7 +66,7 @@ class Registry:
 
     def versions(self, name: str) -> list[Version]:
         """A damaged one is left out, with a warning."""
-        return self._readable(name, self.numbers(name))
+        return read_undamaged(partial(self._read, name), self.numbers(name))
 
     def has(self, ref: str) -> bool:
         """Whether the reference is to a name that has versions."""
@@ -108,7 +104,7 @@ class Registry:
     def unclaimed_payloads(self, name: str) -> list[OwnFiles]:
         """Raises if a record is damaged, since any of them may be its own."""
         folder = self.store.folder("model", name) / "files"
-        if folder.target() != self.store.folder("model", name).target() / "files" or self._linked_to(name):
+        if folder.is_link() or self._linked_to(name):
             return []  # what lies behind a link may belong to another model's versions
         payloads = folder.children()  # first, so that a version that is added meanwhile keeps its files
         needed = {self._read(name, number).payload for number in self.numbers(name)}
@@ -125,7 +121,7 @@ class Registry:
         checked: set[int] = set()
         while True:
             claimed, deleted = self._claimed(name)
-            unchecked = self._readable(name, sorted(claimed - deleted - checked, reverse=True))
+            unchecked = read_undamaged(partial(self._read, name), sorted(claimed - deleted - checked, reverse=True))
             # The copy of a run has the same origins, and other weights once it is trained further.
             if version := next((v for v in unchecked if (v.origin, v.files) == (origin, digests)), None):
                 folder.delete()
@@ -282,13 +278,6 @@ class Registry:
     def _read(self, name: str, number: int) -> Version:
         """Its place says which version it is: a folder may be a copy of another."""
         return Version.read(self._record(name, number)).model_copy(update={"name": name, "number": number})
-
-    def _readable(self, name: str, numbers: list[int]) -> list[Version]:
-        versions = []
-        for number in numbers:
-            with passing_over_damage():
-                versions.append(self._read(name, number))
-        return versions
 
     def _claimed(self, name: str) -> tuple[set[int], set[int]]:
         """Every number ever given out, and those since deleted."""

@@ -7,11 +7,12 @@ from pathlib import PurePath
 
 from raycipe.data.dataset import Dataset
 from raycipe.errors import UserError
+from raycipe.evaluation.metric_names import HEADLINE_METRICS
 from raycipe.reports.comparison import evaluation_sections
 from raycipe.reports.evaluations import stored_evaluations
 from raycipe.reports.exports import as_markdown
 from raycipe.reports.exports import markdown_text as text
-from raycipe.reports.tables import HEADLINE_METRICS, Row, Table, floor_rows, scores
+from raycipe.reports.tables import Row, Table, floor_rows, scores
 from raycipe.reports.trained import Trained
 from raycipe_models.records import SPLITS
 

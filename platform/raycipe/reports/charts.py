@@ -102,13 +102,12 @@ def line_chart(
     *,
     levels: Mapping[Key, float] | None = None,
     best: tuple[float, float] | None = None,
-    along: str = "step",
     from_zero: bool = False,
     at_least_to: float = 0,
     always_legend: bool = False,
     note: str = "",
 ) -> Chart:
-    axes, legend = new_axes(), []
+    axes, legend, along = new_axes(), [], "step"
     for (name, points), colour in zip(series.items(), cycle(COLOURS)):
         x, y = map(_thinned, points)
         axes.plot(x, y, color=colour, linewidth=1.4, marker="o" if len(x) <= 30 else "", markersize=3)

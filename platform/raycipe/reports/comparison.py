@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from raycipe.evaluation.assessment import ONE_SEED_CAVEAT
 from raycipe.evaluation.compare import group_differences
-from raycipe.evaluation.metric_names import ORACLE
+from raycipe.evaluation.metric_names import HEADLINE_METRICS, ORACLE
 from raycipe.evaluation.result import Evaluation
 from raycipe.reports.charts import ONE_POINT, Chart, interval_chart, line_chart
 from raycipe.reports.curves import latent_warnings, series_of
@@ -14,7 +14,6 @@ from raycipe.reports.evaluations import basis_of, comparable_groups, departures,
 from raycipe.reports.page import SYNTHETIC, Page, Section, quoted
 from raycipe.reports.papers import paper_tables
 from raycipe.reports.tables import (
-    HEADLINE_METRICS,
     Row,
     Score,
     Table,

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from raycipe.evaluation.floors import EQUAL_STEPS, RANDOM, READ_OUT, REPEAT
-from raycipe.evaluation.metric_names import DISTINCT, ORACLE
+from raycipe.evaluation.metric_names import DISTINCT, HEADLINE_METRICS, ORACLE
 from raycipe.registry.version import higher_is_better
 from raycipe.reports.charts import BROWN, GOLD, GREEN, MUTED, ONE_POINT, PURPLE, RED, Chart, Key, Series, line_chart
 from raycipe.reports.page import Section
-from raycipe.reports.tables import HEADLINE_METRICS, Table, floor_name, floor_rows, heading, scores
+from raycipe.reports.tables import Table, floor_name, floor_rows, heading, scores
 from raycipe.reports.trained import Trained
 from raycipe.training.config import ORACLE_SAMPLES
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from raycipe.data.dataset import Dataset
-from raycipe.evaluation.evaluate import RESULT, Generation, evaluate
+from raycipe.evaluation.assessment import DEFAULT_LISTS
+from raycipe.evaluation.evaluate import Generation, evaluate
 from raycipe.evaluation.options import Scoring
-from raycipe.evaluation.result import Evaluation
+from raycipe.evaluation.result import RESULT, Evaluation
 from raycipe.registry.exported import RECORD
 from raycipe.reports.trained import Trained
 from raycipe.runs.best import RUN_PREFIX
@@ -18,7 +19,6 @@ from raycipe.storage.store import Store
 
 log = logging.getLogger(__name__)
 
-_DEFAULT_LISTS = {"ingredient_list": "the references", "verb_list": "words that open training steps"}
 _WAYS = {
     "ranked": "ranked candidates",
     "other_video": "another record's features (a control)",
@@ -29,7 +29,7 @@ _UNDERSTOOD = {
     *("protocol", "names", "dataset_fingerprint", "reference_sentences", "limit", "seed", "shuffle_ingredients"),
     *("streams", "beam", "samples", "transfer", "sentence_average", "resamples", "several_references"),
     *_WAYS,
-    *_DEFAULT_LISTS,
+    *DEFAULT_LISTS,
 }
 
 
@@ -108,7 +108,7 @@ def departures(evaluation: Evaluation) -> list[str]:
         found.append("shuffled ingredients")
     if settings["reference_sentences"] != "raw":
         found.append(f"references in the vocabulary of {evaluation.model}")
-    for key, default in _DEFAULT_LISTS.items():
+    for key, default in DEFAULT_LISTS.items():
         if (source := settings.get(key, {}).get("source", default)) != default:
             found.append(f"the {key.replace('_', ' ')} {source}")
     # Any other setting that is on may change what is measured, and so is enough for a table of its own.
@@ -120,7 +120,7 @@ def basis_of(evaluation: Evaluation) -> str:
     """A digest of all that changes what a score means."""
     settings = evaluation.settings
     data = [settings["dataset_fingerprint"], evaluation.split, evaluation.examples]
-    lists = [settings.get(key, {}).get("sha256") for key in _DEFAULT_LISTS]
+    lists = [settings.get(key, {}).get("sha256") for key in DEFAULT_LISTS]
     return digest([data, evaluation.protocol, lists, departures(evaluation)])
 
 

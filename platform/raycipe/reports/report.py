@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from raycipe.analysis.subject import dataset_without_ray
-from raycipe.errors import UserError
-from raycipe.evaluation.options import Place, at_least
+from raycipe.errors import UserError, at_least
 from raycipe.inference.output import OutputFolder
 from raycipe.registry.exported import RECORD as EXPORT_RECORD
 from raycipe.registry.exported import exported_folder, read_exported
@@ -21,7 +20,7 @@ from raycipe.reports.run import ANALYSED_VIDEOS, run_page
 from raycipe.reports.trained import Trained, all_versions
 from raycipe.runs.best import RUN_PREFIX
 from raycipe.runs.run import Run
-from raycipe.storage.location import locate
+from raycipe.storage.location import Place, locate
 from raycipe.storage.store import Store, StoreLike, is_name, open_store
 from raycipe.sweeps.records import SweepFolder
 

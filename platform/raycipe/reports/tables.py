@@ -4,15 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from raycipe.evaluation.floors import EQUAL_STEPS, RANDOM, READ_OUT, REPEAT
-from raycipe.evaluation.metric_names import ORACLE, SEGMENT, ProtocolName
+from raycipe.evaluation.metric_names import ORACLE, ProtocolName
 from raycipe.evaluation.result import Interval
 from raycipe.registry.version import higher_is_better
 
-HEADLINE_METRICS = (
-    *("bleu1", "bleu4", "meteor", "cider", "rouge_l", "ing", "verb"),
-    *("ingredient_recall", "ingredient_precision", "ingredient_f1"),
-    *SEGMENT,
-)
 _HEADINGS = {
     "bleu1": "BLEU-1",
     "bleu4": "BLEU-4",

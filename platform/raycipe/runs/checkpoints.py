@@ -11,7 +11,7 @@ from raycipe.registry.model_files import MODEL_FILES
 from raycipe.registry.version import higher_is_better
 from raycipe.runs.run import Run, Validation
 from raycipe.storage.documents import Document, read_verified, write_files
-from raycipe.storage.location import NotFound
+from raycipe.storage.location import Location, NotFound
 from raycipe.storage.retry import without_retries
 from raycipe.storage.store import OwnFiles
 
@@ -59,11 +59,14 @@ class Checkpoints:
         """Oldest first, finished or not."""
         return [name for name in (self.run.root / "checkpoints").children() if _FOLDER.fullmatch(name)]
 
+    def _folder(self, name: str) -> Location:
+        return self.run.root / "checkpoints" / name
+
     def own_files(self, name: str) -> OwnFiles:
-        return OwnFiles(self.run.root / "checkpoints" / name, _FILES)
+        return OwnFiles(self._folder(name), _FILES)
 
     def get(self, name: str) -> Checkpoint:
-        return Checkpoint.read(self.run.root / "checkpoints" / name / MARKER)
+        return Checkpoint.read(self._folder(name) / MARKER)
 
     def latest(self) -> Checkpoint | None:
         names = self.names()
@@ -77,11 +80,11 @@ class Checkpoints:
         """The files of `model` or of `resume`, checked."""
         prefix = f"{folder}/"
         digests = {path.removeprefix(prefix): sha for path, sha in checkpoint.files.items() if path.startswith(prefix)}
-        return read_verified(self.run.root / "checkpoints" / checkpoint.name / folder, digests)
+        return read_verified(self._folder(checkpoint.name) / folder, digests)
 
     def save(self, state: Checkpoint, model: Mapping[str, bytes], resume: bytes | None) -> Checkpoint:
         name = self.name_at(state.step)
-        folder = self.run.root / "checkpoints" / name
+        folder = self._folder(name)
         self.run.check_fence()  # if the run was deleted, these files could replace a later run's of this name
         files = {f"model/{path}": data for path, data in model.items()} | ({RESUME_FILE: resume} if resume else {})
         try:
@@ -101,7 +104,7 @@ class Checkpoints:
         best = {validation.checkpoint for validation in latest.ranked(metric)[:keep_best]}
         self.run.check_fence()
         for name in self.names():
-            folder = self.run.root / "checkpoints" / name
+            folder = self._folder(name)
             if name < latest.name and name in best:
                 OwnFiles(folder, RESUME_FILE).delete()
             elif name < latest.name:
@@ -110,6 +113,6 @@ class Checkpoints:
     def delete(self, name: str) -> None:
         """The marker goes first, so that no half of a checkpoint is taken for a whole."""
         own = self.own_files(name)
-        if own.folder.target() == own.folder.parent.target() / name:  # else it is a link, which is the user's
+        if not own.folder.is_link():  # what lies behind a link is the user's
             (own.folder / MARKER).delete()
             own.delete()

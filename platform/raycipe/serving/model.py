@@ -18,7 +18,6 @@ from raycipe.registry.version import Version
 from raycipe.runs.best import Best, run_meant
 from raycipe.serving.bridge import Bridge, describe, interchangeable
 from raycipe.serving.generation import (
-    MAX_CANDIDATES,
     DescribedStep,
     NextSteps,
     checked_recipe,
@@ -36,7 +35,6 @@ from raycipe_models.task import AnyTask
 if TYPE_CHECKING:
     from raycipe.inference.one_video import VideoCaptioner
 
-__all__ = ["MAX_CANDIDATES", "Model", "find_model", "load", "load_again", "load_all"]
 
 log = logging.getLogger(__name__)
 
@@ -197,6 +195,11 @@ def load_all(refs: Sequence[str], store: StoreLike, prompt: str | None) -> list[
 def load_again(ref: str, checksum: str, store: StoreLike, device: str, prompt: str | None = None) -> Model:
     """In a worker, the very model that its job began with."""
     model = load(ref, store, device, prompt)
-    if model.version.checksum != checksum:
-        raise UserError(f"{ref} was replaced while this job ran: run the job again")
+    check_unchanged(ref, checksum, model.version.checksum)
     return model
+
+
+def check_unchanged(ref: str, before: str, now: str | None) -> None:
+    """By checksum. An exported folder may be overwritten, and a run under way may save a better checkpoint."""
+    if now != before:
+        raise UserError(f"{ref} was replaced while this job ran: run the job again")

@@ -4,10 +4,10 @@ import hashlib
 import json
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel
 
@@ -16,6 +16,8 @@ from raycipe.storage.location import Location, NotFound
 
 log = logging.getLogger(__name__)
 
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
 _SEAL = "content_sha256"
 
 
@@ -47,6 +49,15 @@ def passing_over_damage() -> Iterator[None]:
         yield
     except Damaged as error:
         log.warning("warning: %s", error)
+
+
+def read_undamaged(read: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> list[ResultT]:
+    """`read` of each item. A damaged one is left out, with a warning."""
+    results = []
+    for item in items:
+        with passing_over_damage():
+            results.append(read(item))
+    return results
 
 
 class Document(BaseModel):

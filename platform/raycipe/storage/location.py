@@ -66,6 +66,9 @@ class Location(ABC):
         """Where this leads once every link is followed."""
         return self
 
+    def is_link(self) -> bool:
+        return self.target() != self.parent.target() / self.name
+
     def check_link(self) -> None:  # noqa: B027 (only a disk has links)
         """Raise if this is a link that leads nowhere."""
 
@@ -136,7 +139,11 @@ def warn_of_link(link: Location) -> None:
             log.warning("warning: %s", error)
 
 
-def locate(uri: "str | PathLike[str] | Location") -> Location:
+Place = str | PathLike[str] | Location
+"""A file or folder as a caller names it."""
+
+
+def locate(uri: Place) -> Location:
     if isinstance(uri, Location):
         return uri
     text = str(uri).removeprefix("file://")

@@ -12,11 +12,8 @@ from boto3.exceptions import RetriesExceededError
 from botocore.exceptions import BotoCoreError, ClientError
 
 from raycipe.errors import UserError
-from raycipe.storage.aws import aws_environment
 from raycipe.storage.location import FileInfo, Location, NoConditionalWrites, NotFound, OnBrokenLink
 from raycipe.storage.s3_client import Download, client, error_code, explain
-
-__all__ = ["S3Location", "aws_environment"]
 
 _MISSING = {"NoSuchKey", "404", "NotFound"}
 _CREATE_ATTEMPTS = 8

@@ -6,10 +6,9 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from os import PathLike
 
 from raycipe.errors import UserError
-from raycipe.storage.location import FileInfo, Location, locate
+from raycipe.storage.location import FileInfo, Location, Place, locate
 
 DEFAULT_STORE = "raycipe-store"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
@@ -49,7 +48,7 @@ class Store:
         return [name for name in (self.root / f"{kind}s").children() if is_name(name)]
 
 
-StoreLike = Store | Location | str | PathLike[str] | None
+StoreLike = Store | Place | None
 
 
 def open_store(store: StoreLike = None) -> Store:

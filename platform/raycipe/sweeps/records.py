@@ -9,7 +9,7 @@ from raycipe.errors import Damaged, UserError
 from raycipe.registry.version import higher_is_better
 from raycipe.runs.heartbeat import has_live_job, last_heartbeat
 from raycipe.runs.run import Run
-from raycipe.storage.documents import Document, passing_over_damage
+from raycipe.storage.documents import Document, passing_over_damage, read_undamaged
 from raycipe.storage.fence import Fenced
 from raycipe.storage.location import Location, NotFound
 from raycipe.storage.store import Store
@@ -122,11 +122,9 @@ class SweepFolder(Fenced):
 
     def runs(self, store: Store) -> list[Run]:
         """Found without the trials' records, which may be damaged."""
-        found = []
-        for run in Run.matching(rf"{re.escape(self.name)}-trial-\d+(-seed-\d+)?", store):
-            with passing_over_damage():
-                found += [run] * (run.record().sweep == self.name)
-        return found
+        named = Run.matching(rf"{re.escape(self.name)}-trial-\d+(-seed-\d+)?", store)
+        sweeps = read_undamaged(lambda run: (run, run.record().sweep), named)
+        return [run for run, sweep in sweeps if sweep == self.name]
 
     def trials(self, *, repeats: bool = False) -> list[Trial]:
         folder = self.root / ("repeats" if repeats else "trials")

@@ -96,15 +96,11 @@ def sweep(config: SweepConfig | None = None, store: StoreLike = None, *, retry_f
                 config.trials,
             )
         (folder.root / "study.db").write_bytes(as_sqlite(config, folder.name, trials))
-        complete = [trial for trial in best_first(trials, config.maximizes) if trial.status == "complete"]
-        if not complete:
-            reasons = "\n  ".join(f"trial {t.id} {t.status}: {t.message}" for t in trials if t.message)
-            raise UserError(f"no trial of {folder.name} finished; after a fix, use --retry-failed.\n  {reasons}")
-        complete = _not_deleted(complete, store)
-        top = complete[: config.finalists.top]
+        candidates = _possible_winners(setting, trials)
+        top = candidates[: config.finalists.top]
         repeats = run(_repeats(config, folder, top), grows=False)
         finalists = {t.id: [t.value, *(again.value for again in repeats if again.id == t.id)] for t in top}
-        return _conclude(setting, trials, _winner(config, complete, finalists), finalists)
+        return _conclude(setting, trials, _winner(config, candidates, finalists), finalists)
 
 
 def _identity(config: SweepConfig, dataset: Dataset) -> tuple[str, dict[str, Any]]:
@@ -158,8 +154,13 @@ def _open(config: SweepConfig, dataset: Dataset, store: Store) -> SweepFolder:
     return folder.claim(config.model_dump(mode="json"))
 
 
-def _not_deleted(complete: Sequence[Trial], store: Store) -> list[Trial]:
-    kept = [trial for trial in complete if Run.named(trial.run, store).exists()]
+def _possible_winners(setting: TrialSetting, trials: Sequence[Trial]) -> list[Trial]:
+    """The trials that finished and whose runs still exist, best first. There is at least one."""
+    complete = [trial for trial in best_first(trials, setting.config.maximizes) if trial.status == "complete"]
+    if not complete:
+        reasons = "\n  ".join(f"trial {t.id} {t.status}: {t.message}" for t in trials if t.message)
+        raise UserError(f"no trial of {setting.folder.name} finished; after a fix, use --retry-failed.\n  {reasons}")
+    kept = [trial for trial in complete if Run.named(trial.run, setting.store).exists()]
     if not kept:
         raise UserError("the runs of all finished trials were deleted. Add more --trials, or choose another --name")
     if kept[0] is not complete[0]:
@@ -177,15 +178,15 @@ def _repeats(config: SweepConfig, folder: SweepFolder, top: Sequence[Trial]) -> 
     ]
 
 
-def _winner(config: SweepConfig, complete: Sequence[Trial], finalists: dict[int, list[float | None]]) -> Trial:
+def _winner(config: SweepConfig, candidates: Sequence[Trial], finalists: dict[int, list[float | None]]) -> Trial:
     """The best mean over seeds, of the finalists that finished on all; without any, the best trial."""
     means = {
         id_: statistics.fmean(value or 0 for value in values) for id_, values in finalists.items() if None not in values
     }
     if finalists and not means:
         log.warning("No finalist finished on every seed, so the best single trial is taken")
-    best = (max if config.maximizes else min)(means, key=means.__getitem__, default=complete[0].id)
-    return next(trial for trial in complete if trial.id == best)
+    best = (max if config.maximizes else min)(means, key=means.__getitem__, default=candidates[0].id)
+    return next(trial for trial in candidates if trial.id == best)
 
 
 def _conclude(

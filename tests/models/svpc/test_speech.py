@@ -24,7 +24,7 @@ def test_heard_words_are_matched_by_stem():
     task, item = build("v", **SPEECH), video("one", [], ["toast"])
     item.steps[0].transcript = "Chopping one egg... unk"
     heard = task.collate(table([item])).speech.heard[0].nonzero()[:, 0]
-    assert sorted(task.vocabulary.decode(heard.tolist())) == ["chop", "eggs"]
+    assert sorted(task.vocabulary.words[index] for index in heard.tolist()) == ["chop", "eggs"]
 
 
 def test_the_option_needs_the_speech_stream():

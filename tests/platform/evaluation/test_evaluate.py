@@ -10,13 +10,13 @@ import torch
 
 from raycipe.cli.main import main
 from raycipe.errors import UserError
-from raycipe.evaluation.evaluate import RESULT, Generation, evaluate
+from raycipe.evaluation.evaluate import Generation, evaluate
 from raycipe.evaluation.floors import RANDOM, READ_OUT
 from raycipe.evaluation.generation import predict_records, with_shuffled_ingredients
 from raycipe.evaluation.metric_names import text_metrics
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.references import dataset_references
-from raycipe.evaluation.result import Evaluation
+from raycipe.evaluation.result import RESULT, Evaluation
 from raycipe.evaluation.score import score
 from raycipe.evaluation.validation import ValidationScorer
 from raycipe.serving.model import load

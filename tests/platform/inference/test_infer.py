@@ -17,12 +17,11 @@ from raycipe.inference.cache import Track
 from raycipe.inference.features import cached_features
 from raycipe.inference.infer import TooManyFailures
 from raycipe.inference.output import OutputFolder
-from raycipe.media.subtitles import Cue
 from raycipe.serving.model import load
 from raycipe.storage.fence import Fenced
 from raycipe.storage.location import locate
 from raycipe_models.encoders.hashing import HashingFrameEncoder
-from raycipe_models.records import from_table
+from raycipe_models.records import Cue, from_table
 from tests.support.archives import records, run_infer, spans, svpc_on_feature_files
 from tests.support.commands import run, run_json
 from tests.support.footage import ruin_sound, scenes, tone, write_video

@@ -1,8 +1,9 @@
 import pytest
 
 from raycipe.errors import UserError
-from raycipe.media.subtitles import Cue, read_subtitles, step_transcripts, subtitle_name
+from raycipe.media.subtitles import read_subtitles, step_transcripts, subtitle_name
 from raycipe.storage.location import locate
+from raycipe_models.records import Cue
 from tests.support.video_files import write
 
 FILES = {

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 from raycipe.cli.commands.evaluate import add_generation_arguments, generation_of
 from raycipe.cli.output import Output
 from raycipe.cli.scores import add_scoring_arguments, difference_cells, scoring_of, table
+from raycipe.evaluation.metric_names import HEADLINE_METRICS
 
 if TYPE_CHECKING:
     from raycipe.evaluation.compare import GroupScores
@@ -20,7 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Output:
     from raycipe.evaluation.compare import compare
-    from raycipe.reports.tables import HEADLINE_METRICS
 
     generation, scoring = generation_of(args), scoring_of(args)
     result = compare(args.groups, args.data, split=args.split, generation=generation, scoring=scoring, store=args.store)

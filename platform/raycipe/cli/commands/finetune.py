@@ -1,7 +1,13 @@
 import argparse
 
 from raycipe.cli.output import Output
-from raycipe.cli.training import add_training_arguments, next_command, overrides_of, report, train_on_seeds
+from raycipe.cli.training import (
+    add_training_arguments,
+    overrides_of,
+    report,
+    suggest_evaluation,
+    train_on_seeds,
+)
 from raycipe.errors import UserError
 
 
@@ -24,5 +30,4 @@ def run(args: argparse.Namespace) -> Output:
         return train_on_seeds(config, args)
     result = finetune(config, args.store)
     coverage = [f"Of the new {kind}, {result.parent} knows {covered}." for kind, covered in result.coverage.items()]
-    evaluate = next_command(args, "evaluate", "--model", result.model, "--data", result.dataset)
-    return report(result, [*coverage, "", "Try next:", f"  {evaluate}"])
+    return report(result, [*coverage, "", *suggest_evaluation(args, result)])

@@ -8,7 +8,7 @@ from raycipe.cli.output import Output
 from raycipe.cli.training import add_training_arguments, overrides_of
 from raycipe.errors import UserError
 from raycipe.evaluation.metric_names import ORACLE
-from raycipe.evaluation.published import METRICS
+from raycipe.evaluation.published import GEPSAN_METRICS
 
 if TYPE_CHECKING:
     from raycipe.crossval import FoldsResult
@@ -66,5 +66,5 @@ def _table(result: "FoldsResult", heading: str, prefix: str) -> str:
         rows |= {protocol: scores.metrics, f"{protocol}: the paper": scores.paper}
     for protocol, scores in list(result.protocols.items())[-1:]:
         rows |= {f"{protocol}, floor: {name}": floor for name, floor in scores.floors.items()}
-    cells = [[label, *(metrics.get(prefix + name) for name in METRICS)] for label, metrics in rows.items()]
-    return tabulate([row for row in cells if set(row[1:]) != {None}], [heading, *METRICS], floatfmt=".1f")
+    cells = [[label, *(metrics.get(prefix + name) for name in GEPSAN_METRICS)] for label, metrics in rows.items()]
+    return tabulate([row for row in cells if set(row[1:]) != {None}], [heading, *GEPSAN_METRICS], floatfmt=".1f")

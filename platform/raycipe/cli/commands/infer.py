@@ -1,9 +1,8 @@
 import argparse
 from dataclasses import asdict
-from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from raycipe.cli.output import Output
+from raycipe.cli.output import Output, as_clock
 
 if TYPE_CHECKING:
     from raycipe.inference.infer import Inference
@@ -114,7 +113,7 @@ def run(args: argparse.Namespace) -> Output:
 def _finished(inference: "Inference") -> list[str]:
     lines = [f"{inference.done} done, {inference.skipped} done before, {len(inference.failed)} failed"]
     if inference.done:
-        lines.append(f"{_clock(inference.video_seconds)} of video in {_clock(inference.seconds)}")
+        lines.append(f"{as_clock(inference.video_seconds)} of video in {as_clock(inference.seconds)}")
     lines += [f"Models: {', '.join(inference.models) or 'none'}", f"Results: {inference.out}/results"]
     return lines + [f"{kind}: {place}" for kind, place in inference.exports.items()]
 
@@ -127,10 +126,6 @@ def _estimated(inference: "Inference") -> list[str]:
         return [counts, "No estimate: every video that was tried failed"]
     return [
         counts,
-        f"About {_clock(found.video_seconds)} of video, which will take about {_clock(found.seconds)} "
+        f"About {as_clock(found.video_seconds)} of video, which will take about {as_clock(found.seconds)} "
         f"on {found.workers or 1} worker(s), going by {found.timed} of the files and the sizes of all",
     ]
-
-
-def _clock(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))

@@ -6,6 +6,7 @@ from raycipe.cli.training import (
     next_command,
     overrides_of,
     report,
+    suggest_evaluation,
     task_argument,
     train_on_seeds,
 )
@@ -27,13 +28,7 @@ def run(args: argparse.Namespace) -> Output:
         return train_on_seeds(config, args)
     result = pretrain(config, args.store)
     if config.model.streams != ("text",):
-        return report(
-            result,
-            [
-                "Next:",
-                "  " + next_command(args, "evaluate", "--model", result.model, "--data", result.dataset),
-            ],
-        )
+        return report(result, suggest_evaluation(args, result))
     ingredients, steps = SAMPLE_PROMPT.ingredients, SAMPLE_PROMPT.steps
     closing = []
     if result.synthetic and not args.json:

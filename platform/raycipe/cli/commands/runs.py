@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from raycipe.cli.main import action_adder
 from raycipe.cli.output import Output, as_yaml
-from raycipe.cli.training import add_resuming_arguments, next_command, overrides_of, report
+from raycipe.cli.training import add_resuming_arguments, next_command, overrides_of, report, suggest_evaluation
+from raycipe.evaluation.metric_names import HEADLINE_METRICS
 from raycipe.utils.terminal import as_table, cell
 
 if TYPE_CHECKING:
@@ -92,7 +93,6 @@ def _config(args: argparse.Namespace) -> Output:
 
 def _diff(args: argparse.Namespace) -> Output:
     from raycipe.inventory import run_differences
-    from raycipe.reports.tables import HEADLINE_METRICS
     from raycipe.runs.run import Run
 
     found = run_differences([Run.named(name, args.opened) for name in args.names])
@@ -116,8 +116,7 @@ def _resume(args: argparse.Namespace) -> Output:
     from raycipe.training.stored import resume
 
     result = resume(args.run_name, overrides_of(args), args.opened)
-    evaluate = next_command(args, "evaluate", "--model", result.model, "--data", result.dataset)
-    return report(result, ["Try next:", f"  {evaluate}"])
+    return report(result, suggest_evaluation(args, result))
 
 
 def _register(args: argparse.Namespace) -> Output:

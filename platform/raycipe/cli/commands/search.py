@@ -1,8 +1,7 @@
 import argparse
 from dataclasses import asdict
-from datetime import timedelta
 
-from raycipe.cli.output import Output
+from raycipe.cli.output import Output, as_clock
 
 _SHOWN_CHARACTERS = 100
 
@@ -18,7 +17,7 @@ def run(args: argparse.Namespace) -> Output:
 
     hits = search(args.out, args.query, args.k)
     lines = [
-        f"{hit.score:5.2f}  {_printable(hit.name)}  {_clock(hit.start)} to {_clock(hit.end)}  "
+        f"{hit.score:5.2f}  {_printable(hit.name)}  {as_clock(hit.start)} to {as_clock(hit.end)}  "
         + _printable(hit.caption or hit.transcript or "")[:_SHOWN_CHARACTERS]
         for hit in hits
     ]
@@ -27,7 +26,3 @@ def run(args: argparse.Namespace) -> Output:
 
 def _printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
-
-
-def _clock(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))

@@ -37,7 +37,7 @@ def _list(args: argparse.Namespace) -> Output:
 def _show(args: argparse.Namespace) -> Output:
     from raycipe.inventory import describe_sweep, list_trials
 
-    summary, trials = describe_sweep(args.folder, args.opened), list_trials(args.folder, args.opened)
+    summary, trials = describe_sweep(args.folder), list_trials(args.folder, args.opened)
     rows = [{key: trial[key] for key in ("run", "status", "steps", "value")} | trial["params"] for trial in trials]
     messages = [f"{trial['run']}: {trial['message']}" for trial in trials if trial["message"]]
     data = summary | {"trials": trials, "space": args.folder.record().settings["space"]}

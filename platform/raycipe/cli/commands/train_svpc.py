@@ -3,9 +3,9 @@ import argparse
 from raycipe.cli.output import Output
 from raycipe.cli.training import (
     add_training_arguments,
-    next_command,
     overrides_of,
     report,
+    suggest_evaluation,
     task_argument,
     train_on_seeds,
 )
@@ -43,5 +43,4 @@ def run(args: argparse.Namespace) -> Output:
     if args.seeds:
         return train_on_seeds(config, args)
     result = train_svpc(config, args.store)
-    evaluate = next_command(args, "evaluate", "--model", result.model, "--data", result.dataset)
-    return report(result, ["Try next:", f"  {evaluate}"])
+    return report(result, suggest_evaluation(args, result))

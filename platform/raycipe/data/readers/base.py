@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -40,8 +41,9 @@ class Filmed(Procedure):
 
 
 def with_media(procedure: Procedure, media: Media) -> Filmed:
-    """In place of any that it has."""
-    return Filmed(**vars(procedure) | {"media": media})
+    """A copy with this media, in place of any that it had."""
+    fields: dict[str, Any] = vars(procedure) | {"media": media}
+    return Filmed(**fields)
 
 
 Reading = Iterator[Procedure | Unusable | Adjusted]

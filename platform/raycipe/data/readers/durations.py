@@ -8,8 +8,7 @@ from math import ceil, isclose
 
 from raycipe.data.readers.annotations import seconds
 from raycipe.errors import UserError
-from raycipe.formats.files import match_keys, suffix
-from raycipe.formats.json_stream import TABLE_SUFFIXES, first_rows
+from raycipe.formats.files import TABLE_SUFFIXES, first_rows, match_keys, suffix
 from raycipe.formats.rows import bare_rows
 from raycipe.storage.location import Location
 

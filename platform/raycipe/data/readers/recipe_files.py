@@ -11,7 +11,15 @@ from typing import Any
 from raycipe.data.readers.splits import SPLIT_LABELS
 from raycipe.data.readers.text import clean_text, plain_lines
 from raycipe.errors import UserError
-from raycipe.formats.files import Columns, match_keys, open_text, suffix, table_rows, unknown_columns
+from raycipe.formats.files import (
+    JSON_LINES_SUFFIXES,
+    Columns,
+    match_keys,
+    open_text,
+    suffix,
+    table_rows,
+    unknown_columns,
+)
 from raycipe.formats.json_stream import json_records
 from raycipe.formats.limits import MAX_RECORD_BYTES
 from raycipe.formats.rows import PARQUET_SUFFIX, is_written_list, parse_list, typed_rows
@@ -55,8 +63,7 @@ Node = dict[str, Any]
 log = logging.getLogger(__name__)
 
 _TABLES = (".csv", ".tsv")
-_LINES = (".jsonl", ".ndjson")
-RECIPE_SUFFIXES = (".json", *_LINES, *_TABLES, PARQUET_SUFFIX)
+RECIPE_SUFFIXES = (".json", *JSON_LINES_SUFFIXES, *_TABLES, PARQUET_SUFFIX)
 _MARKS = ("directions", "ingredients")
 _LONGEST_PAGE = MAX_RECORD_BYTES // 4
 """Characters, of up to four bytes each."""

@@ -23,8 +23,8 @@ from raycipe.data.readers.recipe_files import (
 from raycipe.data.readers.splits import SplitNames, given_split, hashed_split
 from raycipe.data.readers.text import has_word, split_sentences, without_numbering
 from raycipe.errors import UserError
-from raycipe.formats.files import OversizedRecord, UnknownColumns, empty_file, suffix
-from raycipe.formats.json_stream import JSON_LINES_SUFFIXES, first_keys, json_records
+from raycipe.formats.files import JSON_LINES_SUFFIXES, OversizedRecord, UnknownColumns, empty_file, suffix
+from raycipe.formats.json_stream import first_keys, json_records
 from raycipe.formats.limits import MAX_INGREDIENTS, check_size
 from raycipe.storage.location import FileInfo, Location
 from raycipe.storage.scratch_table import ScratchTable

@@ -10,8 +10,7 @@ from raycipe.data.readers.annotations import VIDEO_HEADERS, id_spellings, second
 from raycipe.data.readers.base import Adjusted, Reading
 from raycipe.data.readers.video_files import set_transcripts
 from raycipe.errors import UserError
-from raycipe.formats.files import json_lines, match_keys, suffix, visible_files
-from raycipe.formats.json_stream import JSON_LINES_SUFFIXES
+from raycipe.formats.files import JSON_LINES_SUFFIXES, json_lines, match_keys, suffix, visible_files
 from raycipe.media.subtitles import SUBTITLE_SUFFIXES, lone_subtitles, read_subtitles
 from raycipe.storage.location import FileInfo, Location
 from raycipe_models.records import Cue, Procedure, speaking_seconds

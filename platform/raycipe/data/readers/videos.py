@@ -27,8 +27,8 @@ from raycipe.data.readers.youcook2 import (
     read_paragraphs,
 )
 from raycipe.errors import UserError
-from raycipe.formats.files import read_json, suffix
-from raycipe.formats.json_stream import JSON_LINES_SUFFIXES, outline
+from raycipe.formats.files import JSON_LINES_SUFFIXES, read_json, suffix
+from raycipe.formats.json_stream import outline
 from raycipe.formats.rows import ROW_SUFFIXES, possible_headers
 from raycipe.storage.location import FileInfo, Location
 from raycipe_models.records import Procedure, Step

@@ -9,9 +9,9 @@ from raycipe.data.readers.video_files import VideoFiles
 from raycipe.errors import UserError
 from raycipe.media.decoder import Decoder
 from raycipe.media.features import video_features
-from raycipe.media.subtitles import Cue
 from raycipe.storage.location import FileInfo, locate
 from raycipe_models.encoders.loading import reload_frame_encoder
+from raycipe_models.records import Cue
 from tests.support.commands import run
 from tests.support.datasets import prepare_files, records_of
 from tests.support.footage import scenes, write_video

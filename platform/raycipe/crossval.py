@@ -88,7 +88,7 @@ class FoldsResult:
     stream: str
     protocols: dict[str, ProtocolScores]
     ingredient_lists: str
-    """Where they come from, since a list made from a video's own captions gives its steps away."""
+    """Where the lists come from. It matters because a list made from a video's captions gives its steps away."""
     notes: list[str]
 
 

@@ -52,7 +52,10 @@ class Stopped(Terminated):
 
 @contextmanager
 def shortages_explained() -> Iterator[None]:
-    """A `Location` explains its own failures, so a full disk that comes this far is the temporary one."""
+    """Turn a lack of memory or disk space into a `UserError`.
+
+    A `Location` reports its own full disk, so one that reaches this point must be the temporary folder's.
+    """
     try:
         yield
     except (MemoryError, RuntimeError) as error:

@@ -85,7 +85,7 @@ def stop_runs(runs: Sequence[Run], store: Store, wait_seconds: float) -> list[Ro
 
 
 def _log_death(run: Run) -> None:
-    """Its job could not, so MLflow would show it as running for ever."""
+    """Mark the run as dead in MLflow, which would otherwise show it as running for ever."""
     from raycipe.runs.tracking import log_run
 
     log_run(run, state="died")
@@ -180,7 +180,7 @@ def stop_sweep(folder: SweepFolder, store: Store, wait_seconds: float) -> Row:
 
 
 def _log_dead_trials(folder: SweepFolder, store: Store) -> None:
-    """Also those that were waiting at a rung, which to themselves are only paused."""
+    """Mark a dead sweep's unfinished trials as dead in MLflow, including those that were paused at a rung."""
     with suppress(Damaged):
         for trial in folder.trials_now(store) if folder.state() == "died" else ():
             if trial.status in ("paused", "died") and (run := Run.named(trial.run, store)).exists():

@@ -35,7 +35,7 @@ from raycipe_models.text.vocabulary import Vocabulary
 _MOST_GROUPS = 4
 _LEAST_GROUP_ITEMS = 512
 
-# What the tokeniser, which is slow, would cut only at its spaces.
+# Names that the slow tokeniser would cut only at spaces, so that `str.split` can stand in for it.
 _PLAIN_NAME = re.compile(r"(?!.*(cannot|gimme|gonna|gotta|lemme|wanna))[a-z ]*")
 
 

@@ -32,7 +32,7 @@ from raycipe_models.schedules import OptimConfig
 from raycipe_models.task import Decoding, Generated, Task
 from raycipe_models.text.vocabulary import Vocabulary
 
-# By this step AdamW's bias correction is exactly 1, so its fused kernel serves.
+# The step number given to AdamW's fused kernel. It is so late that the kernel's bias correction is exactly 1.
 _LATE_STEP = 1e6
 
 ConfigT = TypeVar("ConfigT", bound=CaptionerConfig)

@@ -13,7 +13,7 @@ from torch.nn import functional
 IMPOSSIBLE = -1e4
 _THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
 _SOFTNESS = 0.04
-"""Of the step from missing a threshold to passing it, since true steps do not end on the edges of slots."""
+"""How gradually an overlap passes a threshold. It is soft because true steps do not end on the edges of slots."""
 
 
 def log_totals(scores: Tensor) -> Tensor:

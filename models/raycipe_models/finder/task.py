@@ -88,8 +88,8 @@ class StepFinder(Task[FinderConfig, FinderAssets, FinderBatch]):
         config, videos = self.config, from_table(records)
         if training:
             videos = [video for video in videos for _ in range(1 if video.cues is None else config.timed_copies)]
-        chances = {video.id: np.random.default_rng(derive_seed(seed, video.id)) for video in videos if training}
-        lines = [Timeline.of(video, config, chances.get(video.id)) for video in videos]
+        rngs = {video.id: np.random.default_rng(derive_seed(seed, video.id)) for video in videos if training}
+        lines = [Timeline.of(video, config, rngs.get(video.id)) for video in videos]
         slots, gap = max(line.slots for line in lines), word_gap(config)
 
         def by_word(rows: Sequence[np.ndarray], blank: int = 0) -> Tensor:

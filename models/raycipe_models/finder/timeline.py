@@ -15,7 +15,7 @@ from raycipe_models.text.speech import spoken_words, stem, stems
 
 WORD_FEATURES, SLOT_FEATURES, WORD_TARGETS = 6, 8, 4
 _UNPUNCTUATED, _MOSTLY_UNHEARD = 0.1, 0.05
-"""Shares of the training videos that are made so, as some recognisers leave them."""
+"""The shares of training videos that lose their punctuation, or most of their cues, as with some recognisers."""
 _EDGE_SECONDS = 3.0
 _NEAR_SECONDS = 6
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+")
@@ -23,7 +23,7 @@ _SENTENCE_END = re.compile(r"(?<=[.?!])\s+")
 
 @lru_cache(maxsize=1 << 17)
 def words_of(text: str) -> tuple[str, ...]:
-    """Some recognisers write numbers out, and some do not."""
+    """Every number in digits becomes "two", since some recognisers write numbers out and some do not."""
     return tuple("two" if word.isdigit() else word for word in spoken_words(text, drop_filler=False))
 
 
@@ -35,7 +35,7 @@ def _sentence_ends(text: str) -> tuple[bool, ...]:
 
 
 def word_times(cues: Sequence[Cue], counts: np.ndarray) -> np.ndarray:
-    """At a cook's pace from each cue's start. Its end is not used: recognisers stretch it over the pause after."""
+    """Each word's time, at a cook's pace from its cue's start. Recognisers stretch a cue's end, so it is not used."""
     starts, group = np.unique([cue.start for cue in cues], return_inverse=True)
     words = np.bincount(group, counts)
     seconds = np.minimum(np.diff(starts, append=np.inf), speaking_seconds(words))
@@ -57,8 +57,8 @@ class Timeline:
     ends_sentence: np.ndarray
 
     @classmethod
-    def of(cls, video: Procedure, config: FinderConfig, chance: np.random.Generator | None) -> Self:
-        """Only training has a `chance`."""
+    def of(cls, video: Procedure, config: FinderConfig, rng: np.random.Generator | None) -> Self:
+        """`rng` is given only in training, where it varies the slots and drops some cues and punctuation."""
         cues = _cues(video)
         said = [words_of(cue.text) for cue in cues]
         counts = np.array(list(map(len, said)), int)
@@ -71,17 +71,13 @@ class Timeline:
             times = duration * (np.arange(len(words)) + 0.5) / max(len(words), 1)
         read = times < duration
         slot = min(max(duration / config.slots, config.min_slot_seconds), config.max_slot_seconds)
-        if chance:
-            slot *= exp(chance.uniform(-config.stretch, config.stretch))
-            unheard = (
-                chance.uniform(0.7, 1)
-                if chance.random() < _MOSTLY_UNHEARD
-                else chance.uniform(0, 2 * config.cue_dropout)
-            )
-            read &= np.repeat(chance.random(len(cues)) >= unheard, counts)
+        if rng:
+            slot *= exp(rng.uniform(-config.stretch, config.stretch))
+            unheard = rng.uniform(0.7, 1) if rng.random() < _MOSTLY_UNHEARD else rng.uniform(0, 2 * config.cue_dropout)
+            read &= np.repeat(rng.random(len(cues)) >= unheard, counts)
         kept = np.flatnonzero(read)
         ends = np.array([flag for cue in cues for flag in _sentence_ends(cue.text)], bool)[kept]
-        if chance and chance.random() < _UNPUNCTUATED:
+        if rng and rng.random() < _UNPUNCTUATED:
             ends[:] = False
         return cls([words[i] for i in kept], times[kept], duration, ceil(duration / slot - 1e-9), is_timed, kept, ends)
 

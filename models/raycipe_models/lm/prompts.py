@@ -27,28 +27,28 @@ class Features:
 Prompt = list[str | Sentence | Features]
 
 
-def draw_hidden(withheld: Withheld, chance: random.Random | None) -> set[str]:
-    """The inputs to leave out. Only training has a `chance`."""
-    return {name for name, share in withheld if chance.random() < share} if chance else set()
+def draw_hidden(withheld: Withheld, rng: random.Random | None) -> set[str]:
+    """The inputs to leave out. There are none outside training, where `rng` is None."""
+    return {name for name, share in withheld if rng.random() < share} if rng else set()
 
 
 class Prompter:
     """The prompts of one record."""
 
-    def __init__(self, record: Procedure, config: LanguageModelConfig, chance: random.Random | None) -> None:
-        self.config, self.chance = config, chance
+    def __init__(self, record: Procedure, config: LanguageModelConfig, rng: random.Random | None) -> None:
+        self.config, self.rng = config, rng
         self.speech = [
             spoken_words(step.transcript if config.speech_words else None, config.drop_filler) for step in record.steps
         ]
         self.names = list(dict.fromkeys(record.ingredients or []))
         if not config.keep_list_order:  # lists that were labelled from the steps give their order away
             self.names.sort()
-            if chance:
-                chance.shuffle(self.names)
+            if rng:
+                rng.shuffle(self.names)
 
     def next_steps(self) -> list[Prompt]:
         """Each prompt continues the one before, so that a causal model can read the recipe once for all its steps."""
-        hidden = draw_hidden(self.config.withheld, self.chance)
+        hidden = draw_hidden(self.config.withheld, self.rng)
         head = _field("Ingredients", [] if "ingredients" in hidden else self.names, ", ")
         prompts = []
         for step in range(len(self.speech)):
@@ -70,7 +70,7 @@ class Prompter:
     def _caption(self, step: int, foods: Collection[str]) -> Prompt:
         config = self.config
         assert isinstance(config, CaptionerConfig)
-        hidden = draw_hidden(config.withheld, self.chance)
+        hidden = draw_hidden(config.withheld, self.rng)
         heard = [index for index in range(len(self.speech)) if ("other_speech", "speech")[index == step] not in hidden]
         speech = [words if index in heard else [] for index, words in enumerate(self.speech)]
         names = [] if "ingredients" in hidden else self.names

@@ -10,7 +10,7 @@ from torch import Tensor
 from raycipe_models.lm.writers import Writer
 
 _DRAWN_FROM = 64
-"""The likeliest tokens. Sorting a whole vocabulary would cost as much as the model."""
+"""Draws come from this many of the likeliest tokens. Sorting a whole vocabulary would cost as much as the model."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def beam_search(writer: Writer, rules: Rules, beam: int, token_bonus: float) -> 
         for prompt, own in offers.items():
             kept = sorted(own, key=lambda offer: -offer[1].score)[:beam]
             finished[prompt] += [hypothesis for _, hypothesis in kept if rules.is_over(hypothesis)]
-            # One that is further behind than two sure tokens would make up is given up.
+            # A hypothesis is dropped once it trails the best finished one by more than two tokens' bonus.
             least = max((each.score for each in finished[prompt]), default=-np.inf) - 2 * max(token_bonus, 0)
             chosen += [offer for offer in kept if not rules.is_over(offer[1]) and offer[1].score >= least]
         live = _go_on(writer, chosen)
@@ -87,7 +87,7 @@ def beam_search(writer: Writer, rules: Rules, beam: int, token_bonus: float) -> 
 
 def draw(writer: Writer, rules: Rules, seeds: Sequence[int], top_p: float, temperature: float) -> list[Hypothesis]:
     """One sentence a row, from the nucleus `top_p`."""
-    chances: list[Callable[[], float]] = [np.random.default_rng(seed).random for seed in seeds]
+    uniforms: list[Callable[[], float]] = [np.random.default_rng(seed).random for seed in seeds]
     done: dict[int, Hypothesis] = {}
     live = [Hypothesis(row) for row in range(len(seeds))]
     while live:
@@ -95,7 +95,7 @@ def draw(writer: Writer, rules: Rules, seeds: Sequence[int], top_p: float, tempe
         values, tokens = top.values.cpu(), top.indices.cpu()
         shares = (values / temperature).softmax(1)
         totals = (shares * (shares.cumsum(1) - shares < top_p)).cumsum(1)
-        marks = torch.tensor([chances[each.owner]() for each in live])[:, None] * totals[:, -1:]
+        marks = torch.tensor([uniforms[each.owner]() for each in live])[:, None] * totals[:, -1:]
         places = (totals < marks).sum(1).tolist()
         grown = [_extended(live[row], int(tokens[row, at]), float(values[row, at])) for row, at in enumerate(places)]
         done |= {each.owner: each for each in grown if rules.is_over(each)}

@@ -57,7 +57,7 @@ class Recipe:
     sentences: list[list[int]]
     """Each step's true tokens, with the one that ends them; none if it has no sentence."""
     features: list[list[int]]
-    """Each step's stand-ins for its feature rows."""
+    """Each step's negative token ids, which stand for its feature rows."""
 
 
 @dataclass
@@ -78,7 +78,7 @@ class TunedLanguageModel(Task[LanguageModelConfig, LanguageModelAssets, TextBatc
     validation_loss_names = ("token_nll",)
     vocabulary_settings = ("base", "max_tokens")
     loss_settings = ("base", "max_tokens", "withheld")
-    # A child that froze what its parent tuned would not save it.
+    # Only trained weights are saved, so fine-tuning must not freeze any that the parent tuned.
     fixed_settings = ("base", "revision", "lora_rank", "frozen_layers", "frozen_embeddings")
 
     def __init__(self, config: LanguageModelConfig, assets: LanguageModelAssets, tokenizer: str | None = None) -> None:
@@ -166,9 +166,9 @@ class TunedLanguageModel(Task[LanguageModelConfig, LanguageModelAssets, TextBatc
         rows, stand_ins = self._feature_rows(procedures)
         recipes = []
         for record, features in zip(procedures, stand_ins, strict=True):
-            chance = random.Random(derive_seed(seed, record.id)) if training else None
+            rng = random.Random(derive_seed(seed, record.id)) if training else None
             sentences = [self._sentence(step.sentence) for step in record.steps]
-            recipes.append(Recipe(record.id, self.prompts(Prompter(record, self.config, chance)), sentences, features))
+            recipes.append(Recipe(record.id, self.prompts(Prompter(record, self.config, rng)), sentences, features))
         examples = [example for recipe in recipes for example in self._examples(recipe)]
         groups = by_length(examples) if self.device.type == "cpu" or not examples else [examples]
         scored = sum(label != IGNORED for example in examples for label in example.labels)

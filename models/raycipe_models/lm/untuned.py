@@ -100,7 +100,7 @@ class UntunedCaptioner(Task[UntunedConfig, UntunedAssets, Videos]):
                 f"{config.base} has no chat template, so it would not follow a prompt. "
                 "Use its instruction-tuned version, or tune it with `raycipe train --task lm-captions`"
             )
-        # The weights load at first use, on this one's device: a driver could not hold those of a large model.
+        # The weights load at first use, as a driver could not hold a large model. This empty one records the device.
         self.place = nn.Parameter(torch.empty(0))
 
     @classmethod

@@ -18,7 +18,7 @@ MANIFEST = "manifest.json"
 REPAIR = "Repeat the command that prepared the dataset, which repairs it"
 EXAMPLES_KEPT = 5
 _MORE_EXAMPLES = {"bad_video": 1000}
-"""Each of these has a cause of its own, which only decoding shows."""
+"""More examples are kept for these reasons, because each case has its own cause, which only decoding shows."""
 
 
 def work_folder(request: str) -> str:

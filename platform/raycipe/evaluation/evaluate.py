@@ -37,7 +37,7 @@ from raycipe_models.task import ROLES, Decoding
 log = logging.getLogger(__name__)
 
 DEFAULT_SAMPLES = 5
-_MOST_RECORDS_A_CALL = 256
+_MOST_RECORDS_PER_CALL = 256
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,7 @@ def dataset_for(data: str | None, store: Store, generation: Generation, *, keep_
 
 
 def _write_in_turn(fence: Fenced, file: Location, content: bytes) -> None:
-    """Conditionally at first, so that a job that was held up just here replaces nothing of a newer one."""
+    """Write unless a newer job has taken over. A conditional write comes first, so a delayed job overwrites nothing."""
     _check_turn(fence)
     with suppress(NotFound):  # a newer job has cleared the folder
         if file.create(content):
@@ -263,7 +263,7 @@ def _fitted(job: GeneratorSetup, model: Model, dataset: Dataset) -> GeneratorSet
 
 def _generate(job: GeneratorSetup, pieces: Sequence[Piece], generation: Generation) -> ById[Prediction]:
     total = sum(map(len, pieces))
-    size = min(_MOST_RECORDS_A_CALL, math.ceil(total / (generation.workers or 1)))
+    size = min(_MOST_RECORDS_PER_CALL, math.ceil(total / (generation.workers or 1)))
     items = [part for piece in pieces for part in cut(piece, size)]
     predictions = ById[Prediction]()
     model_files = locate(job.ref) if "/" in job.ref else job.store.root / "models"

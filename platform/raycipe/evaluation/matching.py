@@ -104,7 +104,11 @@ def _video_of(prediction: Prediction, references: References) -> Reference | Non
 
 
 def choose_split(ids: Mapping[str, Iterable[str]], predictions: ById[Prediction], asked: str | None) -> str:
-    """The first of test, val, any other and train with half its videos predicted; else that with the most."""
+    """The split to score.
+
+    Unless one is asked for, it is the first of test, val, any other and train that has half its videos predicted.
+    Failing that, it is the one with the most predicted videos.
+    """
     if asked is not None:
         if asked not in ids:
             raise UserError(f"the references have no split {asked!r}; they have: {', '.join(ids)}")

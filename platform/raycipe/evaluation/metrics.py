@@ -152,7 +152,7 @@ def overlap(
 
 
 def bleu(counts: np.ndarray) -> np.ndarray:
-    """BLEU-1 to 4 of each row of `ngrams.overlap`'s counts."""
+    """BLEU-1 to 4 of each row of the counts that `overlap` gives."""
     scorer = BleuScorer(n=ORDERS)
     scorer.ctest = [
         {"testlen": row[0], "reflen": [row[1]], "guess": row[2:6], "correct": row[6:]} for row in counts.tolist()

@@ -93,7 +93,7 @@ class Evaluation(Result):
     name: str
     model: str
     model_sha256: str | None = None
-    """Of its files together. Early evaluations have none."""
+    """The checksum of all the model's files. Early evaluations have none."""
     dataset: str
     predictions: str
     """Where they are kept, for `score`."""

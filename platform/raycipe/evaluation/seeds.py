@@ -13,7 +13,7 @@ from scipy import stats
 from raycipe.evaluation.result import Difference
 
 _ROUNDING = 1e-5
-"""A BLEU of nothing is not quite 0."""
+"""Smaller spreads and differences are rounding errors. Smoothing makes a BLEU of zero slightly positive."""
 
 
 @dataclass(frozen=True)

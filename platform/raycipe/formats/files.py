@@ -40,7 +40,7 @@ _HIDDEN = re.compile(r"(^|/)(\.|__MACOSX/)")
 
 
 class Nesting:
-    """Takes a text piece by piece, cut anywhere."""
+    """Refuses JSON that nests too deeply. The text may be added in pieces that are cut anywhere."""
 
     def __init__(self, where: object) -> None:
         self._where = where
@@ -142,7 +142,7 @@ def empty_file(location: Location) -> UserError:
 
 
 class OversizedRecord(UserError):
-    """Also what a large file in an unknown layout looks like."""
+    """One record is too long. A large file in an unknown layout also gives this error."""
 
 
 def oversized_record(where: str) -> UserError:

@@ -7,10 +7,10 @@ MAX_RECORD_BYTES = 4 * 2**20
 MAX_FILE_CHARACTERS = 256 * 2**20
 """Of a file that is read whole."""
 MAX_INFLATION = 300
-"""Text shrinks to a twentieth at most, unless it repeats itself."""
+"""The most times its size that a gzip file may unpack to. Ordinary text unpacks to about 20 at most."""
 MAX_NESTING = 200
 MAX_DIGITS = 4000
-"""In a row. Python refuses a number of 4,300, and ijson's C parser then crashes the process."""
+"""The most digits in a row. Python refuses a number of 4,300, and ijson's C parser then crashes the process."""
 MAX_ARRAY_BYTES = 2**30
 MAX_STEPS = 1000
 MAX_PREDICTED_STEPS = 10_000

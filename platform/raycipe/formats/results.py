@@ -14,7 +14,7 @@ class ModelUsed(BaseModel):
     task: str
     writes: list[Literal["steps", "caption", "next"]]
     sha256: str
-    """Of its files together."""
+    """The checksum of all its files together."""
     synthetic: bool
 
 
@@ -24,7 +24,7 @@ class StepResult(BaseModel):
     caption: str
     next: list[str]
     confidence: float
-    """In its times."""
+    """The confidence in its start and end."""
     transcript: str | None = None
     caption_confidence: float | None = None
     """None without a caption, and in early results."""
@@ -42,9 +42,9 @@ class Identity(BaseModel):
     """What stays the same wherever a video is moved or copied."""
 
     video: str
-    """Of its size and its first bytes."""
+    """A digest of its size and of its start, middle and end."""
     inputs: str
-    """Of the files beside it and its manifest rows."""
+    """A digest of the files beside it and of its manifest rows."""
 
 
 class VideoResult(_Line):
@@ -65,7 +65,7 @@ class VideoResult(_Line):
     notes: list[str]
     models: list[ModelUsed]
     fingerprint: str
-    """Of the video's files and the job's settings: a video is done while it stays the same."""
+    """A digest of the video's files and the job's settings. The video counts as done while this stays the same."""
     identity: Identity | None = None
     """Early results have none."""
     detected_by: Literal["finder", "scenes", "pauses"] | None = None

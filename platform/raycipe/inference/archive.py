@@ -41,7 +41,7 @@ _MANIFEST_COLUMNS = {
 }
 
 _PART_BYTES = 2**20
-"""Hashing a whole video would download it twice."""
+"""Only parts of this size are hashed. Hashing a whole video would download it twice."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Video:
 
     @property
     def plain_name(self) -> str:
-        """Of its file, as the files beside it have it."""
+        """Its file's name without a language or `_resnet`, which is how the files beside it are named."""
         return _plain(self.file.name)
 
 
@@ -223,7 +223,10 @@ class VideoStat:
         return _stamp(self.own, self.own.location.uri)
 
     def fingerprint(self, job: str, path: str | None = None, name: str | None = None) -> str:
-        """It reads no file. With `path` and `name`, as it was before the video and its neighbours were moved."""
+        """A digest of the job and of the files' paths, sizes and times. It reads no file.
+
+        With `path` and `name`, it is the digest that the video had at that earlier place.
+        """
         now = f"{self.video.file.parent}/"
         then = f"{path.rpartition('/')[0]}/" if path else now
         uris = [(info, info.location.uri) for info in self.beside]

@@ -138,7 +138,7 @@ def _encodable(value: Any) -> Any:
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
-def _file_a_video(suffix: str, render: Callable[[VideoResult], str]) -> Callable[[OutputFolder], Location]:
+def _one_file_per_video(suffix: str, render: Callable[[VideoResult], str]) -> Callable[[OutputFolder], Location]:
     def write(output: OutputFolder) -> Location:
         def write_one(result: VideoResult) -> None:
             output.export_file(result.path, suffix).write_bytes(_encodable(render(result)).encode())
@@ -236,9 +236,9 @@ def _write_youcook2(output: OutputFolder) -> Location:
 
 _WRITERS = {
     "parquet": _write_parquet,
-    "vtt": _file_a_video("vtt", as_webvtt),
-    "markdown": _file_a_video("md", as_markdown),
+    "vtt": _one_file_per_video("vtt", as_webvtt),
+    "markdown": _one_file_per_video("md", as_markdown),
     "youcook2": _write_youcook2,
-    "jsonld": _file_a_video("jsonld", as_schema_org),
+    "jsonld": _one_file_per_video("jsonld", as_schema_org),
     "subtitles": _write_subtitles,
 }

@@ -54,7 +54,7 @@ spaghetti, spinach, squid, steak, strawberries, sugar, tofu, tomatoes, tomato sa
 water, wine, yogurt, zucchini
 """
 COMMON_INGREDIENTS = tuple(name.strip() for name in _INGREDIENTS.split(","))
-"""A captioner's vocabulary does not say which of its words are ingredients."""
+"""The names to look for when the models keep no list of ingredients."""
 
 _SHARPNESS = 100
 """About the scale at which CLIP and SigLIP were trained."""

@@ -164,7 +164,7 @@ def _pending(
 
 
 def _precision(config: InferConfig, own: str | None, pipeline: Pipeline) -> str | None:
-    """One for the whole job. A worker without fast bfloat16 uses float32 in its place, but never the reverse."""
+    """The encoder's precision for the whole job. A worker without fast bfloat16 falls back to float32."""
     if own is None:
         return None
     return config.precision if config.precision != "auto" else "bfloat16" if pipeline.actors.gpus else own

@@ -148,7 +148,7 @@ def _by_role(models: Sequence[Model]) -> dict[str, Model]:
 
 
 def _video_stream(model: Model) -> StreamInfo | None:
-    """The one that it was trained or bridged on, and that is no encoding of words."""
+    """The stream of pictures or video features that the model was trained or bridged on, if any."""
     if model.task.predicts == "caption" and "text" in model.task.config.streams:
         raise UserError(f"{model.ref} was pretrained on text, and cannot see. Run `raycipe finetune` on video first")
     if model.bridge:

@@ -117,7 +117,7 @@ class OutputFolder:
         return VideoResult.read(self._result_file(path))
 
     def fingerprint(self, path: str) -> str | None:
-        """That of the video's result, if it has one that is whole."""
+        """The fingerprint of the video's result: None if there is no result, and empty if it is damaged."""
         try:
             return self.result(path).fingerprint
         except NotFound:

@@ -22,11 +22,11 @@ from raycipe.utils.threads import map_in_threads
 
 log = logging.getLogger(__name__)
 
-_CANDIDATES_A_KEY = 4
+_CANDIDATES_PER_KEY = 4
 
 
 class Moves:
-    """For one thread."""
+    """Gives a video that was moved or renamed its earlier result. It is not safe for several threads."""
 
     def __init__(self, archive: Archive, output: OutputFolder, job: str, dry_run: bool) -> None:
         self._archive, self._output, self._job, self._dry_run = archive, output, job, dry_run
@@ -46,7 +46,10 @@ class Moves:
         return left
 
     def follow(self, seen: VideoStat, identity: Identity) -> bool:
-        """For a video without a result: whether it has one now. One that is out of date is removed."""
+        """Look for this video's result under another path, and move it here. Returns whether it now has one.
+
+        A result that is found but out of date is removed.
+        """
         video, has_namesake = seen.video, False
         keys = (video.name, identity.video, video.file.name, video.file.target().uri)
         for path in self._candidates(keys):
@@ -70,10 +73,13 @@ class Moves:
         return False
 
     def _candidates(self, keys: Iterable[str]) -> Iterator[str]:
-        """A few for each key, or an archive of `ID/video.mp4` would compare every video with every result."""
+        """The paths of results that may be this video's.
+
+        Only a few are taken for each key, or an archive of `ID/video.mp4` would compare every video with every result.
+        """
         for key in dict.fromkeys(keys):
             paths = (path for _, path in self._left.starting_with(f"{key}\0") if not self._taken.get(path))
-            yield from list(islice(paths, _CANDIDATES_A_KEY))
+            yield from list(islice(paths, _CANDIDATES_PER_KEY))
 
     def _is_current(self, result: VideoResult, seen: VideoStat, identity: Identity) -> bool:
         if result.identity:
@@ -91,7 +97,7 @@ def _is_there(path: str) -> bool:
 def survey(
     archive: Archive, setup: JobSetup, recorded: OutputRecord, output: OutputFolder
 ) -> Iterator[WorkItem | Failure | None]:
-    """For each video its order, or why there can be none, or None if it is done. Outdated results are removed."""
+    """For each video, a `WorkItem`, a `Failure`, or None if it is done. Outdated results are removed."""
     job = digest(recorded.model_dump(exclude={"exports"}))
 
     def examine(numbered: tuple[int, Video]) -> tuple[WorkItem, VideoStat, bool] | Failure | None:
@@ -126,7 +132,7 @@ def survey(
 
 
 def with_tracks(item: WorkItem, setup: JobSetup, precision: str | None) -> WorkItem:
-    """With its places in the cache. What an earlier release left whole there is used."""
+    """The item with its tracks in the cache. A complete track that an earlier release wrote is reused."""
     if not (setup.config.videos and setup.encoder):
         return item
 
@@ -150,7 +156,7 @@ def with_tracks(item: WorkItem, setup: JobSetup, precision: str | None) -> WorkI
 
 
 def with_missing(item: WorkItem) -> WorkItem:
-    """As the cache stands now."""
+    """The item with `missing` set to the tracks that the cache lacks now. Subtitles make the sound unnecessary."""
     tracks = [item.subtitles, item.frames, item.sound]
     with suppress(DamagedCache):
         if item.subtitles and item.sound and any(about.cues for about, _ in item.subtitles.read()):

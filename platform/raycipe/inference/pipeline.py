@@ -29,11 +29,11 @@ from raycipe.utils.threads import map_in_threads
 
 log = logging.getLogger(__name__)
 
-_BYTES_A_WORKER = 4 << 20
-"""Of video, about a chunk's worth. A smaller job starts fewer workers."""
-_DECODERS_A_GPU = 8
+_BYTES_PER_WORKER = 4 << 20
+"""The bytes of video, about one chunk, that justify an encoder. A smaller job starts fewer of them."""
+_DECODERS_PER_GPU = 8
 
-_VIDEOS_A_WAVE = 50_000
+_VIDEOS_PER_WAVE = 50_000
 """Ray Data holds its input on the driver, so a larger archive goes through one pipeline after another."""
 
 _SAMPLE_VIDEOS = 3
@@ -74,14 +74,14 @@ class Pools:
 
         With GPUs, the cluster's other `cpus` decode.
         """
-        encoders = min(workers, max(1, load.to_decode, load.bytes_to_decode // _BYTES_A_WORKER))
+        encoders = min(workers, max(1, load.to_decode, load.bytes_to_decode // _BYTES_PER_WORKER))
         cached = load.videos - load.to_decode
         describers = min(load.videos, max(ceil(workers / 4), workers * cached // load.videos))
-        spare = min(floor(cpus - workers), _DECODERS_A_GPU * workers) if gpus else 0
+        spare = min(floor(cpus - workers), _DECODERS_PER_GPU * workers) if gpus else 0
         decode = Pool(spare, 1) if spare > workers else Pool(workers, 0.25)
         return cls(
             Pool(max(1, min(decode.size, load.to_decode)), decode.cpus),
-            # Over half of its share of a GPU, so that no two encoders take the place of one.
+            # An encoder asks for over half of a worker's GPU share, so that Ray cannot put two on one share.
             Pool(encoders, 0.5, round(0.6 * gpus, 4)),
             Pool(describers, 0.25, round(0.1 * gpus, 4)),
         )
@@ -140,7 +140,7 @@ class Counts:
     skipped: int = 0
     failed: list[Failure] = field(default_factory=list)
     frames: int = 0
-    """That were encoded, and not taken from the cache."""
+    """The frames that were encoded, and not taken from the cache."""
     video_seconds: float = 0
     """Of the videos done."""
     seconds: float = 0
@@ -155,7 +155,7 @@ class Collector:
 
     def finish(self, pipeline: Pipeline, items: Iterable[WorkItem], *, together: bool = False) -> None:
         waiting = iter(items)
-        while wave := list(islice(waiting, _VIDEOS_A_WAVE)):
+        while wave := list(islice(waiting, _VIDEOS_PER_WAVE)):
             for message in until_done(
                 partial(pipeline.run, together=together),
                 partial(self._left, wave),
@@ -202,7 +202,7 @@ class Estimate:
 
 
 def estimate(pipeline: Pipeline, items: Iterable[WorkItem], load: Backlog) -> tuple[Estimate, list[Failure]]:
-    """Nothing is left in the cache, as it must hold whole videos only."""
+    """Time the start of a few videos and extrapolate. The cache must hold only whole videos, so nothing is kept."""
     trial = pipeline.setup.cache / f"trial-{uuid.uuid4().hex}"
     among = load.to_decode or load.videos
     places = {(2 * index + 1) * among // (2 * _SAMPLE_VIDEOS) for index in range(_SAMPLE_VIDEOS)}

@@ -8,8 +8,8 @@ from raycipe_models.records import Cue
 from raycipe_models.text.speech import stems
 
 _FEW_WORDS = 12
-_FEW_WORDS_A_MINUTE = 15
-"""A presenter says ten times as many."""
+_FEW_WORDS_PER_MINUTE = 15
+"""A video with less speech than this counts as nearly silent. A presenter says ten times as many."""
 _LONGEST_STRETCH = 40
 _PAUSE_CONFIDENCE = 0.1
 
@@ -19,7 +19,7 @@ def has_words(cues: Sequence[Cue]) -> bool:
 
 
 def is_little_speech(cues: Sequence[Cue], duration: float) -> bool:
-    return sum(len(stems(cue.text)) for cue in cues) < max(_FEW_WORDS, _FEW_WORDS_A_MINUTE * duration / 60)
+    return sum(len(stems(cue.text)) for cue in cues) < max(_FEW_WORDS, _FEW_WORDS_PER_MINUTE * duration / 60)
 
 
 def between_pauses(cues: Sequence[Cue], duration: float, min_seconds: float) -> list[Span]:

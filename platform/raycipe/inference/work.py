@@ -49,7 +49,7 @@ class WorkItem:
     wants_thumbnails: bool = False
     identity: Identity | None = None
     stamps: tuple[str, ...] = ()
-    """The cache's name for the video, and then that of earlier releases."""
+    """The video's key in the cache, followed by the key that earlier releases used."""
     subtitles: Track | None = None
     """Those inside the video; None unless they are looked for."""
 
@@ -69,7 +69,7 @@ class Described:
     result: VideoResult
     thumbnails: dict[int, bytes]
     share: float = 1
-    """Of the video that was looked at."""
+    """The share of the video that was looked at. It is below 1 only in a dry run."""
     vectors: np.ndarray | None = None
     """What each step shows, if that can be compared with words."""
 

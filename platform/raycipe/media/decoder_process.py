@@ -86,7 +86,7 @@ def picture_stream(container: InputContainer, limits: Limits) -> Any:
 
 
 def _pixel_cap(limits: Limits) -> dict[str, str]:
-    """Against frames that would fill the memory. It is above the limit, so that the usual refusal can name the size."""
+    """FFmpeg's cap against frames that would fill the memory. It is above our limit, whose error can name the size."""
     return {"max_pixels": str(min(4 * limits.max_side**2, 2**31 - 1))}
 
 
@@ -375,7 +375,7 @@ _PULSE_SECONDS = 0.25
 
 
 class _Pulse:
-    """Beats only while the position in the video advances, so that a busy loop counts as a hang too."""
+    """Signs of life for the parent. They stop when the position stops advancing, so a busy loop counts as a hang."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection, self.position, self.sent = connection, 0.0, monotonic()

@@ -17,7 +17,7 @@ _SHOT_SECONDS = 1.0
 _SHOT_PENALTY = 3.0
 """In units of a frame's noise."""
 _LEAST_SCATTER = 0.01
-"""Stands for the scatter of a picture that does not move, beside which any flicker would be a change."""
+"""Added to every scatter. A still picture has none, so any flicker would otherwise count as a change."""
 _STEP_CONTRAST = 1.25
 
 

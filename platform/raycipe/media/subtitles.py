@@ -25,9 +25,9 @@ _INLINE_TIME = re.compile(r"<(?:(\d{1,4}):)?(\d\d):(\d\d)[.,](\d{3})>")
 _MARK = re.compile("\ue000([0-9]{1,12})\ue001")
 """An inline time in milliseconds, between characters for private use."""
 _WORD_SECONDS = 0.6
-"""Slow speech."""
+"""The time that a word takes in slow speech."""
 _WORD_BYTES = 8
-"""For scripts that put no spaces between words."""
+"""This many bytes count as a word in scripts that put no spaces between words."""
 
 
 def subtitle_name(video: str, neighbours: Iterable[str]) -> str | None:

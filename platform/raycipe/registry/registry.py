@@ -227,7 +227,7 @@ class Registry:
         return False
 
     def _release_aliases(self, name: str, leaving: int | None = None) -> None:
-        """Until none points at a version that is deleted, or about to be."""
+        """Move or remove aliases until none points at a version that is deleted, or is `leaving`."""
 
         def decide(alias: str) -> tuple[int | None, str] | None:
             target, gone = self.alias(name, alias).target(), {*self._claimed(name)[1], leaving}
@@ -276,7 +276,7 @@ class Registry:
         return self.store.folder("model", name) / f"versions/{number:06}.{kind}"
 
     def _read(self, name: str, number: int) -> Version:
-        """Its place says which version it is: a folder may be a copy of another."""
+        """The name and number come from the file's path and not its contents, since a folder may be a copy."""
         return Version.read(self._record(name, number)).model_copy(update={"name": name, "number": number})
 
     def _claimed(self, name: str) -> tuple[set[int], set[int]]:

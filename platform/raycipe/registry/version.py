@@ -71,7 +71,7 @@ class Version(Document):
 
     @property
     def checksum(self) -> str:
-        """Of its files together. Results belong to this, as a name or a folder may come to hold another model."""
+        """The checksum of all its files. Results are tied to it, as a name or folder may later hold another model."""
         return digest(self.files)
 
     def shares_validation_with(self, other: "Version") -> bool:

@@ -136,7 +136,7 @@ def line_chart(
 
 
 def zero_to(top: float) -> tuple[float, float]:
-    """With room for a line that lies at either end."""
+    """Axis limits from 0 to `top`, with a margin for a line at either end."""
     return -0.04 * top, 1.08 * top
 
 

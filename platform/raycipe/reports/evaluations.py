@@ -46,7 +46,7 @@ def stored_evaluations(models: Sequence[Trained], store: Store) -> list[Evaluati
 
 
 def _is_of(evaluation: Evaluation, model: Trained) -> bool:
-    """An export keeps its scores wherever it is moved, and leaves none to another that takes its place."""
+    """Whether the evaluation is of this model. An export is matched by checksum, since it may be moved or replaced."""
     if not (model.ref and model.version):
         return False
     is_exported, same_place = "/" in model.ref, evaluation.model == model.ref
@@ -65,7 +65,7 @@ def _is_of(evaluation: Evaluation, model: Trained) -> bool:
 def evaluations_on(
     dataset: Dataset, split: str, models: Sequence[Trained], store: Store, meteor: bool
 ) -> list[Evaluation]:
-    """Those on this split. A model without a plain one is evaluated now, in this process."""
+    """The evaluations on this split. A model without one at default settings is evaluated now, in this process."""
     evaluations = [
         each
         for each in stored_evaluations(models, store)

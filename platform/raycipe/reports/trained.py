@@ -113,7 +113,7 @@ class Trained:
         return load(self.ref, self.store).task
 
     def own_dataset(self) -> Dataset:
-        """By name first, as the store may have moved since."""
+        """The dataset that it trained on. It is looked up by name before its URI, as the store may have moved."""
         places = [self.dataset, *([self.run.record().data.uri] if self.run else [])]
         if dataset := Dataset.with_fingerprint(self.fingerprint, places, self.store):
             return dataset

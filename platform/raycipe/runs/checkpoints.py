@@ -43,7 +43,7 @@ class Checkpoint(Document):
 
 
 def ranked(validations: list[Validation], metric: str) -> list[Validation]:
-    """Best first; of equals, the earlier."""
+    """Best first. Of two with the same score, the earlier comes first."""
     scored = (validation for validation in validations if metric in validation.metrics)
     return sorted(scored, key=lambda validation: validation.metrics[metric], reverse=higher_is_better(metric))
 

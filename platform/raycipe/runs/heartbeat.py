@@ -56,7 +56,7 @@ def last_heartbeat(folder: Fenced) -> Heartbeat | None:
 
 
 def has_live_job(folder: Fenced, *written: str) -> bool:
-    """`written` are the times of whatever else its job has left in the store."""
+    """Whether a job is at work on the folder. `written` are the times of other files that the job has written."""
     beat = last_heartbeat(folder)
     with suppress(NotFound), passing_over_damage():
         written = (*written, folder.attempt_record(folder.newest_attempt()).started)
@@ -78,7 +78,10 @@ def request_stop(folder: Fenced) -> None:
 
 @contextmanager
 def attending(folder: Fenced, stop: Event) -> Iterator[Event]:
-    """For the job that has claimed the folder. A request to stop sets `stop`, and the event that is yielded."""
+    """Write heartbeats for the job that has claimed the folder, and watch for a request to stop.
+
+    A request sets both `stop` and the event that is yielded.
+    """
     is_asked, due = Event(), time.monotonic() + _BEAT_SECONDS
     process = {"host": socket.gethostname(), "pid": os.getpid(), "pid_space": _pid_space(), "ray_job": _ray_job()}
 
@@ -107,7 +110,7 @@ def attending(folder: Fenced, stop: Event) -> Iterator[Event]:
 
 
 def _is_gone(beat: Heartbeat) -> bool:
-    """Known at once on the job's own machine."""
+    """Whether the job's process has ended. This can be told only on the job's own machine."""
     if beat.pid_space is None or beat.pid_space != _pid_space():
         return False
     try:
@@ -117,7 +120,7 @@ def _is_gone(beat: Heartbeat) -> bool:
 
 
 def _pid_space() -> str | None:
-    """With the user, since /proc may hide the processes of others."""
+    """Names this boot, PID namespace and user. The user counts because /proc may hide other users' processes."""
     with suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot} {Path('/proc/self/ns/pid').readlink()} {os.getuid()}"

@@ -93,7 +93,7 @@ class Run(Fenced):
 
     @classmethod
     def of_group(cls, group: str, store: Store) -> list[Self]:
-        """By name too, since a copy such as `plain-seed-0.bak` has the same record."""
+        """The runs of a group of seeds. Names are checked too, since a copy like `a-seed-0.bak` has the same record."""
         return [run for run in cls.matching(rf"{re.escape(group)}-seed--?\d+", store) if run.record().group == group]
 
     @classmethod
@@ -136,7 +136,7 @@ class Run(Fenced):
         return attempt.config if attempt else record.config
 
     def dataset(self, store: Store) -> Dataset | None:
-        """By name first, as the store may have moved since."""
+        """The dataset that it trained on. It is looked up by name before its URI, as the store may have moved."""
         data = self.record().data
         return Dataset.with_fingerprint(data.fingerprint, [data.name, data.uri], store)
 

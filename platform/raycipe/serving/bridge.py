@@ -22,7 +22,7 @@ def same_space(one: StreamInfo, other: StreamInfo) -> bool:
 
 
 def interchangeable(trained: StreamInfo, offered: StreamInfo) -> bool:
-    """Features from files that carry no label get the benefit of the doubt."""
+    """Whether a model trained on one stream can read the other. Features without a `space` are assumed to fit."""
     labels_differ = None not in (trained.space, offered.space) and trained.space != offered.space
     return (trained.width, trained.encoder) == (offered.width, offered.encoder) and not labels_differ
 

@@ -17,7 +17,7 @@ from raycipe_models.settings import Settings
 if TYPE_CHECKING:
     from raycipe.serving.model import Model
 
-_TEMPERATURES = {True: 0.02, False: 0.01}
+_CENTRED_TEMPERATURE, _PLAIN_TEMPERATURE = 0.02, 0.01
 
 
 class TransferConfig(Settings):
@@ -96,7 +96,8 @@ def build_bridge(
     source = _bank_source(model, video, config, store, data)
     keys, values = bank_vectors(source, video, text, config.bank_size, store)
     centre = config.centre and bool(video.mean)
-    return Bridge.memory(video, keys, values, config.temperature or _TEMPERATURES[centre], centre, source.name)
+    temperature = config.temperature or (_CENTRED_TEMPERATURE if centre else _PLAIN_TEMPERATURE)
+    return Bridge.memory(video, keys, values, temperature, centre, source.name)
 
 
 def _bank_source(

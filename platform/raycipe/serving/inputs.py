@@ -88,7 +88,7 @@ class Inputs:
         return "speech" in self.streams or self.task.reads_transcripts
 
     def ingredients(self, lines: Ingredients, warn: bool = True) -> list[str]:
-        """Each as the model knows it: as given, else without amounts, else in the other number."""
+        """Each line as a name that the model knows: as given, else without amounts, else in the singular or plural."""
         task, names = self.task, []
         # A captioner copies words from the list, so it always gets bare names.
         as_given = set(task.known_ingredients() if task.predicts == "next_step" else ())

@@ -52,7 +52,7 @@ class Model:
 
     @property
     def beam(self) -> int:
-        """The one that it was validated with."""
+        """The beam width that it was validated with."""
         return self.version.lineage.config["validation"]["beam"]
 
     def check_dataset(self, dataset: Dataset, streams: Sequence[str] | None = None) -> None:

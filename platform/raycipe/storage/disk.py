@@ -77,7 +77,7 @@ class DiskLocation(Location):
 
     def files(self, skip: Sequence[Location] = (), on_broken_link: OnBrokenLink | None = None) -> Iterator[FileInfo]:
         top = self.target().path
-        # Readers pass over hidden folders, so a visit there does not count for a visible link.
+        # Readers skip hidden folders, so a folder that was reached by a hidden path is listed again by a visible one.
         seen = {(place.target(), is_hidden) for place in skip for is_hidden in (False, True)}
         waiting = [self]
         while waiting:
@@ -171,7 +171,7 @@ class DiskLocation(Location):
 
 
 def _is_covered(folder: Path, top: Path) -> bool:
-    """Whether a link to it leads back up, or to a visible folder that a listing of `top` reaches by its own name."""
+    """Whether a link to `folder` would only repeat files: it is above `top`, or is a visible folder below it."""
     if folder.is_relative_to(top):
         return not any(part.startswith(".") for part in folder.relative_to(top).parts)
     return top.is_relative_to(folder)

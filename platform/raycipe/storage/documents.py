@@ -44,7 +44,7 @@ def numbered(folder: Location, digits: int) -> dict[int, Location]:
 
 @contextmanager
 def passing_over_damage() -> Iterator[None]:
-    """For work on many items, which one damaged item must not stop."""
+    """Turn `Damaged` into a warning, so that one damaged item does not stop work on many."""
     try:
         yield
     except Damaged as error:
@@ -63,7 +63,10 @@ def read_undamaged(read: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> 
 class Document(BaseModel):
     FORMAT: ClassVar[int] = 1
     IF_CHANGED: ClassVar[Literal["refuse", "warn"] | None] = None
-    """With this, the file holds its own checksum. What can be made again is refused; other records draw a warning."""
+    """If set, the file holds its own checksum, and this says what a mismatch does.
+
+    Files that can be made again are refused. Others are read, with a warning.
+    """
     REMEDY: ClassVar[str] = "Restore it from a copy"
 
     def to_bytes(self) -> bytes:

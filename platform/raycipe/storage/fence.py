@@ -24,7 +24,7 @@ class Fenced:
     attempt: int = 0
     """This job's number among all that have worked here; 0 for a reader."""
     token: str | None = field(default=None, compare=False)
-    """Of that attempt. Numbers start again when a name is deleted and used anew."""
+    """Identifies that attempt. Its number cannot, since numbers start again when a name is deleted and reused."""
 
     @property
     def name(self) -> str:
@@ -62,7 +62,7 @@ class Fenced:
         return self._attempt_file(self.attempt + 1).is_file()
 
     def was_deleted(self) -> bool:
-        """Since this job claimed it."""
+        """Whether the folder was deleted, or deleted and made again, since this job claimed it."""
         try:
             return self.token is not None and self.attempt_record(self.attempt).token != self.token
         except (NotFound, Damaged) as error:

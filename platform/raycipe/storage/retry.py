@@ -31,7 +31,7 @@ def without_retries() -> Iterator[None]:
 
 @dataclass
 class Backoff:
-    """Of one request."""
+    """The retry state of one request."""
 
     tries: int = 0
     first_failure: float = 0

@@ -94,7 +94,7 @@ class _Keys(Credentials):
 
 
 class _Retries:
-    """botocore counts tries, but an outage is a length of time. As its hook, this covers each part of an upload too."""
+    """Retries for a length of time, where botocore would count tries. As its hook, this covers multipart uploads."""
 
     has_answered = False
 

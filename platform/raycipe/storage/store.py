@@ -76,7 +76,7 @@ class OwnFiles:
 
     folder: Location
     pattern: str
-    """Of paths below the folder. Unfinished writes and empty folders always count."""
+    """A regular expression for paths below the folder. Unfinished writes and empty folders always count too."""
 
     def __iter__(self) -> Iterator[FileInfo]:
         for info in self.folder.contents():

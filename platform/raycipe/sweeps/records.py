@@ -98,14 +98,17 @@ class SweepFolder(Fenced):
         return "failed" if statuses and not statuses & {"running", "complete"} else "paused"
 
     def is_running(self) -> bool:
-        """Also for a sweep that is damaged or gone."""
+        """Unlike `state`, this also works for a sweep that is damaged or gone."""
         try:
             return self.exists() and self.state() == "running"
         except Damaged:
             return has_live_job(self)
 
     def trials_now(self, store: Store) -> list[Trial]:
-        """To show, with the finalists' repeats. A record still says `running` when its job has stopped or died."""
+        """The trials and the finalists' repeats, for display.
+
+        A stored record still says `running` after its job has stopped or died, so that status is corrected here.
+        """
         is_running = self.state() == "running"
 
         def current(trial: Trial) -> Trial:
@@ -152,7 +155,10 @@ def trial_of(run: Run, store: Store) -> Trial | None:
 
 
 def run_state(run: Run, store: Store) -> str:
-    """To itself a trial is only paused, whether it waits at a rung or has been pruned there."""
+    """A run's state as users see it.
+
+    A trial's own status says `paused` both while it waits at a rung and once it is pruned. Its sweep knows which.
+    """
     state, status = run.state(), run.status()
     if state != "paused" or status is None or not (trial := trial_of(run, store)):
         return state

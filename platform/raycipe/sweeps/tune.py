@@ -186,7 +186,7 @@ def _following(stop: Event) -> Iterator[Event]:
 
 
 def _log_end(trial: Trial, config: SweepConfig, store: Store) -> None:
-    """For the ends that the trial itself may not learn of."""
+    """Tell MLflow that a trial was pruned or has failed, which the trial's own process may never learn."""
     if trial.status in ("pruned", "failed") and config.base.mlflow:
         log_run(Run.named(trial.run, store), state=trial.status)
 

@@ -61,4 +61,4 @@ class Source:
     named_splits: Tally = field(default_factory=Tally)
     """The files whose name or folder gave a split. It fills as `records` are read."""
     other_references: OtherReferences = field(default_factory=OtherReferences)
-    """Likewise."""
+    """Further annotators' steps. This also fills as `records` are read."""

@@ -60,7 +60,10 @@ class _Mention(NamedTuple):
 
 
 class SplitNames:
-    """A word such as `val` counts where it ends a name, or beside a name with another split after the same words."""
+    """Tells a file's split from its name or folder.
+
+    A word such as `val` counts if it ends the name, or if another name has another split after the same words.
+    """
 
     def __init__(self, files: Sequence[Location], sources: Sequence[Location] = ()) -> None:
         """Folders count below `sources`. A source folder's own name counts only beside one of another split."""
@@ -75,7 +78,7 @@ class SplitNames:
                 self._rivals[mention.before, alone].add(mention.split)
 
     def _mentions_of(self, file: Location) -> Iterator[tuple[_Mention, bool]]:
-        """From the file outwards, each with whether it may count without a rival."""
+        """The split words in the file's name and then its folders', each with whether it counts by itself."""
         parts = file.uri.split("/")
         prefixes = ((count, type(file)("/".join(parts[:count]))) for count in range(1, len(parts)))
         top = next((count for count, folder in prefixes if folder in self._folders), None)

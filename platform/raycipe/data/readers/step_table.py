@@ -33,7 +33,7 @@ PICTURE_HEADERS = (
     *("file", "filename", "path"),
 )
 _SUFFIXES = (*PICTURE_SUFFIXES, ".heic", ".heif")
-"""Phones' own formats cannot be read, and are taken up so that they are reported."""
+"""HEIC cannot be read. It is listed so that such pictures are reported and not silently ignored."""
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u2060\u
 # Python refuses to convert very long numbers, and no character has one.
 _ENTITY = re.compile(r"&#?\w{1,32};")
 _MOST_ESCAPES = 3
-"""Sites escape text that is already escaped."""
+"""How many layers of HTML escaping are undone. Sites often escape text that is already escaped."""
 _WORD = re.compile(r"\w+")
 
 

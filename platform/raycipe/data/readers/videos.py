@@ -140,7 +140,7 @@ def _conflict(found: Sequence[_Account], sets: Sequence[Sequence[_Account]]) -> 
 
 
 def _are_rivals(one: _Account, other: _Account) -> bool:
-    """Whether these may be two annotators' steps, and not stills of other steps or two parts of one list."""
+    """Whether these look like two annotators' versions: both have sentences, no pictures, and overlap in time."""
     if not all(any(step.sentence for step in each.video.steps) and not each.pictures for each in (one, other)):
         return False
     spans = [list(map(span, each.video.steps)) for each in (one, other)]

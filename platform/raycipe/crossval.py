@@ -10,10 +10,12 @@ from statistics import fmean
 from typing import Any, Literal, get_args
 
 from raycipe.cluster.connection import connect
-from raycipe.data.dataset import load_dataset
+from raycipe.data.dataset import Dataset, load_dataset
+from raycipe.data.options import PrepareConfig
+from raycipe.data.preparation.prepare import resolve_dataset
 from raycipe.data.resplit import resplit
 from raycipe.errors import UserError
-from raycipe.evaluation.evaluate import Generation, dataset_for, evaluate
+from raycipe.evaluation.evaluate import Generation, evaluate
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.published import GEPSAN
 from raycipe.evaluation.result import RESULT, SYNTHETIC_NOTE, Evaluation
@@ -113,7 +115,8 @@ def folds(
         raise UserError(f"{parent.ref} {ROLES[parent.task.predicts]}, and these protocols are for next-step models")
     config = finetuning_config(parent.ref, file, {**(overrides or {}), "data.source": data}, store)
     with connect() if config.cluster.workers else nullcontext():
-        study = _Study(parent, data, config, transfer, scoring, store)
+        dataset = resolve_dataset(data, store, PrepareConfig(workers=None if config.cluster.workers else 0))
+        study = _Study(parent, dataset, config, transfer, scoring, store)
         scores: dict[str, ProtocolScores] = {}
         notes = []
         if parent.version.lineage.data_fingerprint == study.dataset.manifest.fingerprint:
@@ -135,19 +138,19 @@ class _Study:
     def __init__(
         self,
         parent: Model,
-        data: str,
+        dataset: Dataset,
         config: RunConfig,
         transfer: TransferConfig,
         scoring: Scoring,
         store: Store,
     ) -> None:
-        self.parent, self.config, self.transfer, self.scoring, self.store = parent, config, transfer, scoring, store
+        self.parent, self.dataset, self.config, self.store = parent, dataset, config, store
+        self.transfer, self.scoring = transfer, scoring
         self.generation = Generation(
             streams=config.model.streams,
             workers=None if config.cluster.workers else 0,
             gpus_per_worker=config.cluster.gpus_per_worker,
         )
-        self.dataset = dataset = dataset_for(data, store, self.generation)
         self.stream = next(iter(config.model.streams), "text")
         pieces = [piece for split in SPLITS for piece in dataset.pieces(split)]
         records = [row for piece in pieces for row in piece.read().select(["id", "dish", "ingredients"]).to_pylist()]

@@ -11,13 +11,14 @@ from typing import Any, Literal, get_args
 
 from raycipe.cluster.connection import connect
 from raycipe.data.dataset import Dataset, load_dataset
+from raycipe.data.options import PrepareConfig
 from raycipe.data.preparation.prepare import resolve_dataset
 from raycipe.data.resplit import resplit
 from raycipe.errors import UserError
-from raycipe.evaluation.evaluate import RESULT, Generation, evaluate
+from raycipe.evaluation.evaluate import Generation, evaluate
 from raycipe.evaluation.options import Scoring
 from raycipe.evaluation.published import GEPSAN
-from raycipe.evaluation.result import Evaluation
+from raycipe.evaluation.result import RESULT, SYNTHETIC_NOTE, Evaluation
 from raycipe.serving.bridging import TransferConfig, reads_sentences
 from raycipe.serving.model import Model, load
 from raycipe.serving.zero_shot import zero_shot
@@ -27,6 +28,7 @@ from raycipe.training.config import RunConfig
 from raycipe.training.finetune import finetune, finetuning_config
 from raycipe_models.records import SPLITS
 from raycipe_models.seeds import derive_seed
+from raycipe_models.task import ROLES
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +90,7 @@ class FoldsResult:
     stream: str
     protocols: dict[str, ProtocolScores]
     ingredient_lists: str
-    """Where they come from, since a list made from a video's own captions gives its steps away."""
+    """Where the lists come from. It matters because a list made from a video's captions gives its steps away."""
     notes: list[str]
 
 
@@ -110,10 +112,11 @@ def folds(
         raise UserError(f"unknown protocol {min(unknown)!r}; choose from: {', '.join(PROTOCOLS)}")
     parent = load(model, store)
     if parent.task.predicts != "next_step":
-        raise UserError(f"{parent.ref} is a captioner, and these protocols are for next-step models")
+        raise UserError(f"{parent.ref} {ROLES[parent.task.predicts]}, and these protocols are for next-step models")
     config = finetuning_config(parent.ref, file, {**(overrides or {}), "data.source": data}, store)
     with connect() if config.cluster.workers else nullcontext():
-        study = _Study(parent, resolve_dataset(data, store), config, transfer, scoring, store)
+        dataset = resolve_dataset(data, store, PrepareConfig(workers=None if config.cluster.workers else 0))
+        study = _Study(parent, dataset, config, transfer, scoring, store)
         scores: dict[str, ProtocolScores] = {}
         notes = []
         if parent.version.lineage.data_fingerprint == study.dataset.manifest.fingerprint:
@@ -127,7 +130,7 @@ def folds(
                     raise
                 notes.append(f"No zero-shot row: {error}")
     if study.dataset.manifest.synthetic or parent.synthetic:
-        notes.append("The data or the model is synthetic: these scores say nothing about real cooking.")
+        notes.append(SYNTHETIC_NOTE)
     return FoldsResult(parent.ref, study.dataset.name, study.stream, scores, study.ingredient_lists, notes)
 
 
@@ -143,6 +146,11 @@ class _Study:
     ) -> None:
         self.parent, self.dataset, self.config, self.store = parent, dataset, config, store
         self.transfer, self.scoring = transfer, scoring
+        self.generation = Generation(
+            streams=config.model.streams,
+            workers=None if config.cluster.workers else 0,
+            gpus_per_worker=config.cluster.gpus_per_worker,
+        )
         self.stream = next(iter(config.model.streams), "text")
         pieces = [piece for split in SPLITS for piece in dataset.pieces(split)]
         records = [row for piece in pieces for row in piece.read().select(["id", "dish", "ingredients"]).to_pylist()]
@@ -173,12 +181,7 @@ class _Study:
         name += "-" + digest([model, data, self.stream, repr(dataclasses.asdict(self.scoring))])[:6]
         if (done := self.store.folder("evaluation", name) / RESULT).is_file():
             return Evaluation.read(done)
-        cluster = self.config.cluster
-        workers = None if cluster.workers else 0
-        generation = Generation(
-            streams=self.config.model.streams, workers=workers, gpus_per_worker=cluster.gpus_per_worker
-        )
-        return evaluate(model, data, name=name, generation=generation, scoring=self.scoring, store=self.store)
+        return evaluate(model, data, name=name, generation=self.generation, scoring=self.scoring, store=self.store)
 
     def _model(self, protocol: FoldProtocol, name: str, data: str) -> str:
         if protocol != "zero-shot":

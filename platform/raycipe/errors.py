@@ -52,7 +52,10 @@ class Stopped(Terminated):
 
 @contextmanager
 def shortages_explained() -> Iterator[None]:
-    """A `Location` explains its own failures, so a full disk that comes this far is the temporary one."""
+    """Turn a lack of memory or disk space into a `UserError`.
+
+    A `Location` reports its own full disk, so one that reaches this point must be the temporary folder's.
+    """
     try:
         yield
     except (MemoryError, RuntimeError) as error:
@@ -68,3 +71,13 @@ def shortages_explained() -> Iterator[None]:
             raise
         folder = os.environ.get("TMPDIR") or tempfile.gettempdir()  # which passes over a folder that is full
         raise UserError(f"the temporary folder {folder} is full. Make room, or set TMPDIR") from error
+
+
+def at_least(flag: str, value: float | None, least: int) -> None:
+    if value is not None and value < least:
+        raise UserError(f"{flag} must be at least {least}, not {value}")
+
+
+def at_most(flag: str, value: float | None, most: int) -> None:
+    if value is not None and value > most:
+        raise UserError(f"{flag} must be at most {most:,}, not {value}")

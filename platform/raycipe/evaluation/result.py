@@ -9,7 +9,9 @@ from raycipe.storage.documents import Document
 
 Metrics = dict[str, float]
 Interval = tuple[float, float]
+RESULT = "result.json"
 RESAMPLES = "resamples.json"
+SYNTHETIC_NOTE = "The data or a model is synthetic: these scores say nothing about real cooking."
 _IDS_KEPT = 1000
 _IDS_SHOWN = 5
 
@@ -91,7 +93,7 @@ class Evaluation(Result):
     name: str
     model: str
     model_sha256: str | None = None
-    """Of its files together. Early evaluations have none."""
+    """The checksum of all the model's files. Early evaluations have none."""
     dataset: str
     predictions: str
     """Where they are kept, for `score`."""

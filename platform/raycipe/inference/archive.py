@@ -24,8 +24,11 @@ from raycipe.storage.scratch_table import ScratchTable
 
 log = logging.getLogger(__name__)
 
-FEATURE_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5")
-_SUFFIXES = {"videos": VIDEO_SUFFIXES, "features": FEATURE_SUFFIXES, "transcripts": SUBTITLE_SUFFIXES}
+SUFFIXES: dict[Kind, tuple[str, ...]] = {
+    "videos": VIDEO_SUFFIXES,
+    "features": (".npy", ".npz", ".h5", ".hdf5"),
+    "transcripts": SUBTITLE_SUFFIXES,
+}
 _APPEARANCE, _FLOW = "_resnet.npy", "_bn.npy"
 _COMPANIONS = (*SIDECAR_SUFFIXES, *SUBTITLE_SUFFIXES, _FLOW)
 _HIDDEN = re.compile(r"(^|/)(\._|__MACOSX/|\.[^/]*/)")
@@ -38,7 +41,7 @@ _MANIFEST_COLUMNS = {
 }
 
 _PART_BYTES = 2**20
-"""Hashing a whole video would download it twice."""
+"""Only parts of this size are hashed. Hashing a whole video would download it twice."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Video:
 
     @property
     def plain_name(self) -> str:
-        """Of its file, as the files beside it have it."""
+        """Its file's name without a language or `_resnet`, which is how the files beside it are named."""
         return _plain(self.file.name)
 
 
@@ -72,7 +75,7 @@ class Archive:
     """The listing is kept on disk, so an archive may have any number of files."""
 
     def __init__(self, source: Location, kind: Kind, *, skip: Sequence[Location] = ()) -> None:
-        self.source, self.kind, self.suffixes = source, kind, _SUFFIXES[kind]
+        self.source, self.kind, self.suffixes = source, kind, SUFFIXES[kind]
         self.videos: ScratchTable[Video] = ScratchTable()
         self._companions: ScratchTable[str] = ScratchTable()
         self._folders: ScratchTable[bool] = ScratchTable()
@@ -183,7 +186,7 @@ class Archive:
     def _why_none(self) -> str:
         if not self.source.exists():
             return f"no video found: {self.source} does not exist, or is empty"
-        others = " or ".join(f"--{kind}" for kind in _SUFFIXES if kind != self.kind)
+        others = " or ".join(f"--{kind}" for kind in SUFFIXES if kind != self.kind)
         return (
             f"no video found in {self.source}. Give a folder with {', '.join(self.suffixes)} files, one such file, "
             f"or a manifest (.csv, .tsv, .jsonl, .parquet, .txt). For other files, use {others}"
@@ -220,7 +223,10 @@ class VideoStat:
         return _stamp(self.own, self.own.location.uri)
 
     def fingerprint(self, job: str, path: str | None = None, name: str | None = None) -> str:
-        """It reads no file. With `path` and `name`, as it was before the video and its neighbours were moved."""
+        """A digest of the job and of the files' paths, sizes and times. It reads no file.
+
+        With `path` and `name`, it is the digest that the video had at that earlier place.
+        """
         now = f"{self.video.file.parent}/"
         then = f"{path.rpartition('/')[0]}/" if path else now
         uris = [(info, info.location.uri) for info in self.beside]

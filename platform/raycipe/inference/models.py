@@ -7,7 +7,7 @@ from typing import Self
 
 from raycipe.errors import UserError
 from raycipe.formats.results import ModelUsed
-from raycipe.inference.config import InferConfig, Steer
+from raycipe.inference.config import InferConfig
 from raycipe.inference.frame_classifier import COMMON_INGREDIENTS
 from raycipe.media.video import DEFAULT_FPS
 from raycipe.serving.bridge import Bridge
@@ -100,10 +100,6 @@ class ModelSet:
         return not self.roles or any(model.inputs.listens for model in self.roles.values())
 
     @property
-    def usual_steering(self) -> Steer:
-        return "none"
-
-    @property
     def needs_every_frame(self) -> list[str]:
         """The models that were trained on the frames of video files."""
         return [model.ref for model in self.roles.values() if (stream := _video_stream(model)) and stream.frame_rate]
@@ -152,7 +148,7 @@ def _by_role(models: Sequence[Model]) -> dict[str, Model]:
 
 
 def _video_stream(model: Model) -> StreamInfo | None:
-    """The one that it was trained or bridged on, and that is no encoding of words."""
+    """The stream of pictures or video features that the model was trained or bridged on, if any."""
     if model.task.predicts == "caption" and "text" in model.task.config.streams:
         raise UserError(f"{model.ref} was pretrained on text, and cannot see. Run `raycipe finetune` on video first")
     if model.bridge:

@@ -4,10 +4,10 @@ import hashlib
 import json
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel
 
@@ -16,6 +16,8 @@ from raycipe.storage.location import Location, NotFound
 
 log = logging.getLogger(__name__)
 
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
 _SEAL = "content_sha256"
 
 
@@ -42,17 +44,29 @@ def numbered(folder: Location, digits: int) -> dict[int, Location]:
 
 @contextmanager
 def passing_over_damage() -> Iterator[None]:
-    """For work on many items, which one damaged item must not stop."""
+    """Turn `Damaged` into a warning, so that one damaged item does not stop work on many."""
     try:
         yield
     except Damaged as error:
         log.warning("warning: %s", error)
 
 
+def read_undamaged(read: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> list[ResultT]:
+    """`read` of each item. A damaged one is left out, with a warning."""
+    results = []
+    for item in items:
+        with passing_over_damage():
+            results.append(read(item))
+    return results
+
+
 class Document(BaseModel):
     FORMAT: ClassVar[int] = 1
     IF_CHANGED: ClassVar[Literal["refuse", "warn"] | None] = None
-    """With this, the file holds its own checksum. What can be made again is refused; other records draw a warning."""
+    """If set, the file holds its own checksum, and this says what a mismatch does.
+
+    Files that can be made again are refused. Others are read, with a warning.
+    """
     REMEDY: ClassVar[str] = "Restore it from a copy"
 
     def to_bytes(self) -> bytes:

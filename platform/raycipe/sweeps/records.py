@@ -9,7 +9,7 @@ from raycipe.errors import Damaged, UserError
 from raycipe.registry.version import higher_is_better
 from raycipe.runs.heartbeat import has_live_job, last_heartbeat
 from raycipe.runs.run import Run
-from raycipe.storage.documents import Document, passing_over_damage
+from raycipe.storage.documents import Document, passing_over_damage, read_undamaged
 from raycipe.storage.fence import Fenced
 from raycipe.storage.location import Location, NotFound
 from raycipe.storage.store import Store
@@ -98,14 +98,17 @@ class SweepFolder(Fenced):
         return "failed" if statuses and not statuses & {"running", "complete"} else "paused"
 
     def is_running(self) -> bool:
-        """Also for a sweep that is damaged or gone."""
+        """Unlike `state`, this also works for a sweep that is damaged or gone."""
         try:
             return self.exists() and self.state() == "running"
         except Damaged:
             return has_live_job(self)
 
     def trials_now(self, store: Store) -> list[Trial]:
-        """To show, with the finalists' repeats. A record still says `running` when its job has stopped or died."""
+        """The trials and the finalists' repeats, for display.
+
+        A stored record still says `running` after its job has stopped or died, so that status is corrected here.
+        """
         is_running = self.state() == "running"
 
         def current(trial: Trial) -> Trial:
@@ -122,11 +125,9 @@ class SweepFolder(Fenced):
 
     def runs(self, store: Store) -> list[Run]:
         """Found without the trials' records, which may be damaged."""
-        found = []
-        for run in Run.matching(rf"{re.escape(self.name)}-trial-\d+(-seed-\d+)?", store):
-            with passing_over_damage():
-                found += [run] * (run.record().sweep == self.name)
-        return found
+        named = Run.matching(rf"{re.escape(self.name)}-trial-\d+(-seed-\d+)?", store)
+        sweeps = read_undamaged(lambda run: (run, run.record().sweep), named)
+        return [run for run, sweep in sweeps if sweep == self.name]
 
     def trials(self, *, repeats: bool = False) -> list[Trial]:
         folder = self.root / ("repeats" if repeats else "trials")
@@ -154,7 +155,10 @@ def trial_of(run: Run, store: Store) -> Trial | None:
 
 
 def run_state(run: Run, store: Store) -> str:
-    """To itself a trial is only paused, whether it waits at a rung or has been pruned there."""
+    """A run's state as users see it.
+
+    A trial's own status says `paused` both while it waits at a rung and once it is pruned. Its sweep knows which.
+    """
     state, status = run.state(), run.status()
     if state != "paused" or status is None or not (trial := trial_of(run, store)):
         return state

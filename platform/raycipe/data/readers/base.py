@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -40,7 +41,9 @@ class Filmed(Procedure):
 
 
 def with_media(procedure: Procedure, media: Media) -> Filmed:
-    return Filmed(**vars(procedure), media=media)
+    """A copy with this media, in place of any that it had."""
+    fields: dict[str, Any] = vars(procedure) | {"media": media}
+    return Filmed(**fields)
 
 
 Reading = Iterator[Procedure | Unusable | Adjusted]
@@ -58,4 +61,4 @@ class Source:
     named_splits: Tally = field(default_factory=Tally)
     """The files whose name or folder gave a split. It fills as `records` are read."""
     other_references: OtherReferences = field(default_factory=OtherReferences)
-    """Likewise."""
+    """Further annotators' steps. This also fills as `records` are read."""

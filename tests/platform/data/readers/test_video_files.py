@@ -9,9 +9,9 @@ from raycipe.data.readers.video_files import VideoFiles
 from raycipe.errors import UserError
 from raycipe.media.decoder import Decoder
 from raycipe.media.features import video_features
-from raycipe.media.subtitles import Cue
 from raycipe.storage.location import FileInfo, locate
 from raycipe_models.encoders.loading import reload_frame_encoder
+from raycipe_models.records import Cue
 from tests.support.commands import run
 from tests.support.datasets import prepare_files, records_of
 from tests.support.footage import scenes, write_video
@@ -111,6 +111,16 @@ def test_mistakes_are_named(folder, tmp_path, capsys, monkeypatch, row, flags, m
     table = write(tmp_path / "steps.csv", f"video,start,end,sentence\n{row},0,1,stir\n")
     printed = run(capsys, "prepare", "--source", table, "--encoder", "hashing", "--workers", 0, *flags, code=2)
     assert message in printed.err
+
+
+@pytest.mark.parametrize("names_videos", [True, False])
+def test_video_files_take_the_place_of_a_tables_pictures(tmp_path, names_videos):
+    table = "video,start,end,sentence,split,image\ntea,0,1,boil water,train,1.jpg\nabsent,0,1,chop,train,2.jpg\n"
+    write_video(tmp_path / "tea.mp4", scenes(1))
+    options = {"videos": str(tmp_path / "tea.mp4")} if names_videos else {}
+    videos = records_of(prepare_files(tmp_path / "store", write(tmp_path / "steps.csv", table), **options))
+    has_frames = {id_: "video" in video.steps[0].streams for id_, video in videos.items()}
+    assert has_frames == ({"tea": True} if names_videos else {"tea": True, "absent": False})
 
 
 def test_ids_find_their_files_among_equal_names():

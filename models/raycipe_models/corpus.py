@@ -9,6 +9,8 @@ from pydantic import BaseModel
 from raycipe_models.errors import UserError
 
 VERB_LIST_SIZE = 250
+GLOVE_SPREAD = 0.4
+"""About the standard deviation of GloVe's entries, to which other word vectors are scaled."""
 
 
 class EncoderInfo(BaseModel):

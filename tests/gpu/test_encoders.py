@@ -18,9 +18,11 @@ def assert_alike(vectors, expected):
     assert (vectors * expected).sum(1).min() > 0.99
 
 
-def test_sentences_get_the_cpus_vectors(tmp_path):
+@pytest.mark.parametrize("int8", [False, True])
+def test_sentences_get_the_cpus_vectors(tmp_path, int8):
     save_bert(tmp_path)
-    assert_alike(*(load_encoder(str(tmp_path), device=device).encode(SENTENCES) for device in ("cuda", "cpu")))
+    encoders = (load_encoder(str(tmp_path), device=device, int8=int8) for device in ("cuda", "cpu"))
+    assert_alike(*(encoder.encode(SENTENCES) for encoder in encoders))
 
 
 @pytest.mark.parametrize("kind", ["siglip", "clip"])

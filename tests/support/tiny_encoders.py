@@ -27,8 +27,8 @@ def save_two_towers(folder, kind):
     return model.eval(), processor
 
 
-def save_bert(folder):
+def save_bert(folder, **config):
     import transformers
 
     transformers.BertTokenizer(vocab={word: index for index, word in enumerate(WORDS)}).save_pretrained(folder)
-    transformers.BertModel(transformers.BertConfig(vocab_size=len(WORDS), **SIZES)).save_pretrained(folder)
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(WORDS), **SIZES | config)).save_pretrained(folder)

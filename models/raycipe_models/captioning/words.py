@@ -9,12 +9,11 @@ from itertools import groupby
 import torch
 from torch import nn
 
-from raycipe_models.corpus import Corpus, Counts, by_frequency
+from raycipe_models.corpus import GLOVE_SPREAD, Corpus, Counts, by_frequency
 from raycipe_models.errors import UserError
 
 SPECIALS = ("[PAD]", "[CLS]", "[SEP]", "[VID]", "[BOS]", "[EOS]", "[UNK]")
 PAD, CLS, SEP, VID, BOS, EOS, UNK = range(len(SPECIALS))
-GLOVE_SPREAD = 0.4
 
 
 def caption_words(counts: Counts, min_count: int) -> list[str]:

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 SHORTCUT_CASES = ("gepsan-train-sampled", "gepsan-generate-approximate", "svpc-generate-approximate")
 MODEL_CASES = ("svpc-train", "svpc-generate", "gepsan-train", "gepsan-generate", *SHORTCUT_CASES)
-PLATFORM_CASES = ("input", "overhead", "scaling", "infer", "infer-key-frames", "scale")
+PLATFORM_CASES = ("input", "overhead", "scaling", "infer", "infer-key-frames", "prepare", "start-up", "scale")
 LANGUAGE_MODEL_CASES = ("lm-captions-train", "lm-next-step-train")
 CASES = MODEL_CASES + LANGUAGE_MODEL_CASES + PLATFORM_CASES
-LONG_CASES = (*SHORTCUT_CASES, *LANGUAGE_MODEL_CASES, "infer", "infer-key-frames", "scale")
+LONG_CASES = (*SHORTCUT_CASES, *LANGUAGE_MODEL_CASES, "infer", "infer-key-frames", "prepare", "start-up", "scale")
 """Timed only when named."""
 
 

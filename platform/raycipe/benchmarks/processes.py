@@ -1,6 +1,8 @@
 """The time and memory that a process and its children use. The model cases run without this, and so without psutil."""
 
+import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -10,6 +12,7 @@ from dataclasses import dataclass
 import psutil
 
 from raycipe.errors import UserError
+from raycipe.storage.store import Store
 
 _SAMPLE_SECONDS = 0.5
 
@@ -54,3 +57,9 @@ def usage_of(command: Sequence[str], environment: Mapping[str, str]) -> Usage:
             output.seek(0)
             raise UserError(f"`{' '.join(command)}` failed:\n{output.read()[-2000:]}")
     return Usage(time.perf_counter() - started, tree.sample(), tree.peak_bytes)
+
+
+def run_raycipe(command: str, store: Store) -> Usage:
+    """In a process of its own, and on a Ray of its own."""
+    environment = os.environ | {"RAY_ADDRESS": "local", "PYTHONPATH": os.pathsep.join(sys.path)}
+    return usage_of([sys.executable, "-m", "raycipe", *command.split(), "--store", str(store)], environment)

@@ -68,6 +68,7 @@ def _platform_cases(names: Sequence[str], config: BenchmarkConfig, store: StoreL
     from raycipe.benchmarks.scale import scale_cases
     from raycipe.benchmarks.scratch import scratch_store
     from raycipe.benchmarks.training import TrainingCases
+    from raycipe.benchmarks.waits import prepare_case, start_up_case
     from raycipe.cluster.connection import connect
 
     with scratch_store(store) as scratch:
@@ -82,5 +83,9 @@ def _platform_cases(names: Sequence[str], config: BenchmarkConfig, store: StoreL
             yield infer_case(config, scratch)
         if "infer-key-frames" in names:
             yield key_frames_case(config, scratch)
+        if "prepare" in names:
+            yield prepare_case(config, scratch)
+        if "start-up" in names:
+            yield start_up_case(config, scratch)
         if "scale" in names:
             yield from scale_cases(config, scratch)

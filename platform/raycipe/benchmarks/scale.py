@@ -1,11 +1,9 @@
 """The case `scale`: the real commands on the synthetic sample, and on ten times as much of it."""
 
-import os
-import sys
 from collections.abc import Iterator
 
 from raycipe.benchmarks.config import BenchmarkConfig, Case
-from raycipe.benchmarks.processes import Usage, usage_of
+from raycipe.benchmarks.processes import run_raycipe
 from raycipe.benchmarks.scratch import kind_of
 from raycipe.storage.store import Store
 
@@ -23,7 +21,7 @@ def scale_cases(options: BenchmarkConfig, store: Store) -> Iterator[Case]:
         "scale-train": "pretrain --data sample-{size} " + training,
     }
     for name, command in commands.items():
-        small, large = (_run(command.format(size=size), store) for size in (recipes, FACTOR * recipes))
+        small, large = (run_raycipe(command.format(size=size), store) for size in (recipes, FACTOR * recipes))
         yield Case.of_rounds(
             name,
             "a tenth of the data",
@@ -36,8 +34,3 @@ def scale_cases(options: BenchmarkConfig, store: Store) -> Iterator[Case]:
             time_growth=large.seconds / small.seconds,
             cpu_time_growth=large.cpu_seconds / small.cpu_seconds,
         )
-
-
-def _run(command: str, store: Store) -> Usage:
-    environment = os.environ | {"RAY_ADDRESS": "local", "PYTHONPATH": os.pathsep.join(sys.path)}
-    return usage_of([sys.executable, "-m", "raycipe", *command.split(), "--store", str(store)], environment)

@@ -9,11 +9,9 @@ from raycipe.data.dataset import Dataset
 from raycipe.data.readers.word_files import read_word_vectors
 from raycipe.data.text_columns import TEXT_STREAMS
 from raycipe.storage.location import locate
-from raycipe_models.corpus import Corpus
+from raycipe_models.corpus import GLOVE_SPREAD, Corpus
 from raycipe_models.encoders.loading import reload_encoder
 from raycipe_models.records import whole_transcripts
-
-GLOVE_SPREAD = 0.4
 
 
 def corpus_of(dataset: Dataset, verbs: Sequence[str] = (), word_vectors: str | None = None) -> Corpus:

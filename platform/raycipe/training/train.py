@@ -122,15 +122,16 @@ def _own_device(config: RunConfig) -> torch.device:
 
 def pretrain(config: RunConfig | None = None, store: StoreLike = None) -> RunResult:
     """Train a next-step model; by default GEPSAN on the synthetic sample."""
-    return train(_of_kind(config or RunConfig.load(), "next_step", "train-svpc"), store)
+    return train(_of_kind(config or RunConfig.load(), "next_step"), store)
 
 
 def train_svpc(config: RunConfig | None = None, store: StoreLike = None) -> RunResult:
     """Train a captioner; by default SVPC on the synthetic sample."""
-    return train(_of_kind(config or RunConfig.load(task="svpc"), "caption", "pretrain"), store)
+    return train(_of_kind(config or RunConfig.load(task="svpc"), "caption"), store)
 
 
-def _of_kind(config: RunConfig, predicts: str, other_command: str) -> RunConfig:
+def _of_kind(config: RunConfig, predicts: str) -> RunConfig:
     if config.task_type.predicts != predicts:
+        other_command = {"next_step": "pretrain", "caption": "train-svpc"}.get(config.task_type.predicts, "train")
         raise UserError(f"the task {config.task} is trained with `raycipe {other_command}`")
     return config

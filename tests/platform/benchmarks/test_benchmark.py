@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from raycipe.benchmarks import machine, models, training, workloads
+from raycipe.benchmarks import machine, models, training, waits, workloads
 from raycipe.benchmarks.config import SHORTCUT_CASES, BenchmarkConfig, Case
 from raycipe.benchmarks.models import GenerationStep, count_flops
 from raycipe.benchmarks.processes import usage_of
@@ -17,6 +17,7 @@ from raycipe.benchmarks.workloads import WORKLOADS
 from raycipe.cli.main import main
 from raycipe.errors import Terminated, UserError
 from raycipe.storage.store import open_store
+from tests.support.tiny_encoders import save_bert
 
 FULL_SIZE = dict(WORKLOADS)
 
@@ -76,6 +77,14 @@ def test_a_shortcut_is_timed_against_the_exact_way(name):
     (case,) = benchmark(name, preset="tiny", batch_size=2, device="cpu", repeats=1).cases
     assert (case.name, case.baseline) == (name, "the exact way")
     assert case.ratio == pytest.approx(case.speed / case.baseline_speed)
+
+
+def test_prepare_is_timed_against_floating_point_and_leaves_nothing(monkeypatch, tmp_path):
+    save_bert(tmp_path / "bert")
+    monkeypatch.setattr(waits, "DEFAULT_ENCODER", str(tmp_path / "bert"))
+    (case,) = benchmark("prepare", tmp_path / "store", recipes=10, repeats=1).cases
+    assert (case.precision, case.baseline, case.details["recipes"]) == ("int8", "--no-int8", 10)
+    assert not list(open_store(tmp_path / "store").root.files())
 
 
 def test_the_command_reports_both_precisions(monkeypatch, capsys):

@@ -23,3 +23,9 @@ def test_scale_compares_ten_times_the_data(tmp_path):
     assert [(case.name, case.details["recipes"]) for case in cases] == [("scale-prepare", 200), ("scale-train", 200)]
     assert all(case.ratio == pytest.approx(10 / case.details["time_growth"]) for case in cases)
     assert not list(locate(tmp_path).files())
+
+
+def test_start_up_is_timed_with_and_without_ray(tmp_path):
+    (case,) = benchmark("start-up", tmp_path, repeats=1).cases
+    assert case.ratio == pytest.approx(case.details["seconds_without_ray"] / case.details["seconds"])
+    assert not list(locate(tmp_path).files())

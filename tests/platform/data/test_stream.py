@@ -1,3 +1,4 @@
+import os
 import time
 from types import SimpleNamespace
 
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.ray
 def test_the_reader_rests_while_the_worker_is_busy_and_then_goes_on(ray_cluster, monkeypatch, tmp_path):
     def unit(number):
         def read(streams):
-            (tmp_path / str(number)).touch()
+            (tmp_path / str(number)).write_text(str(os.getpid()))
             return pa.table({"unit": [number]})
 
         return SimpleNamespace(read=read)
@@ -24,12 +25,13 @@ def test_the_reader_rests_while_the_worker_is_busy_and_then_goes_on(ray_cluster,
     passes, schedule = [], StreamingExecutor._scheduling_loop_step
     monkeypatch.setattr(StreamingExecutor, "_scheduling_loop_step", lambda *given: passes.append(1) or schedule(*given))
     tables = stream_units(list(map(unit, range(20))), [])
-    first, seen = next(tables), 0
+    first, seen = [next(tables), next(tables)], 0
     while seen < len(passes):
         seen = len(passes)
         time.sleep(1)
-    assert len(list(tmp_path.iterdir())) < 12
-    assert pa.concat_tables([first, *tables])["unit"].to_pylist() == list(range(20))
+    assert len(list(tmp_path.iterdir())) < 13
+    assert pa.concat_tables([*first, *tables])["unit"].to_pylist() == list(range(20))
+    assert [int((tmp_path / name).read_text()) == os.getpid() for name in "01"] == [True, False]
     assert not ray.data.DataContext.get_current().custom_execution_callback_classes
 
 

@@ -28,13 +28,14 @@ pytestmark = pytest.mark.ray
 
 
 def assert_private(job):
-    """Everything listens on loopback, and Ray's daemons have the file that stops its metadata requests."""
+    """Everything listens on loopback, no idle daemon runs, and the others have the file that stops metadata requests."""
     driver = psutil.Process(job.pid)
     addresses, homes = [], []
     for process in [driver, *driver.children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
             addresses += [c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
-            if any(word.endswith("dashboard.py") for word in process.cmdline()):
+            assert not any(word.endswith(("dashboard.py", "monitor.py")) for word in process.cmdline())
+            if process.name() == "raylet":
                 homes.append(process.environ()["HOME"])
     assert addresses
     assert all(ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in addresses), addresses

@@ -7,7 +7,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -148,10 +148,11 @@ def private_cluster(**options: Any) -> Iterator[Any]:
         log.info("Starting Ray on this machine")
         with environment({_CORES_VARIABLE: str(cores)}):
             try:
-                with environment({"HOME": home, **_NO_SPARE_WORKERS, **({} if is_watched else _UNWATCHED)}):
+                with (
+                    environment({"HOME": home, **_NO_SPARE_WORKERS, **({} if is_watched else _UNWATCHED)}),
+                    nullcontext() if is_watched else ray_internals.without_idle_daemons(),
+                ):
                     context = ray.init(address="local", runtime_env=workers_home, **options)
-                if not is_watched:
-                    ray_internals.stop_log_monitor()
                 yield context
             finally:
                 ray.shutdown()

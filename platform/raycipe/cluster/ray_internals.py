@@ -9,8 +9,9 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest import mock
 
 from raycipe.errors import UserError
 
@@ -77,12 +78,17 @@ def submitted_variables() -> dict[str, str]:
     return {}
 
 
-def stop_log_monitor() -> None:
-    """It takes a little of the workers' cores. The log files are written without it."""
-    with _if_ray_has_it():
-        from ray._private import worker
+@contextmanager
+def without_idle_daemons() -> Iterator[None]:
+    """For starting one node that nobody watches. The log files are written all the same.
 
-        worker._global_node.kill_log_monitor(check_alive=False)  # type: ignore[attr-defined]
+    These would have nothing to do, but they take seconds to start and a little of the workers' cores.
+    """
+    with ExitStack() as patches:
+        for daemon in ("api_server", "log_monitor", "monitor"):
+            with _if_ray_has_it():
+                patches.enter_context(mock.patch(f"ray._private.node.Node.start_{daemon}"))
+        yield
 
 
 def start_data_statistics_here() -> None:

@@ -4,6 +4,7 @@ Ray's controller process imports this module. Ray's own `TorchConfig` would have
 seconds to every start, and would open the rendezvous on every network interface.
 """
 
+import gc
 import logging
 import os
 import signal
@@ -125,7 +126,18 @@ def _listen() -> tuple[str, int]:
     return _RENDEZVOUS[-1].getsockname()[:2]
 
 
+def _import_pytorch() -> None:
+    """The collector would search the growing heap again and again, for a fifth of the time."""
+    gc.disable()
+    try:
+        import torch._dynamo  # noqa: F401 (every optimiser imports it)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _join(address: tuple[str, int], config: "_ProcessGroupConfig", rank: int, size: int) -> None:
+    _import_pytorch()
     from torch import distributed
 
     # Gloo would go by the host name, which on many machines stands for a loopback address.

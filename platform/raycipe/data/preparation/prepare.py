@@ -49,7 +49,7 @@ log = logging.getLogger(__name__)
 
 _NOT_IN_THE_DATA = ("name", "workers", "gpus_per_worker", "wait_minutes")
 _PLACES = {"sources", *PLACES}
-_FEW_SHARDS = 8
+_FEW_SHARDS = 16
 
 
 def choose_encoders(

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.ray
 
 
 def assert_private(job):
-    """Everything listens on loopback, no idle daemon runs, and the others have the file that stops metadata requests."""
+    """Everything listens on loopback, no idle daemon runs, and Ray has the file that stops its metadata requests."""
     driver = psutil.Process(job.pid)
     addresses, homes = [], []
     for process in [driver, *driver.children(recursive=True)]:

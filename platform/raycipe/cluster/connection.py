@@ -150,7 +150,7 @@ def private_cluster(**options: Any) -> Iterator[Any]:
             try:
                 with (
                     environment({"HOME": home, **_NO_SPARE_WORKERS, **({} if is_watched else _UNWATCHED)}),
-                    nullcontext() if is_watched else ray_internals.without_idle_daemons(),
+                    nullcontext() if is_watched else ray_internals.quick_start(),
                 ):
                     context = ray.init(address="local", runtime_env=workers_home, **options)
                 yield context

@@ -79,15 +79,25 @@ def submitted_variables() -> dict[str, str]:
 
 
 @contextmanager
-def without_idle_daemons() -> Iterator[None]:
-    """For starting one node that nobody watches. The log files are written all the same.
+def quick_start() -> Iterator[None]:
+    """For starting one node that nobody watches, without the daemons that would have nothing to do there.
 
-    These would have nothing to do, but they take seconds to start and a little of the workers' cores.
+    They take seconds to start, and then a little of the workers' cores. The log files are written without them.
     """
     with ExitStack() as patches:
-        for daemon in ("api_server", "log_monitor", "monitor"):
-            with _if_ray_has_it():
-                patches.enter_context(mock.patch(f"ray._private.node.Node.start_{daemon}"))
+        with _if_ray_has_it():
+            from ray._private import node, services
+
+            for daemon in ("api_server", "log_monitor", "monitor"):
+                patches.enter_context(mock.patch.object(node.Node, f"start_{daemon}"))
+            wait_for_node = services.get_node
+
+            def import_and_wait(*arguments: Any, **options: Any) -> Any:
+                import ray.data  # noqa: F401 (every job needs it, and Ray would sleep until the node is up)
+
+                return wait_for_node(*arguments, **options)
+
+            patches.enter_context(mock.patch.object(services, "get_node", import_and_wait))
         yield
 
 
@@ -122,7 +132,7 @@ def rest_until_asked(context: Any) -> None:
         context.custom_execution_callback_classes = [RestUntilAsked]
 
 
-def lean_trainer(work: Any, backend: Any, **configs: Any) -> Any:
+def lean_trainer(work: Any, backend: Any, *, can_grow: bool, **configs: Any) -> Any:
     """Ray Train's `TorchTrainer`, less the helper processes that would have nothing to do but take seconds to start."""
     import ray
 
@@ -138,10 +148,22 @@ def lean_trainer(work: Any, backend: Any, **configs: Any) -> Any:
                 callbacks = super()._create_default_callbacks(*arguments)
                 return [callback for callback in callbacks if type(callback).__name__ not in idle]
 
+            def _initialize_and_run_controller(self, **parts: Any) -> Any:
+                if not can_grow:
+                    with _if_ray_has_it():
+                        _drop_resource_requests(parts["scaling_policy"])
+                return super()._initialize_and_run_controller(**parts)
+
         return LeanTrainer(work, backend_config=backend, **configs)
     from ray.train.torch import TorchTrainer
 
     return TorchTrainer(work, torch_config=backend, **configs)
+
+
+def _drop_resource_requests(policy: Any) -> None:
+    """Ray Train would start an actor to tell the autoscaler of its workers, and wait for it, on any cluster."""
+    requests = ("_send_resource_request", "_maybe_send_resource_request", "_cancel_resource_request")
+    vars(policy).update(dict.fromkeys(requests, lambda: None))
 
 
 def is_start_timeout(error: BaseException | None) -> bool:

@@ -22,7 +22,7 @@ import ray.train
 from ray.train.backend import Backend, BackendConfig
 
 from raycipe.cluster import ray_internals
-from raycipe.cluster.connection import environment
+from raycipe.cluster.connection import environment, private_cores
 from raycipe.cluster.cuda import require_cuda
 from raycipe.cluster.reservation import Reservation
 from raycipe.errors import WorkersLost
@@ -78,6 +78,7 @@ def run_on_workers(
         trainer = ray_internals.lean_trainer(
             lambda: work(),
             _ProcessGroupConfig(backend_for(reservation.gpus), timeout),
+            can_grow=not private_cores(),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=workers,
                 use_gpu=reservation.gpus > 0,

@@ -1,4 +1,8 @@
-"""Untrained models at the papers' sizes, and random records of real lengths. docs/performance.md names the data."""
+"""Untrained models at the papers' sizes, and random records of real lengths.
+
+The lengths are quantiles of 2,064 recipes of `dpapathanasiou/recipes`, with a step for each sentence, and of YouCook2's
+1,233 training videos with ingredients, at 2 frames a second. Recipe1M+ itself was not measured.
+"""
 
 import string
 from collections.abc import Callable, Iterator, Mapping

@@ -22,6 +22,7 @@ from raycipe.storage.store import Store, StoreLike, open_store
 from raycipe.training.config import RunConfig
 from raycipe.utils.versions import code_versions
 from raycipe_models.catalog import is_built_in, task_paths, task_type
+from raycipe_models.encoders.base import STATIC
 from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER
 from raycipe_models.encoders.loading import WEIGHTLESS
 
@@ -80,7 +81,8 @@ def _sentences(version: Version, store: Store) -> Sentences | None:
 
 def _needs(version: Version, card: ModelCard) -> tuple[list[str], list[str]]:
     downloads, missing = [], []
-    for name, revision in dict(_pretrained(version, card)).items():
+    pretrained = {name.removeprefix(STATIC): revision for name, revision in _pretrained(version, card)}
+    for name, revision in pretrained.items():
         if PurePath(name).is_absolute():
             missing.append(f"the pretrained model in the folder {name}, at that same path")
         elif "/" in name or re.fullmatch("[0-9a-f]{40}", revision or ""):

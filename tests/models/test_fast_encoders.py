@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -34,6 +36,7 @@ def test_int8_stays_near_float32_in_any_batch_and_is_recorded(bert):
     exact, quick = PretrainedEncoder(bert, dtype=torch.float32), load_encoder(bert, int8=True)
     vectors = quick.encode(SENTENCES)
     assert 1e-4 < np.abs(vectors - exact.encode(SENTENCES)).max() < 0.03
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(quick)).encode(SENTENCES), vectors)
     again = reload_encoder(quick.info)
     np.testing.assert_allclose(np.concatenate([again.encode([each]) for each in SENTENCES]), vectors, atol=1e-5)
     assert again.info == quick.info != exact.info == quick.info.unquantized() == reload_encoder(exact.info).info

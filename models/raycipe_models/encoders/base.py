@@ -5,6 +5,9 @@ import numpy as np
 
 from raycipe_models.corpus import EncoderInfo
 
+STATIC = "static:"
+"""Before a model's name or folder, it names the static table that is distilled from that model."""
+
 
 class SentenceEncoder(ABC):
     """A frozen map from sentences to vectors."""

@@ -44,6 +44,9 @@ class Int8Linear:
         products = self._as_integers(levels) if _HAS_KERNEL and inputs.is_cpu else self._as_floats(levels)
         return torch.addcmul(self.bias, products, scales, out=products)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_packed"}  # oneDNN's layout has no pickle
+
     def _as_floats(self, levels: Tensor) -> Tensor:
         return functional.linear(levels, self.levels).mul_(self.scales)
 

@@ -1,7 +1,7 @@
 from importlib.metadata import entry_points
 
 from raycipe_models.corpus import EncoderInfo
-from raycipe_models.encoders.base import SentenceEncoder
+from raycipe_models.encoders.base import STATIC, SentenceEncoder
 from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, FrameEncoder
 from raycipe_models.encoders.hashing import HashingEncoder, HashingFrameEncoder
 from raycipe_models.encoders.snapshot import Snapshot
@@ -23,7 +23,7 @@ def load_encoder(name: str, revision: str | None = None, device: str = "cpu", *,
 
     from raycipe_models.encoders.clip import ClipEncoder
     from raycipe_models.encoders.pretrained import PretrainedEncoder
-    from raycipe_models.encoders.static import STATIC, StaticEncoder
+    from raycipe_models.encoders.static import StaticEncoder
 
     snapshot = Snapshot.find(name.removeprefix(STATIC), revision)
     if name.startswith(STATIC):

@@ -3,11 +3,10 @@
 import numpy as np
 
 from raycipe_models.corpus import EncoderInfo
-from raycipe_models.encoders.base import SentenceEncoder
+from raycipe_models.encoders.base import STATIC, SentenceEncoder
 from raycipe_models.encoders.pretrained import PretrainedEncoder
 from raycipe_models.records import unit_rows
 
-STATIC = "static:"
 _BLOCK = 16
 """Rows are always made in the same company, so that their rounding does not depend on what was encoded before."""
 

@@ -36,14 +36,33 @@ def is_int8(dataset):
     return dataset.manifest.streams["text"].encoder.is_int8
 
 
-def test_only_the_default_encoder_is_quantized_unasked_and_a_repair_keeps_what_was(made, tmp_path, monkeypatch):
-    bert = str(made[0] / "bert")
-    earlier = sample_dataset(tmp_path, 20, encoder=bert)
-    monkeypatch.setattr(prepare, "DEFAULT_ENCODER", bert)
-    earlier.pieces("train")[0].file.write_bytes(b"damaged")
-    repaired = sample_dataset(tmp_path, 20, encoder=bert)
-    assert (repaired.manifest, repaired.damaged_files(), is_int8(repaired)) == (earlier.manifest, [], False)
-    assert is_int8(sample_dataset(tmp_path, 20, encoder=bert, name="new"))
+@pytest.mark.parametrize("name", [None, "named"])
+@pytest.mark.parametrize("damaged", ["shard", "manifest"])
+def test_a_dataset_from_before_int8_was_the_default_is_repaired_as_it_was(made, tmp_path, monkeypatch, name, damaged):
+    options = {"encoder": str(made[0] / "bert"), "name": name}
+    earlier = sample_dataset(tmp_path, 20, **options)
+    monkeypatch.setattr(prepare, "DEFAULT_ENCODER", options["encoder"])
+    (earlier.pieces("train")[0].file if damaged == "shard" else earlier.root / "manifest.json").write_bytes(b"damaged")
+    for again in sample_dataset(tmp_path, 20, **options), sample_dataset(tmp_path, 20, **options, int8=False):
+        assert (again.name, again.manifest.fingerprint) == (earlier.name, earlier.manifest.fingerprint)
+        assert not (again.damaged_files() or is_int8(again))
+
+
+def test_new_work_with_the_default_encoder_is_in_int8(made, tmp_path, monkeypatch):
+    monkeypatch.setattr(prepare, "DEFAULT_ENCODER", bert := str(made[0] / "bert"))
+    new = sample_dataset(tmp_path, 20, encoder=bert, name="new")
+    assert (is_int8(new), new.manifest.options["int8"]) == (True, True)
+    assert sample_dataset(tmp_path, 20, encoder=bert, name="new", int8=True).manifest == new.manifest
+    with pytest.raises(UserError, match=r"other options \(int8\)"):
+        sample_dataset(tmp_path, 20, encoder=bert, name="new", int8=False)
+
+
+def test_a_static_table_of_other_weights_makes_another_dataset(tmp_path):
+    names = set()
+    for _ in range(2):
+        save_bert(tmp_path / "bert")
+        names.add(sample_dataset(tmp_path, 20, encoder=f"static:{tmp_path}/bert").name)
+    assert len(names) == 2
 
 
 def test_an_encoder_that_cannot_be_quantized_is_refused(tmp_path):

@@ -41,6 +41,7 @@ from raycipe.storage.location import Location, NotFound, locate
 from raycipe.storage.store import OwnFiles, Store, StoreLike, is_name, open_store
 from raycipe.utils.terminal import Progress
 from raycipe_models.corpus import EncoderInfo, StreamInfo
+from raycipe_models.encoders.base import STATIC
 from raycipe_models.encoders.frames import DEFAULT_FRAME_ENCODER, sees_frames
 from raycipe_models.encoders.loading import WEIGHTLESS, load_encoder, load_frame_encoder
 from raycipe_models.pictures import PICTURE_STREAM
@@ -131,8 +132,9 @@ class Preparation:
         self.options = config.model_dump(mode="json", exclude={*_NOT_IN_THE_DATA, *_PLACES})
         self.options["encoder"] = self.encoder
         # Defaults are left out, so that a release with a new option still recognises its earlier work.
-        chosen = config.model_dump(mode="json", exclude={*_NOT_IN_THE_DATA, *_PLACES}, exclude_defaults=True)
-        encoder_files = locate(self.encoder).files() if Path(self.encoder).is_dir() else ()
+        chosen = config.model_dump(mode="json", exclude={*_NOT_IN_THE_DATA, *_PLACES, "int8"}, exclude_defaults=True)
+        weights_folder = self.encoder.removeprefix(STATIC)
+        encoder_files = locate(weights_folder).files() if Path(weights_folder).is_dir() else ()
         encoder_identity = [[info.location.name, info.size, info.modified] for info in encoder_files]
         sources, settings = self.sources.identity(), [chosen | {"encoder": self.encoder}, encoder_identity]
         weights = [stamp for stamp in encoder_identity if not str(stamp[0]).startswith(".")]  # such as `.DS_Store`
@@ -147,10 +149,20 @@ class Preparation:
                 self.request, self.name, self.is_earlier = request, name, True
                 log.warning("An earlier release prepared this dataset. To read the files anew, give a new --name")
                 break
+        in_int8 = digest([sources, settings[0], weights, "int8"])
+        self.int8 = self._uses_int8(store.folder("dataset", self.name), in_int8)
+        if self.int8:
+            self.request, self.name, self.is_earlier = in_int8, self._name(in_int8, self.sources), False
         self.root = store.folder("dataset", self.name)
         self.work = work_folder(self.request)
         self.staging = self.root / self.work / "staging"
         self.references_path = f"{self.work}/references.json"
+
+    def _uses_int8(self, root: Location, in_int8: str) -> bool:
+        """Unless it is asked for, work that was begun in floating point at `root` stays so, whatever state it is in."""
+        if self.config.int8 is not None or self.encoder != DEFAULT_ENCODER:
+            return bool(self.config.int8)
+        return (root / work_folder(in_int8)).exists() or not (root / work_folder(self.request)).exists()
 
     def _name(self, request: str, sources: Sources) -> str:
         stem = "synthetic-sample" if self.synthetic else locate(sources.config.sources[0]).name.partition(".")[0]
@@ -212,7 +224,7 @@ class Preparation:
 
     def _work(self, before: Dataset | None, damaged: list[str]) -> None:
         """A repair puts the very same files back, so the manifest stays."""
-        staged = self._resumed() or self._stage(before)
+        staged = self._resumed() or self._stage()
         shards = staged.shards
         # Counts and ids come from all the shards.
         if only_shards := before and set(damaged) <= {shard.path for shard in before.manifest.shards}:
@@ -267,17 +279,12 @@ class Preparation:
 
         return is_sound(read)
 
-    def _uses_int8(self, before: Dataset | None) -> bool:
-        if before:  # a repair, perhaps of what an earlier default made
-            return any(info.encoder and info.encoder.is_int8 for info in before.manifest.streams.values())
-        return self.encoder == DEFAULT_ENCODER if self.config.int8 is None else self.config.int8
-
-    def _stage(self, before: Dataset | None) -> Staged:
+    def _stage(self) -> Staged:
         source = self.sources.open()
         if self.config.join_names is not None:
             source.joins_names = self.config.join_names
         config = self.config
-        encoder, footage = choose_encoders(self.encoder, self._uses_int8(before), self.sources.footage, config)
+        encoder, footage = choose_encoders(self.encoder, self.int8, self.sources.footage, config)
         # A control deals features out within a shard, which must then hold many videos.
         shard_frames = inf if config.shuffle_features else SHARD_FRAMES
         try:
@@ -334,7 +341,7 @@ class Preparation:
             fingerprint=totals.fingerprint(staged.verbs, staged.references_digest),
             request=self.request,
             sources=["synthetic sample"] if self.synthetic else [str(locate(uri)) for uri in self.config.sources],
-            options=self.options | {"join_names": staged.joins_names},
+            options=self.options | {"join_names": staged.joins_names, "int8": self.int8},
             synthetic=self.synthetic,
             shards=totals.shards,
             streams=described_streams(staged, totals, self.config.feature_space),

@@ -1,7 +1,7 @@
 """A worker's part of the plan, read ahead by Ray Data."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import pyarrow as pa
@@ -22,7 +22,7 @@ def stream_units(units: Sequence[Unit], streams: Sequence[str]) -> Iterator[pa.T
         return
     first, rest = units[0].read(streams), _through_ray_data(units[1:], streams)
     thread = ThreadPoolExecutor(1)
-    second: Future[list[pa.Table]] = thread.submit(list, islice(rest, 1))
+    second = thread.submit(lambda: list(islice(rest, 1)))
     thread.shutdown(wait=False)
     yield first
     del first  # a unit can be hundreds of megabytes

@@ -48,7 +48,7 @@ def from_zero(cluster):
 
 
 def test_pretraining_prepares_and_trains_on_a_cluster_that_declares_no_limit(cluster, store):
-    raw = upload_recipes(store.root.parent / "recipes", 80)
+    raw = upload_recipes(store.root.parent / "recipes", 8200)  # too many shards to prepare without actors
     flags = ["--config", "jobs/configs/pretrain_recipes.yaml", "--data", raw, "--encoder", "hashing", "--workers", 2]
     with from_zero(cluster) as earlier:
         job = Submitted(cluster, "pretrain.py", *flags, *TINY, "--name", "first")

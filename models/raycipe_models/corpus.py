@@ -30,6 +30,11 @@ class EncoderInfo(BaseModel):
         return self.model_copy(update={"preprocessing": rest}) if self.is_int8 else self
 
 
+def same_encoder(one: EncoderInfo | None, other: EncoderInfo | None) -> bool:
+    """Whether both are known, and are one model in either precision."""
+    return one is not None and other is not None and one.unquantized() == other.unquantized()
+
+
 class StreamInfo(BaseModel):
     width: int
     encoder: EncoderInfo | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from raycipe_models.corpus import StreamInfo
+from raycipe_models.corpus import StreamInfo, same_encoder
 from raycipe_models.errors import UserError
 from raycipe_models.task import AnyTask, ModelConfig
 
@@ -31,6 +31,6 @@ def inherit(parent: AnyTask, config: ModelConfig, streams: Mapping[str, StreamIn
 
 def _statistics(known: StreamInfo | None, offered: StreamInfo) -> StreamInfo:
     """Features that the parent knows keep its statistics, so that training starts where the parent stands."""
-    if known and known.encoder and offered.encoder and known.encoder.unquantized() == offered.encoder.unquantized():
+    if known and same_encoder(known.encoder, offered.encoder):
         return offered.model_copy(update={"mean": known.mean, "std": known.std})
     return offered

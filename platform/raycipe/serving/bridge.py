@@ -11,7 +11,7 @@ from safetensors.numpy import load, save
 
 from raycipe.registry.model_files import BRIDGE_ARRAYS, BRIDGE_CARD
 from raycipe.storage.documents import Document
-from raycipe_models.corpus import StreamInfo
+from raycipe_models.corpus import StreamInfo, same_encoder
 from raycipe_models.records import step_means, unit_rows, with_stream
 
 
@@ -24,14 +24,13 @@ def same_space(one: StreamInfo, other: StreamInfo) -> bool:
 def interchangeable(trained: StreamInfo, offered: StreamInfo) -> bool:
     """Whether a model trained on one stream can read the other. Features without a `space` are assumed to fit."""
     labels_differ = None not in (trained.space, offered.space) and trained.space != offered.space
-    same_encoder = trained.encoder == offered.encoder or differ_in_precision(trained, offered)
-    return trained.width == offered.width and same_encoder and not labels_differ
+    encoders_fit = trained.encoder == offered.encoder or same_encoder(trained.encoder, offered.encoder)
+    return trained.width == offered.width and encoders_fit and not labels_differ
 
 
 def differ_in_precision(trained: StreamInfo, offered: StreamInfo) -> bool:
     """One encoder made both, and only one of them in int8. The model then encodes the text again in its own way."""
-    one, other = trained.encoder, offered.encoder
-    return one is not None and other is not None and one != other and one.unquantized() == other.unquantized()
+    return trained.encoder != offered.encoder and same_encoder(trained.encoder, offered.encoder)
 
 
 def describe(stream: StreamInfo) -> str:

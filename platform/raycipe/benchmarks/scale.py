@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from raycipe.benchmarks.config import BenchmarkConfig, Case
 from raycipe.benchmarks.processes import run_raycipe
 from raycipe.benchmarks.scratch import kind_of
+from raycipe.cluster.ray_internals import machine_cores
 from raycipe.storage.store import Store
 
 FACTOR = 10
@@ -16,8 +17,9 @@ def scale_cases(options: BenchmarkConfig, store: Store) -> Iterator[Case]:
     """Each command gets its own process and Ray on this machine, so that all its memory can be seen."""
     recipes = options.recipes or DEFAULT_RECIPES
     training = f"--preset tiny --train.epochs 1 --train.batch_size {options.batch_size or _BATCH_SIZE} --val-limit 100"
+    actors = f"--workers {machine_cores()}"  # by default the smaller size would start no Ray, and seem quicker
     commands = {
-        "scale-prepare": "prepare --source sample:{size} --encoder hashing --name sample-{size}",
+        "scale-prepare": "prepare --source sample:{size} --encoder hashing --name sample-{size} " + actors,
         "scale-train": "pretrain --data sample-{size} " + training,
     }
     for name, command in commands.items():

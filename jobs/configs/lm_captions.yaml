@@ -10,8 +10,9 @@ model:
   earlier_steps: 0
   withheld: {ingredients: 0.5}
   beam: 3
-  token_bonus: 0.6
+  token_bonus: 0.9
   repeat_penalty: 0.6
+  guess_penalty: 1.5
 optim:
   lr: 1.0e-3
 train:

@@ -74,6 +74,8 @@ class CaptionerConfig(LanguageModelConfig):
     """How many of the foods that the whole video names most often are read."""
     repeat_penalty: float = Field(default=0.0, ge=0)
     """Taken from a beam's sentence for each run of three words that an earlier caption of the video has."""
+    guess_penalty: float = Field(default=0.0, ge=0)
+    """Taken from a beam's sentence for each word that the model has not read, or writes a second time."""
 
     @field_validator("streams")
     @classmethod

@@ -41,7 +41,7 @@ from raycipe_models.records import Procedure, from_table
 from raycipe_models.schedules import Clock
 from raycipe_models.seeds import derive_seed
 from raycipe_models.task import Batch, Decoding, Generated, Summary, Task
-from raycipe_models.text.speech import stem
+from raycipe_models.text.speech import stem, stems
 from raycipe_models.text.tokens import tokenize
 
 _TOKENIZER = "tokenizer.json"
@@ -294,14 +294,23 @@ class LanguageModelCaptioner(TunedLanguageModel):
                 for step in range(len(recipe.prompts))[first : first + at_once]
             ]
             prompts = [self._prompt_tokens(recipe, step, [each.tokens for each in own]) for recipe, own, step in due]
-            for (_, own, _), found in zip(due, self._search(prompts, features, decoding), strict=True):
-                own.append(self._least_repetitive(found, own))
+            for (recipe, own, step), found in zip(due, self._search(prompts, features, decoding), strict=True):
+                own.append(self._choose(found, recipe.prompts[step], own))
         return [list(map(self._generated, own)) for own in written]
 
-    def _least_repetitive(self, found: Sequence[Hypothesis], earlier: Sequence[Hypothesis]) -> Hypothesis:
-        assert isinstance(self.config, CaptionerConfig)
-        penalty, said = self.config.repeat_penalty, {triple for each in earlier for triple in self._triples(each)}
-        return max(found, key=lambda each: each.score - penalty * len(self._triples(each) & said))
+    def _choose(self, found: Sequence[Hypothesis], prompt: Prompt, earlier: Sequence[Hypothesis]) -> Hypothesis:
+        """The search's bonus rewards any word, so alone it would pad a caption with invented and repeated ones."""
+        config = self.config
+        assert isinstance(config, CaptionerConfig)
+        said = {triple for each in earlier for triple in self._triples(each)}
+        read = {word for piece in prompt if isinstance(piece, str) for word in stems(piece)}
+
+        def worth(each: Hypothesis) -> float:
+            words = stems(self._text(each))
+            guesses, repeats = len(words) - len(read.intersection(words)), len(self._triples(each) & said)
+            return each.score - config.guess_penalty * guesses - config.repeat_penalty * repeats
+
+        return max(found, key=worth)
 
     def _triples(self, hypothesis: Hypothesis) -> set[tuple[str, ...]]:
         words = self._text(hypothesis).split()

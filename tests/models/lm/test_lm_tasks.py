@@ -108,15 +108,29 @@ def test_a_captioner_that_reads_no_earlier_caption_writes_the_same_for_a_video_a
     assert written(task, changed("sentence", slice(None))) == written(task, omelette())
 
 
-def test_a_caption_that_repeats_an_earlier_one_yields_to_a_close_second(monkeypatch):
-    def captions(penalty):
-        task = built("lm-captions", "t5", repeat_penalty=penalty, earlier_steps=0)
-        scores = {"whisk the eggs": -1, "melt the butter": -1.5}
-        found = [Hypothesis(0, tuple(task._sentence(text)), score, score) for text, score in scores.items()]
-        monkeypatch.setattr(task, "_search", lambda prompts, *_: [found] * len(prompts))
-        return [sentence for sentence, *_ in written(task, omelette())][:2]
+def chosen(scores, record, **penalties):
+    """The captions, if the search finds these sentences for every step."""
+    task = built("lm-captions", "t5", earlier_steps=0, context_words=0, main_foods=0, **penalties)
+    found = [Hypothesis(0, tuple(task._sentence(text)), score, score) for text, score in scores.items()]
+    task._search = lambda prompts, *_: [found] * len(prompts)
+    return [sentence for sentence, *_ in written(task, record)]
 
-    assert (captions(0.4), captions(0.6)) == (["whisk the eggs"] * 2, ["whisk the eggs", "melt the butter"])
+
+def test_a_caption_that_repeats_an_earlier_one_yields_to_a_close_second():
+    scores = {"whisk the eggs": -1, "melt the butter": -1.5}
+    assert chosen(scores, omelette(), repeat_penalty=0.4)[:2] == ["whisk the eggs"] * 2
+    assert chosen(scores, omelette(), repeat_penalty=0.6)[:2] == ["whisk the eggs", "melt the butter"]
+
+
+@pytest.mark.parametrize(
+    ("likeliest", "listed", "wins"),
+    [("whisk the eggs salt", [], False), ("whisk the eggs eggs", [], False), ("whisk the eggs salt", ["salt"], True)],
+)
+def test_a_caption_loses_for_a_word_that_is_neither_said_nor_listed_or_comes_twice(likeliest, listed, wins):
+    scores = {likeliest: -1, "whisk the eggs": -1.5}
+    record = Procedure("omelette", [Step(transcript="Whisk the egg.")], listed)
+    assert chosen(scores, record) == [likeliest]
+    assert chosen(scores, record, guess_penalty=0.8) == [likeliest if wins else "whisk the eggs"]
 
 
 def test_a_captioner_cannot_be_given_the_encoded_sentences():

@@ -241,9 +241,7 @@ class Describer:
             return whole, guesses, self._write([whole], whole, stretches)
         written = self._write(guesses if self.steer == "step" else [[]], _together(guesses), stretches)
         if self.captions_speech and not looks:
-            # Cooks also name what they do not use, and a captioner invents what it has not heard.
-            heard = set(self.pantry.named_in(" ".join(cue.text for cue in cues)))
-            guesses = [[name for name in self.pantry.named_in(step.caption) if name in heard] for step in written]
+            guesses = self.pantry.written_and_said([step.caption for step in written], cues)
         return _together(guesses), guesses, written
 
     def _write(

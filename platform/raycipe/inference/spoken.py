@@ -57,3 +57,11 @@ class Pantry:
                 found.append(self._names[run])
             at += len(run) or 1
         return list(dict.fromkeys(found))
+
+    def written_and_said(self, captions: Sequence[str], cues: Sequence[Cue]) -> list[list[str]]:
+        """Each caption's. Cooks also name what they do not use, and a captioner invents what it has not heard.
+
+        A name's words may be said in any order, because "the juice of two lemons" is lemon juice.
+        """
+        said = {word for cue in cues for word in stems(cue.text)}
+        return [[name for name in self.named_in(caption) if said.issuperset(stems(name))] for caption in captions]

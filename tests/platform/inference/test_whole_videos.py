@@ -108,6 +108,13 @@ def test_the_longest_name_of_an_ingredient_wins():
     assert pantry.named_in("Tomatoes in olive oil, and a tomato") == ["tomato", "olive oil"]
 
 
+def test_a_captions_ingredient_is_listed_however_the_cook_words_it_but_not_if_it_is_invented():
+    pantry = Pantry(["lemon juice", "lemon", "olive oil", "extra virgin olive oil", "butter", "squid"])
+    cues = [Cue(0, 4, "Use the juice of two lemons."), Cue(4, 9, "Extra virgin olive oil, never butter.")]
+    captions = ["mix lemon juice and olive oil", "add the squid"]
+    assert pantry.written_and_said(captions, cues) == [["lemon juice", "olive oil"], []]
+
+
 def test_from_spoken_words_through_whisper_to_timed_captions(store, tmp_path, out):
     if not (shutil.which("espeak-ng") and try_to_load_from_cache(DEFAULT_WHISPER, "model.safetensors")):
         pytest.skip(f"needs espeak-ng, and {DEFAULT_WHISPER} in the Hugging Face cache; .ci/run installs both")

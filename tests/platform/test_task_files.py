@@ -13,12 +13,8 @@ from tests.support.commands import run, run_json
 from tests.support.datasets import sample_dataset
 
 IDEA = """
-from pathlib import Path
-
 from raycipe_models.gepsan.config import GepsanConfig
 from raycipe_models.gepsan.task import Gepsan
-
-Path("has-run").touch()
 
 
 class HalvedConfig(GepsanConfig):
@@ -52,6 +48,7 @@ def idea(tmp_path, monkeypatch):
 
 
 def test_a_file_trains_and_its_model_loads_only_with_the_file_named(idea, tmp_path, capsys):
+    idea.write_text(IDEA + "open('has-run', 'w').close()\n")
     flags = ["--data", sample_dataset(None, 10).name, *BRIEFLY, "--workers", 0]
     trained = run_json(capsys, "train", "--task", "idea.py:Halved", *flags)
     versions = Registry(None).resolve(trained["model"]).lineage.versions
